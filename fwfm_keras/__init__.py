@@ -1,0 +1,30 @@
+"""Field-weighted factorization machines and their family, for Keras 3."""
+
+import importlib
+from typing import Any
+
+from fwfm_keras.errors import FwfmError, InputError, TrainingError
+from fwfm_keras.layout import FieldLayout
+
+__all__ = ["FieldLayout", "FwfmError", "InputError", "TrainingError"]
+
+# These need TensorFlow or Arrow, so they load on first use: the rest runs on JAX alone.
+_LAZY_MODULES = ("analysis", "config", "data", "fields", "serving", "training")
+_LAZY_NAMES = {
+    "Bucketized": "fields",
+    "Categorical": "fields",
+    "FieldEncoder": "fields",
+    "Hashed": "fields",
+    "MultiCategorical": "fields",
+    "Numeric": "fields",
+    "Timestamp": "fields",
+    "export": "serving",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _LAZY_NAMES:
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

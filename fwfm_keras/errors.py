@@ -1,0 +1,13 @@
+"""The errors whose message is all that a user needs. The commands print them without a trace."""
+
+
+class FwfmError(Exception):
+    """A failure that the user can act on."""
+
+
+class InputError(FwfmError, ValueError):
+    """A file, configuration or argument is wrong. The message says where and what to change."""
+
+
+class TrainingError(FwfmError, RuntimeError):
+    """Training gave no usable model."""
