@@ -1,0 +1,137 @@
+"""The `pipeline` section: what `fwfm-tfx` needs beyond training. It imports no TFX."""
+
+import re
+from typing import Annotated, Literal, Self
+
+import pydantic
+from pydantic import NonNegativeFloat, PositiveInt
+
+from fwfm_keras.config.section import Section
+
+Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+
+
+class DataGates(Section):
+    """How far the newest rows may be from those behind the served model. None opens a gate.
+
+    Attributes:
+        max_blank_jump: the rise in a column's share of blanks.
+        max_unseen_jump: the rise in a field's share of values that the served model does not know.
+        max_drift: the largest change in a token's share, or in a number's cumulative share.
+        max_label_ratio: the factor by which the click rate may fall or rise.
+        ignore: fields that are expected to change, such as a date.
+    """
+
+    max_blank_jump: Share | None = 0.2
+    max_unseen_jump: Share | None = 0.5
+    max_drift: Share | None = 0.4
+    max_label_ratio: Annotated[float, pydantic.Field(gt=1)] | None = 2.0
+    ignore: tuple[str, ...] = ()
+
+
+class Limits(Section):
+    """What a model must reach on a set of rows. None opens a gate.
+
+    Attributes:
+        min_auc: a floor under the AUC.
+        max_loss: a ceiling over the log loss, or over the RMSE of a regression.
+        max_regression: the share by which the loss may exceed the served model's.
+        max_calibration_error: the share by which predicted clicks may miss the real ones.
+    """
+
+    min_auc: Share | None = None
+    max_loss: NonNegativeFloat | None = None
+    max_regression: NonNegativeFloat | None = 0.005
+    max_calibration_error: NonNegativeFloat | None = 0.2
+
+
+class SliceGates(Limits):
+    """Limits that hold for each value of `field` with at least `min_rows` evaluation rows."""
+
+    field: str
+    min_rows: PositiveInt = 500
+
+
+class ModelGates(Limits):
+    """Limits on all the evaluation rows, and on slices of them.
+
+    Attributes:
+        beat_base_rate: refuse a model that is no better than predicting the mean label.
+    """
+
+    beat_base_rate: bool = True
+    slices: tuple[SliceGates, ...] = ()
+
+
+class Gates(Section):
+    """What stops a push. A difference counts only beyond `sigmas` standard errors."""
+
+    data: DataGates = DataGates()
+    model: ModelGates = ModelGates()
+    sigmas: NonNegativeFloat = 3.0
+
+
+class Days(Section):
+    """Reads `data.train` as a series of days.
+
+    Attributes:
+        window: how many of the newest days to train on.
+        pattern: a regular expression that finds the day in a file's path. The numbers in the
+            match order the days.
+        warm_start: start from the served model's weights and optimiser state.
+    """
+
+    window: PositiveInt = 7
+    pattern: re.Pattern[str] = re.compile(r"(?<!\d)\d{4}[-/_]?\d\d[-/_]?\d\d(?!\d)")
+    warm_start: bool = True
+
+
+class Tune(Section):
+    """A random search. `space` maps a setting, such as `model.embedding_dim`, to its choices."""
+
+    space: dict[
+        Annotated[str, pydantic.Field(pattern=r"^(model|train)\.\w+$")],
+        Annotated[list[pydantic.JsonValue], pydantic.Field(min_length=1)],
+    ] = pydantic.Field(min_length=1)
+    trials: PositiveInt = 8
+
+
+class Score(Section):
+    """Files to score with each model that passes. `keys` are columns to keep beside the scores."""
+
+    files: str
+    keys: tuple[str, ...] = ()
+
+
+class Infra(Section):
+    """Starts a real TF Serving on each candidate before it is pushed."""
+
+    engine: Literal["docker", "kubernetes"]
+    serving_version: str = "2.20.0"
+
+
+class PipelineConfig(Section):
+    """Options of the TFX pipeline.
+
+    Attributes:
+        root: a folder or URL for the artifacts. The default is the model folder plus `.tfx`.
+        metadata: the local SQLite file of ML Metadata. The default is inside `root`.
+        keep_runs: how many of the newest runs keep their artifacts.
+        beam_args: options for Beam, such as `--runner=FlinkRunner`.
+    """
+
+    days: Days | None = None
+    gates: Gates = Gates()
+    tune: Tune | None = None
+    score: Score | None = None
+    infra: Infra | None = None
+    root: str | None = None
+    metadata: str | None = None
+    keep_runs: PositiveInt = 5
+    beam_args: tuple[str, ...] = ()
+
+    @pydantic.model_validator(mode="after")
+    def _check_metadata(self) -> Self:
+        if self.metadata and "://" in self.metadata:
+            raise ValueError("`metadata` is an SQLite file, so it must be on a local disk")
+        return self
