@@ -1,0 +1,61 @@
+"""What the commands share: a quiet start, and errors as one message."""
+
+import contextlib
+import importlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+
+import typer
+
+
+def new_app(summary: str) -> typer.Typer:
+    """A command with subcommands, even while it has only one."""
+    app = typer.Typer(
+        help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    app.callback()(lambda: None)
+    return app
+
+
+def run(app: typer.Typer) -> None:
+    """Runs an app. A failure that the user can act on becomes one message and exit code 1."""
+    try:
+        app()
+    except Exception as error:
+        from fwfm_keras.errors import FwfmError
+
+        if not isinstance(error, FwfmError | OSError):
+            raise
+        if isinstance(error, OSError) and error.filename:
+            sys.exit(f"Error: {error.filename}: {error.strerror}.")
+        sys.exit(f"Error: {error}")
+
+
+def import_quietly(module: str = "fwfm_keras") -> None:
+    """Imports a module that loads TensorFlow, without the start-up log. Call it first."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with hidden_stderr():
+        importlib.import_module(module)
+        tensorflow = importlib.import_module("tensorflow")
+        tensorflow.get_logger().setLevel("ERROR")
+        tensorflow.config.list_physical_devices()  # logs the search for a GPU
+
+
+@contextlib.contextmanager
+def hidden_stderr() -> Iterator[None]:
+    """Holds back standard error, native code's too, and shows it only if the block fails."""
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as real:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            real.write(held.read())
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(real.fileno(), 2)

@@ -1,0 +1,20 @@
+"""One YAML file describes a run."""
+
+from fwfm_keras.config.data import DataConfig
+from fwfm_keras.config.load import FORMAT_VERSION, Config, load, parse
+from fwfm_keras.config.model import ModelConfig
+from fwfm_keras.config.pipeline import PipelineConfig
+from fwfm_keras.config.serving import ServingConfig
+from fwfm_keras.config.train import TrainConfig
+
+__all__ = [
+    "FORMAT_VERSION",
+    "Config",
+    "DataConfig",
+    "ModelConfig",
+    "PipelineConfig",
+    "ServingConfig",
+    "TrainConfig",
+    "load",
+    "parse",
+]

@@ -1,0 +1,151 @@
+"""The whole configuration, and reading it from a file."""
+
+import difflib
+import os
+import re
+import reprlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pydantic
+
+from fwfm_keras.config.data import DataConfig
+from fwfm_keras.config.model import ModelConfig
+from fwfm_keras.config.pipeline import PipelineConfig
+from fwfm_keras.config.section import Section
+from fwfm_keras.config.serving import ServingConfig
+from fwfm_keras.config.train import TrainConfig
+from fwfm_keras.config.yaml_text import parse_yaml
+from fwfm_keras.data.limits import MAX_CONFIG_BYTES, MAX_FIELDS
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields import Field
+
+FORMAT_VERSION = 1
+
+_PATH_KEYS = {"data": ("train", "validation", "test"), "serving": ("catalog",)}
+
+
+class Config(Section):
+    """Everything about a run. `name` also names the model's folder."""
+
+    format_version: pydantic.PositiveInt = FORMAT_VERSION
+    name: str
+    data: DataConfig
+    fields: Annotated[dict[str, Field], pydantic.Field(min_length=1, max_length=MAX_FIELDS)]
+    model: ModelConfig = pydantic.Field(default_factory=ModelConfig)
+    train: TrainConfig = pydantic.Field(default_factory=TrainConfig)
+    serving: ServingConfig = pydantic.Field(default_factory=ServingConfig)
+    pipeline: PipelineConfig = pydantic.Field(default_factory=PipelineConfig)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _check_version(cls, settings: Any) -> Any:
+        # First, because a newer file's keys would otherwise be reported as typing mistakes.
+        if not isinstance(settings, Mapping):
+            return settings
+        version = str(settings.get("format_version"))
+        if version.isdecimal() and int(version) > FORMAT_VERSION:
+            raise ValueError(
+                f"this configuration has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade fwfm-keras"
+            )
+        # A section whose every line is commented out reads as null.
+        return {
+            key: value
+            for key, value in settings.items()
+            if value is not None or key not in cls.model_fields
+        }
+
+    @pydantic.field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[^/\\\x00-\x1f]{0,79}", name):
+            raise ValueError(
+                f"{name!r} cannot name a folder: start with a letter or a digit, "
+                "use no slashes, and keep to 80 characters"
+            )
+        return name
+
+    @pydantic.model_validator(mode="after")
+    def _check_roles(self) -> Self:
+        data, fields = self.data, self.fields
+        if data.label in fields:
+            raise ValueError(f"the label {data.label!r} cannot also be a field")
+        if data.weight in fields and fields[data.weight].column_type != "number":
+            raise ValueError(f"the weight {data.weight!r} is a number, but its field holds tokens")
+        if data.group in fields and fields[data.group].column_type == "number":
+            raise ValueError(f"the group {data.group!r} is a token, but its field holds numbers")
+        if self.model.task != "binary" and (data.keep_negatives < 1 or data.positive_label):
+            raise ValueError("`keep_negatives` and `positive_label` need the binary task")
+        return self
+
+
+def load(path: str | os.PathLike[str]) -> Config:
+    """Reads a YAML file. Its paths are relative to its own folder, and come back absolute."""
+    try:
+        with open(path, "rb") as file:
+            text = file.read(MAX_CONFIG_BYTES + 1)
+        if len(text) > MAX_CONFIG_BYTES:
+            raise InputError(f"too large for a configuration (over {MAX_CONFIG_BYTES:,} bytes).")
+        return parse(parse_yaml(text), Path(path).parent)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse(settings: Any, folder: str | os.PathLike[str] = ".") -> Config:
+    """Checks settings given as a dict, and makes their paths absolute, starting from `folder`."""
+    if not isinstance(settings, Mapping):
+        raise InputError("a configuration needs the keys `name`, `data` and `fields`.")
+    settings = dict(settings)
+    for name, keys in _PATH_KEYS.items():
+        if isinstance(section := settings.get(name), Mapping):
+            settings[name] = {
+                key: _absolute(value, folder) if key in keys else value
+                for key, value in section.items()
+            }
+    try:
+        return Config.model_validate(settings)
+    except pydantic.ValidationError as error:
+        raise InputError("\n  ".join(map(_explain, error.errors()[:10]))) from None
+
+
+def _absolute(path: Any, folder: str | os.PathLike[str]) -> Any:
+    if not isinstance(path, str | Path) or path == "" or "://" in str(path):
+        return path
+    # The folder's links are followed first, or `..` would lead somewhere else than in a shell.
+    return os.path.normpath(Path(folder).resolve() / os.path.expanduser(path))
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    place = list(problem["loc"])
+    if place[:1] == ["fields"]:
+        del place[2:3]  # pydantic puts the field's kind here
+    match problem["type"]:
+        case "extra_forbidden" | "unexpected_keyword_argument":
+            close = difflib.get_close_matches(str(place[-1]).lower(), _keys_at(problem["loc"]), 1)
+            text = "unknown key" + (f"; the nearest is `{close[0]}`" if close else "")
+        case "missing":
+            text = "this key is required"
+        case "value_error":
+            text = str(problem["ctx"]["error"]).rstrip(".")
+        case "union_tag_not_found" | "model_attributes_type":
+            text = "needs a kind, such as {kind: categorical}"
+        case "union_tag_invalid":
+            text = "unknown kind {tag!r}; the kinds are {expected_tags}".format(**problem["ctx"])
+        case "model_type":
+            text = f"needs keys and values, not {reprlib.repr(problem['input'])}"
+        case _:
+            text = f"{problem['msg']} (got {reprlib.repr(problem['input'])})"
+    return f"{'.'.join(map(str, place))}: {text}." if place else f"{text}."
+
+
+def _keys_at(place: tuple[Any, ...]) -> list[str]:
+    """The keys that are allowed beside the one at `place`."""
+    if len(place) == 1:
+        return list(Config.model_fields)
+    if place[0] == "fields":
+        return list(vars(pydantic.TypeAdapter(Field).validate_python({"kind": place[2]})))
+    return list(getattr(Config.model_fields[place[0]].annotation, "model_fields", ()))

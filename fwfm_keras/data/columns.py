@@ -1,0 +1,98 @@
+"""Typed columns: what can be asked for, and how raw columns are found and converted."""
+
+import difflib
+import re
+import reprlib
+import unicodedata
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fwfm_keras.errors import InputError
+
+
+@dataclass(frozen=True)
+class ListColumn:
+    """A token column whose cells may be real lists, which are then joined by `separator`."""
+
+    separator: str
+
+
+ColumnType = Literal["token", "number"] | ListColumn
+Columns = Mapping[str, ColumnType]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows of raw columns, and a way to say where a row came from."""
+
+    columns: Mapping[str, pa.Array]
+    place: Callable[[int], str]
+    delimiter: str | None = None
+
+    def convert(self, name: str, function: Callable[[pa.Array], pa.Array]) -> pa.Array:
+        """Applies `function` to a column, and turns a bad cell into a message."""
+        try:
+            return function(self.columns[name])
+        except BadCell as error:
+            raise InputError(f"{self.place(error.row)}, column {name!r}: {error}") from None
+
+
+class BadCell(Exception):
+    """A value that cannot be converted, in row `row` of its array."""
+
+    def __init__(self, row: int, message: str) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+def refuse(bad: pa.Array | np.ndarray, values: pa.Array, message: str) -> None:
+    """Raises `BadCell` for the first true row of `bad`. `{}` in the message shows its value."""
+    row = pc.index(pa.array(bad), True).as_py()
+    if row >= 0:
+        raise BadCell(row, message.replace("{}", reprlib.repr(values[row].as_py()), 1))
+
+
+def holds(strings: pa.Array, text: bytes) -> bool:
+    """False if no cell holds `text`. It is far quicker than a search of each cell."""
+    _, offsets, data = strings.buffers()
+    if not len(strings) or data is None:
+        return False
+    ends = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
+    return text in data[ends[0] : ends[-1]].to_pybytes()
+
+
+def simplify(name: str) -> str:
+    """A column's name without the differences that people do not mean: case and spacing."""
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def find_columns(header: Sequence[str], names: Collection[str], source: str) -> dict[str, int]:
+    """Each name's position in the header: by its exact spelling, or else by a similar one."""
+    exact: dict[str, list[int]] = {}
+    similar: dict[str, list[int]] = {}
+    for position, name in enumerate(header):
+        if name in names:
+            exact.setdefault(name, []).append(position)
+        else:
+            similar.setdefault(simplify(name), []).append(position)
+    found = {name: exact.get(name) or similar.pop(simplify(name), []) for name in names}
+    if missing := [name for name, positions in found.items() if not positions]:
+        others = [name for name in header if name not in names]
+        close = difflib.get_close_matches(missing[0], others, 1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise InputError(
+            f"{source} has no column {list_names(missing)}.{hint} It has {list_names(header)}."
+        )
+    if twice := [name for name, positions in found.items() if len(positions) > 1]:
+        raise InputError(f"{source} has more than one column named {list_names(twice)}.")
+    return {name: positions[0] for name, positions in found.items()}
+
+
+def list_names(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(repr(name[:60]) for name in names[:most]) or "none"
+    return shown + (f" and {len(names) - most} more" if len(names) > most else "")

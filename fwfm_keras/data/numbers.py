@@ -1,0 +1,86 @@
+"""Any column as float32, with the decimal mark that its file uses."""
+
+import contextlib
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from fwfm_keras.data.columns import holds, refuse
+from fwfm_keras.data.tokens import is_list, only_items, to_tokens
+
+_BLANKS = pa.array(["", "-", "?", "\\n", "#n/a", "<na>", "n/a", "na", "nan", "none", "null"])
+_PLAIN = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_OTHER_MARK = {".": ",", ",": "."}
+_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # or a fraction: 1,234 and 1.234 can be either
+_SPACES = " '\u00a0\u202f\u2019"
+
+
+def to_numbers(values: pa.Array, decimal: str | None = ".") -> pa.Array:
+    """float32 with no nulls; a missing value is NaN.
+
+    With no `decimal` mark, text that could be read with either one is refused.
+    """
+    if is_list(values.type):
+        values = only_items(values)
+    kind = values.type
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
+        numbers = values.cast(pa.float32(), safe=False)
+    else:
+        strings = values if types.is_string(kind) else to_tokens(values)
+        numbers = _parse(strings.fill_null(""), decimal)
+    refuse(pc.is_inf(numbers), values, "{} is infinite, or too large for float32.")
+    return numbers.fill_null(np.nan)
+
+
+def find_decimal_mark(columns: Iterable[pa.Array]) -> str | None:
+    """The mark in the first text that is a number with one mark and not with the other."""
+    for strings in columns:
+        for mark, other in _OTHER_MARK.items():
+            if types.is_string(strings.type) and holds(strings, mark.encode()):
+                marked = pc.utf8_trim_whitespace(strings.filter(pc.match_substring(strings, mark)))
+                for meaning in (mark, other):
+                    numbers = marked.filter(_is_number(marked, meaning))
+                    if pc.all(pc.match_substring_regex(numbers, _THOUSANDS)).as_py() is False:
+                        return meaning
+    return None
+
+
+def _parse(strings: pa.Array, decimal: str | None) -> pa.Array:
+    if decimal == "." or not holds(strings, b"."):
+        with contextlib.suppress(pa.ArrowInvalid):  # most columns need nothing more
+            return _cast(strings, pc.equal(strings, ""))
+    text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(strings)), "\u2212", "-")
+    blank = pc.is_in(text, _BLANKS)
+    if decimal is None:
+        refuse(
+            pc.match_substring_regex(text, _THOUSANDS),
+            strings,
+            "the mark in {} may be a decimal mark or separate thousands. "
+            "Set `data.decimal` to '.' or ','.",
+        )
+    mark = decimal or "."
+    wrong = pc.invert(pc.or_(blank, _is_number(text, mark)))
+    mixed = pc.any(pc.and_(wrong, _is_number(text, _OTHER_MARK[mark]))).as_py()
+    reason = f" with {mark!r} as the decimal mark (`data.decimal`)" if mixed else ""
+    refuse(wrong, strings, f"{{}} is not a number{reason}.")
+    return _cast(_to_plain(text, mark), blank)
+
+
+def _is_number(text: pa.Array, mark: str) -> pa.Array:
+    group = f"[{_OTHER_MARK[mark]}{_SPACES}]"
+    grouped = rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}([{mark}]\d*)?$"
+    plain = _PLAIN.replace(r"\.", f"[{mark}]")
+    return pc.match_substring_regex(text, f"(?i){plain}|{grouped}")
+
+
+def _to_plain(text: pa.Array, mark: str) -> pa.Array:
+    text = pc.replace_substring_regex(text, rf"^\+|[{_OTHER_MARK[mark]}{_SPACES}]", "")
+    return pc.replace_substring(text, mark, ".")
+
+
+def _cast(text: pa.Array, blank: pa.Array) -> pa.Array:
+    # Through float64, so that text and a DataFrame read from that text round alike.
+    return pc.if_else(blank, None, text).cast(pa.float64()).cast(pa.float32(), safe=False)

@@ -1,0 +1,97 @@
+"""Any column as tokens, so that one id is one string whatever type it came in."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from fwfm_keras.data.columns import BadCell, holds, refuse
+from fwfm_keras.data.limits import MAX_CELL_BYTES
+
+# How pandas writes an integer column that has a blank. The token is the first group.
+WHOLE_NUMBER = r"^(-?(?:0|[1-9][0-9]*))\.0$"
+
+
+def to_tokens(values: pa.Array, separator: str | None = None) -> pa.Array:
+    """Strings with no nulls; a missing value is "". Lists are joined by `separator`."""
+    if is_list(values.type):
+        values = _join(values, separator) if separator else only_items(values)
+    tokens = _to_strings(values)
+    if tokens.null_count:
+        tokens = tokens.fill_null("")
+    if tokens.nbytes > MAX_CELL_BYTES:
+        too_long = pc.greater(pc.binary_length(tokens), MAX_CELL_BYTES)
+        refuse(too_long, tokens, f"{{}} is longer than the limit of {MAX_CELL_BYTES:,} bytes.")
+    if holds(tokens, b".") and pc.any(pc.ends_with(tokens, ".0")).as_py():
+        tokens = pc.replace_substring_regex(tokens, WHOLE_NUMBER, r"\1")
+    return tokens
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+
+
+def only_items(lists: pa.Array) -> pa.Array:
+    """Lists of at most one item as plain values, which is how tf.Example holds those."""
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    refuse(lengths > 1, lists, "{} is a list, which needs a multi_categorical field.")
+    return lists.flatten().take(pa.array(np.cumsum(lengths) - 1, mask=lengths == 0))
+
+
+def _join(lists: pa.Array, separator: str) -> pa.Array:
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    rows = np.repeat(np.arange(len(lists)), lengths)
+    try:
+        items = to_tokens(lists.flatten())
+        # A list of one may be a whole list that is joined already.
+        clash = np.asarray(pc.match_substring(items, separator)) & (lengths[rows] > 1)
+        refuse(clash, items, f"the item {{}} holds the separator {separator!r}; choose another.")
+    except BadCell as error:
+        raise BadCell(int(rows[error.row]), str(error)) from None
+    offsets = pa.array(np.append(0, np.cumsum(lengths)), pa.int32())
+    return pc.binary_join(pa.ListArray.from_arrays(offsets, items), separator)
+
+
+def _to_strings(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if types.is_string(kind):
+        return values
+    if types.is_dictionary(kind):
+        return _to_strings(values.dictionary_decode())
+    if types.is_floating(kind):
+        return _floats_to_strings(values)
+    if types.is_boolean(kind):
+        return pc.if_else(values, "True", "False")  # as pandas writes them to CSV
+    if types.is_timestamp(kind):
+        # The clock time in the column's own zone, as the same times show in a text file.
+        local = pc.local_timestamp(values) if kind.tz else values
+        values = local.cast(pa.timestamp("s"), safe=False)
+    try:
+        strings = values.cast(pa.string())
+    except pa.ArrowNotImplementedError:
+        raise BadCell(0, f"values of type {kind} cannot be tokens.") from None
+    except pa.ArrowInvalid:
+        cells = [cell or b"" for cell in values.to_pylist()]
+        broken = [cell.decode(errors="ignore").encode() != cell for cell in cells]
+        refuse(np.array(broken), values, "{} is not UTF-8 text.")
+        raise
+    if types.is_decimal(kind):
+        return pc.replace_substring_regex(strings, r"\.0+$", "")
+    return strings
+
+
+def _floats_to_strings(values: pa.Array) -> pa.Array:
+    numbers = values.to_numpy(zero_copy_only=False)
+    refuse(np.isinf(numbers), values, "{} is not finite.")
+    exact_up_to = 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+    refuse(
+        np.abs(numbers) > exact_up_to,
+        values,
+        "{} is a float too large to tell one id from the next. Load the column as text.",
+    )
+    whole = numbers == np.floor(numbers)
+    strings = pa.array(np.where(whole, numbers, 0).astype(np.int64), mask=~whole).cast(pa.string())
+    fractions = ~whole & ~np.isnan(numbers)
+    if fractions.any():
+        return pc.if_else(fractions, values.cast(pa.string()), strings)
+    return strings
