@@ -3,10 +3,19 @@
 import importlib
 from typing import Any
 
+from fwfm_keras import layers, models, optimizers
 from fwfm_keras.errors import FwfmError, InputError, TrainingError
 from fwfm_keras.layout import FieldLayout
 
-__all__ = ["FieldLayout", "FwfmError", "InputError", "TrainingError"]
+__all__ = [
+    "FieldLayout",
+    "FwfmError",
+    "InputError",
+    "TrainingError",
+    "layers",
+    "models",
+    "optimizers",
+]
 
 # These need TensorFlow or Arrow, so they load on first use: the rest runs on JAX alone.
 _LAZY_MODULES = ("analysis", "config", "data", "fields", "serving", "training")

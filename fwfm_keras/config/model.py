@@ -1,0 +1,63 @@
+"""The `model:` section."""
+
+import inspect
+import pkgutil
+import typing
+from collections.abc import Callable
+from typing import Any, Self
+
+import keras
+import pydantic
+
+from fwfm_keras.config.section import Section
+from fwfm_keras.errors import InputError
+from fwfm_keras.layout import FieldLayout
+from fwfm_keras.models import PRESETS
+from fwfm_keras.models.assembly import Task
+
+
+class ModelConfig(Section):
+    """A preset's name, or the import path of a function like one, and that function's arguments."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+
+    preset: str = "FwFM"
+    task: Task = "binary"
+
+    @pydantic.model_validator(mode="after")
+    def _check_preset(self) -> Self:
+        # A user's module is imported only to train: reading a configuration runs no code.
+        if self.preset in PRESETS:
+            self.arguments()
+        elif not {".", ":"} & set(self.preset):
+            raise ValueError(
+                f"unknown preset {self.preset!r}; give one of {', '.join(PRESETS)}, "
+                "or an import path such as my_models:build"
+            )
+        return self
+
+    def function(self) -> Callable[..., keras.Model]:
+        try:
+            return PRESETS.get(self.preset) or pkgutil.resolve_name(self.preset)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"model.preset: cannot import {self.preset!r}: {error}") from error
+
+    def arguments(self) -> dict[str, Any]:
+        """The function's arguments after the layout, checked against its signature."""
+        function = self.function()
+        accepted = list(inspect.signature(function).parameters)[1:]
+        types = typing.get_type_hints(function)
+        arguments: dict[str, Any] = {"task": self.task} if "task" in accepted else {}
+        for key, value in (self.model_extra or {}).items():
+            if key not in accepted:
+                raise InputError(
+                    f"{self.preset} has no setting {key!r}; it takes {', '.join(accepted)}"
+                )
+            try:
+                arguments[key] = pydantic.TypeAdapter(types.get(key, Any)).validate_python(value)
+            except pydantic.ValidationError as error:
+                raise InputError(f"{key}: {error.errors()[0]['msg']}, not {value!r}") from None
+        return arguments
+
+    def build(self, layout: FieldLayout) -> keras.Model:
+        return self.function()(layout, **self.arguments())

@@ -1,0 +1,39 @@
+from typing import Any
+
+from keras import ops
+
+from fwfm_keras.fusion import Tensor, fused
+from fwfm_keras.layers.base import Shape, Term, field_shape, positive, register
+
+
+@register
+class AnovaInteraction(Term):
+    """The sum, over all sets of `order` fields, of `Σₖ` of the product of their components.
+
+    Order 2 is FM. A recurrence over the fields gives it in `fields * order * dim` steps.
+
+    Shapes: `(batch, fields, dim)` -> `(batch, 1)`.
+
+    Reference: Blondel et al., "Higher-Order Factorization Machines", 2016.
+    """
+
+    def __init__(self, order: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.order = positive("order", order)
+
+    def build(self, input_shape: Shape) -> None:
+        field_shape(self, input_shape, least=self.order)
+
+    def call(self, vectors: Tensor) -> Tensor:
+        return fused(self._kernel, [vectors])
+
+    def _kernel(self, vectors: Tensor) -> Tensor:
+        # sums[:, i] covers the sets of the current size whose last field is i.
+        sums = vectors
+        for _ in range(self.order - 1):
+            vectors = vectors[:, 1:]
+            sums = vectors * ops.cumsum(sums[:, :-1], axis=1)
+        return ops.sum(sums, axis=(1, 2))[:, None]
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "order": self.order}

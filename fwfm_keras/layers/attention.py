@@ -1,0 +1,63 @@
+from typing import Any
+
+import keras
+from keras import ops
+
+from fwfm_keras.fusion import Tensor
+from fwfm_keras.layers.base import Shape, field_shape, positive, register
+
+
+def attend(items: Tensor, kernel: Tensor, bias: Tensor, query: Tensor) -> Tensor:
+    """`softmax(hᵀ ReLU(W z + b))` over the items, as `(batch, items)`."""
+    hidden = ops.relu(ops.matmul(ops.reshape(items, (-1, items.shape[2])), kernel) + bias)
+    return ops.softmax(ops.reshape(ops.matmul(hidden, query), (-1, items.shape[1])), axis=1)
+
+
+def pool(items: Tensor, *weights: Tensor) -> Tensor:
+    return ops.squeeze(ops.matmul(attend(items, *weights)[:, None, :], items), axis=1)
+
+
+@register
+class AttentionPooling(keras.layers.Layer):
+    """`Σ aᵢ zᵢ`, where `a = softmax(hᵀ ReLU(W z + b))` over the items.
+
+    Shapes: `(batch, items, dim)` -> `(batch, dim)`. In AFM the items are `PairwiseProducts`.
+
+    Args:
+        attention_dim: the width of the attention network.
+        l2: adds `l2 * ‖W‖²` to the loss.
+
+    Reference: Xiao et al., "Attentional Factorization Machines", 2017.
+    """
+
+    def __init__(self, attention_dim: int, l2: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.attention_dim = positive("attention_dim", attention_dim)
+        self.l2 = l2
+
+    def build(self, input_shape: Shape) -> None:
+        _, dim = field_shape(self, input_shape)
+        penalty = keras.regularizers.L2(self.l2) if self.l2 else None
+        self.kernel = self.add_weight(
+            (dim, self.attention_dim), "glorot_normal", regularizer=penalty, name="kernel"
+        )
+        self.bias = self.add_weight((self.attention_dim,), "zeros", name="bias")
+        start = keras.initializers.RandomNormal(stddev=1.0)
+        self.query = self.add_weight((self.attention_dim, 1), start, name="query")
+
+    def network(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The attention network's `W`, `b` and `h`."""
+        return self.kernel, self.bias, self.query
+
+    def attention(self, items: Tensor) -> Tensor:
+        """Each item's weight, as `(batch, items)`. A row's weights add up to 1."""
+        return attend(items, *self.network())
+
+    def call(self, items: Tensor) -> Tensor:
+        return pool(items, *self.network())
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], input_shape[2])
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "attention_dim": self.attention_dim, "l2": self.l2}

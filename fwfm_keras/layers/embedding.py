@@ -1,0 +1,100 @@
+"""One table and one gather for all fields."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from fwfm_keras.errors import InputError
+from fwfm_keras.fusion import ON_TENSORFLOW, Tensor, compiled, fused
+from fwfm_keras.layers.base import LayoutLayer, Shape, positive, register
+from fwfm_keras.layout import FieldLayout
+from fwfm_keras.memory import check_table_fits
+
+if ON_TENSORFLOW:
+    import tensorflow as tf
+
+
+def table_rows(layout: FieldLayout, inputs: Any) -> tuple[Tensor, Tensor | None]:
+    """Each slot's row in a table on this layout, and its value if the layout has values."""
+    ids, values = (inputs["ids"], inputs["values"]) if layout.has_values else (inputs, None)
+    if len(ids.shape) != 2 or ids.shape[1] != layout.num_slots:
+        raise InputError(f"Expected ids of shape (batch, {layout.num_slots}), not {ids.shape}.")
+    ids = ops.cast(ids, "int32")
+    sizes, offsets = (
+        np.asarray(numbers, "int32")[layout.slot_fields]
+        for numbers in (layout.sizes, layout.offsets)
+    )
+    return ops.where((ids >= 0) & (ids < sizes), ids, 0) + offsets, values
+
+
+@register
+class FieldEmbedding(LayoutLayer):
+    """Gives each field one vector: the sum of its ids' rows, each times its value.
+
+    An id outside its field's range reads the field's row 0, which starts at zero. Other rows start
+    close to zero, so a row that training never meets is neutral.
+
+    Shapes: `layout.inputs()` -> `(batch, fields, embedding_dim)`.
+
+    Args:
+        layout: the fields.
+        embedding_dim: the width of each vector.
+        stddev: the spread of the starting values.
+
+    Example:
+        >>> layout = FieldLayout({"site": 1000, "user": 50})
+        >>> FieldEmbedding(layout, 16)(layout.inputs()).shape
+        (None, 2, 16)
+    """
+
+    def __init__(
+        self, layout: FieldLayout, embedding_dim: int, stddev: float = 1e-3, **kwargs: Any
+    ) -> None:
+        super().__init__(layout, **kwargs)
+        self.embedding_dim = positive("embedding_dim", embedding_dim)
+        self.stddev = stddev
+
+    def build(self, input_shape: Any = None) -> None:
+        shape = (self.layout.num_rows, self.embedding_dim)
+        check_table_fits(*shape)
+        # Without autocast=False, mixed precision would cast the whole table at every call.
+        self.embeddings = self.add_weight(
+            shape, self._starting_values, name="embeddings", autocast=False
+        )
+
+    def _starting_values(self, shape: Shape, dtype: str) -> Tensor:
+        if not self.stddev:
+            return ops.zeros(shape, dtype)
+        bound = np.full((shape[0], 1), self.stddev * 3**0.5, dtype)
+        # A field's only row must not be zero: a model of such fields would have no gradient.
+        bound[self.layout.offsets[np.array(self.layout.sizes) > 1]] = 0
+        return keras.initializers.RandomUniform(-1, 1)(shape, dtype) * bound
+
+    def gather(self, rows: Tensor) -> Tensor:
+        """The table's rows. On TensorFlow their gradient is sparse."""
+        if ON_TENSORFLOW:  # ops.take would read the whole table first.
+            vectors = tf.gather(self.embeddings.value, rows)
+        else:
+            vectors = ops.take(self.embeddings, rows, axis=0)
+        return ops.cast(vectors, self.compute_dtype)
+
+    def call(self, inputs: Any) -> Tensor:
+        values = inputs["values"] if self.layout.has_values else None
+        vectors = compiled(lambda x: self.gather(table_rows(self.layout, x)[0]))(inputs)
+        return vectors if values is None else fused(self._pool, [vectors, values])
+
+    def _pool(self, vectors: Tensor, values: Tensor) -> Tensor:
+        vectors = vectors * ops.cast(values, vectors.dtype)[:, :, None]
+        if self.layout.num_slots == self.layout.num_fields:
+            return vectors
+        by_slot = ops.transpose(vectors, (1, 0, 2))
+        fields = self.layout.slot_fields.astype("int32")
+        return ops.transpose(ops.segment_sum(by_slot, fields, self.layout.num_fields), (1, 0, 2))
+
+    def compute_output_shape(self, input_shape: Any) -> Shape:
+        return (None, self.layout.num_fields, self.embedding_dim)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "embedding_dim": self.embedding_dim, "stddev": self.stddev}

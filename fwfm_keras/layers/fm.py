@@ -1,0 +1,21 @@
+from keras import ops
+
+from fwfm_keras.fusion import Tensor, sum_over_fields
+from fwfm_keras.layers.base import register
+from fwfm_keras.layers.quadratic import QuadraticInteraction, pair_dots
+
+
+@register
+class FMInteraction(QuadraticInteraction):
+    """`Σ_{i<j} ⟨eᵢ, eⱼ⟩`, in time linear in the number of fields.
+
+    Shapes: `(batch, fields, dim)` -> `(batch, 1)`.
+
+    Reference: Rendle, "Factorization Machines", 2010.
+    """
+
+    def partners(self, vectors: Tensor) -> Tensor:
+        return ops.expand_dims(sum_over_fields(vectors), 1) - vectors
+
+    def pair_terms(self, vectors: Tensor) -> Tensor:
+        return pair_dots(vectors)

@@ -1,0 +1,83 @@
+"""The bias, and the three linear terms of Pan et al., "Field-weighted Factorization Machines"."""
+
+from typing import Any
+
+from keras import ops
+
+from fwfm_keras.fusion import Tensor
+from fwfm_keras.layers.base import LayoutLayer, Shape, Term, field_shape, register
+from fwfm_keras.layers.embedding import FieldEmbedding
+
+
+@register
+class Bias(Term):
+    """One trained number for all rows. Shapes: any inputs -> `(batch, 1)`."""
+
+    def build(self, input_shape: Any) -> None:
+        self.bias = self.add_weight((1,), "zeros", name="bias")
+
+    def call(self, inputs: Any) -> Tensor:
+        rows = inputs["ids"] if isinstance(inputs, dict) else inputs
+        return ops.broadcast_to(self.bias, (ops.shape(rows)[0], 1))
+
+
+class LinearTerm(Term):
+    """A term that is a sum over the fields."""
+
+    def field_terms(self, inputs: Any) -> Tensor:
+        """Each field's share of the output, as `(batch, fields)`."""
+        raise NotImplementedError
+
+    def call(self, inputs: Any) -> Tensor:
+        return ops.sum(self.field_terms(inputs), axis=1, keepdims=True)
+
+
+@register
+class LinearLW(LayoutLayer, LinearTerm):
+    """`Σ xᵢ wᵢ`: one weight for each id. Shapes: `layout.inputs()` -> `(batch, 1)`."""
+
+    def build(self, input_shape: Any) -> None:
+        self.table = FieldEmbedding(self.layout, 1, stddev=0, dtype=self.dtype_policy, name="table")
+        self.table.build(input_shape)
+
+    def field_terms(self, inputs: Any) -> Tensor:
+        return ops.squeeze(self.table(inputs), axis=2)
+
+
+@register
+class LinearFeLV(LayoutLayer, LinearTerm):
+    """`Σ xᵢ ⟨vᵢ, wᵢ⟩`: a second vector for each id.
+
+    A list field multiplies its two pooled vectors, so that the term needs no second gather of `v`.
+
+    Shapes: `[layout.inputs(), (batch, fields, dim)]` -> `(batch, 1)`.
+    """
+
+    def build(self, input_shape: Any) -> None:
+        _, dim = field_shape(self, input_shape[1])
+        self.table = FieldEmbedding(self.layout, dim, dtype=self.dtype_policy, name="table")
+        self.table.build(input_shape[0])
+
+    def field_terms(self, inputs: Any) -> Tensor:
+        ids, vectors = inputs
+        if self.layout.has_values:  # The vectors carry the values already.
+            present = ops.abs(ops.sign(ids["values"]))
+            ids = {"ids": ids["ids"], "values": present}
+        return ops.sum(self.table(ids) * vectors, axis=2)
+
+
+@register
+class LinearFiLV(LinearTerm):
+    """`Σ xᵢ ⟨vᵢ, w_F(i)⟩`: a vector for each field. Shapes: `(batch, fields, dim)` -> `(batch, 1)`."""
+
+    def build(self, input_shape: Shape) -> None:
+        self.field_vectors = self.add_weight(
+            field_shape(self, input_shape), "glorot_uniform", name="field_vectors"
+        )
+
+    def field_terms(self, inputs: Tensor) -> Tensor:
+        return ops.sum(inputs * self.field_vectors, axis=2)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        weights = ops.reshape(self.field_vectors, (-1, 1))
+        return ops.matmul(ops.reshape(inputs, (-1, weights.shape[0])), weights)

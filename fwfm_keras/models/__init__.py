@@ -1,0 +1,32 @@
+"""The presets. Each is a function from a layout to an uncompiled functional model."""
+
+from collections.abc import Callable
+
+import keras
+
+from fwfm_keras.models.assembly import sum_of_terms
+from fwfm_keras.models.deep import NFM, DeepCrossing, DeepFM, DeepFwFM, WideDeep, xDeepFM
+from fwfm_keras.models.shallow import AFM, FFM, FM, HOFM, LR, FmFM, FwFM, Poly2
+
+__all__ = [
+    "AFM",
+    "FFM",
+    "FM",
+    "HOFM",
+    "LR",
+    "NFM",
+    "PRESETS",
+    "DeepCrossing",
+    "DeepFM",
+    "DeepFwFM",
+    "FmFM",
+    "FwFM",
+    "Poly2",
+    "WideDeep",
+    "sum_of_terms",
+    "xDeepFM",
+]
+
+_SHALLOW: tuple[Callable[..., keras.Model], ...] = (LR, Poly2, FM, HOFM, FFM, FwFM, FmFM, AFM)
+_DEEP = (NFM, WideDeep, DeepCrossing, DeepFM, DeepFwFM, xDeepFM)
+PRESETS = {preset.__name__: preset for preset in (*_SHALLOW, *_DEEP)}

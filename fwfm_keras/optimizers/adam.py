@@ -1,0 +1,55 @@
+from typing import Any
+
+import keras
+from keras import ops
+
+from fwfm_keras.fusion import Tensor
+from fwfm_keras.optimizers.adagrad import squares
+from fwfm_keras.optimizers.base import RowSparseOptimizer, is_table
+
+
+@keras.saving.register_keras_serializable("fwfm_keras")
+class SparseAdam(RowSparseOptimizer):
+    """Adam in which each table row keeps its own clock. See `RowSparseOptimizer` for its rules.
+
+    A row's averages, and their correction for starting at zero, advance only when a batch uses it.
+    Its components share one average of squares.
+
+    Args:
+        learning_rate: a number or a schedule.
+        l2: the penalty on table rows, as in `mean loss + l2 / 2 * ‖table‖²`.
+        epsilon: added to the root of the average of squares.
+        beta_1: the decay of the gradient's average.
+        beta_2: the decay of the squares' average.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.01,
+        l2: float = 1e-5,
+        epsilon: float = 1e-8,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate, l2, epsilon, **kwargs)
+        self.beta_1 = beta_1
+        self.beta_2 = beta_2
+
+    def slot_shapes(self, variable: keras.Variable) -> dict[str, tuple[int, ...]]:
+        shape, each_row = variable.shape, (*variable.shape[:1], 1)
+        if is_table(variable):
+            return {"mean": shape, "squares": each_row, "updates": each_row}
+        return {"mean": shape, "squares": shape, "updates": ()}
+
+    def rule(self, gradient: Tensor, slots: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
+        mean, square, updates = slots
+        mean = mean + (1 - self.beta_1) * (gradient - mean)
+        square = square + (1 - self.beta_2) * (squares(gradient, like=square) - square)
+        updates = updates + 1
+        direction = mean / (1 - ops.power(self.beta_1, updates))
+        size = ops.sqrt(square / (1 - ops.power(self.beta_2, updates)))
+        return direction, size, [mean, square, updates]
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "beta_1": self.beta_1, "beta_2": self.beta_2}

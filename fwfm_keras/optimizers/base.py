@@ -1,0 +1,103 @@
+"""Applies an update rule to the rows in use, on either back end."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from fwfm_keras.errors import InputError
+from fwfm_keras.fusion import ON_TENSORFLOW, Tensor
+
+if ON_TENSORFLOW:
+    from fwfm_keras.optimizers import slices
+
+
+def is_table(variable: keras.Variable) -> bool:
+    """Whether it is a `FieldEmbedding`'s or a stock `Embedding`'s table."""
+    return variable.name == "embeddings" and len(variable.shape) == 2
+
+
+class RowSparseOptimizer(keras.optimizers.Optimizer):
+    """An optimiser whose step changes only the table rows that have a gradient.
+
+    A row that a batch uses several times gets one update, from the sum of its gradients. With
+    `l2`, that update also pays the penalty `l2 / 2 * ‖row‖²` for each step since the row's last
+    one. Training then minimises the same objective as L2 on the whole table, at a sparse step's
+    cost, and the reported loss leaves the penalty out.
+
+    One rate suits both tables and networks, because a layer's `kernel` takes the rate divided by
+    the root of its number of inputs.
+    """
+
+    def __init__(self, learning_rate: Any, l2: float, epsilon: float, **kwargs: Any) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        if l2 < 0 or epsilon <= 0:
+            raise InputError(f"Expected `l2` >= 0 and `epsilon` > 0, not {l2!r} and {epsilon!r}.")
+        self.l2 = l2
+        self.epsilon = epsilon
+
+    def slot_shapes(self, variable: keras.Variable) -> dict[str, tuple[int, ...]]:
+        """The names and shapes of the rule's state for this variable. It starts at zero."""
+        raise NotImplementedError
+
+    def rule(self, gradient: Tensor, slots: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """The direction of a step, the size that it is divided by, and the slots' new values."""
+        raise NotImplementedError
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self._slots, self._scratch, self._rate_factors = [], [], []
+        for variable in variables:
+            prefix = variable.path.replace("/", "_")
+            slots = [
+                self.add_variable(shape, dtype=variable.dtype, name=f"{prefix}_{name}")
+                for name, shape in self.slot_shapes(variable).items()
+            ]
+            scratch = None
+            if is_table(variable):
+                rows = variable.shape[0]
+                slots.append(self.add_variable((rows, 1), dtype="int32", name=f"{prefix}_step"))
+                scratch = self.add_variable((rows,), dtype="int32", name=f"{prefix}_scratch")
+            self._slots.append(slots)
+            self._scratch.append(scratch)
+            inputs = math.prod(variable.shape[:-1]) if variable.name == "kernel" else 1
+            self._rate_factors.append(inputs**-0.5)
+
+    def slots(self, variable: keras.Variable) -> list[keras.Variable]:
+        """The variable's state. A table's ends with the step of each row's last update."""
+        return list(self._slots[self._get_variable_index(variable)])
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        index = self._get_variable_index(variable)
+        state, scratch = [variable, *self._slots[index]], self._scratch[index]
+        rate = ops.cast(learning_rate, variable.dtype) * self._rate_factors[index]
+        step = ops.cast(self.iterations, "int32") + 1
+        if scratch is None:
+            direction, size, slots = self.rule(ops.convert_to_tensor(gradient), state[1:])
+            values = [variable - rate * direction / (size + self.epsilon), *slots]
+        elif ON_TENSORFLOW and slices.is_sparse(gradient):
+            return slices.update_rows(self._step_rows, gradient, state, scratch, rate, step)
+        else:
+            values = self._step_rows(gradient, state, rate, step)
+        for target, value in zip(state, values, strict=True):
+            self.assign(target, value)
+
+    def _step_rows(
+        self, gradient: Tensor, state: list[Tensor], rate: Tensor, step: Tensor
+    ) -> list[Tensor]:
+        """The new state of some rows. A row with no gradient, such as padding, keeps its state."""
+        rows, *slots, last_step = state
+        direction, size, slots = self.rule(gradient, slots)
+        size = size + self.epsilon
+        # The penalty is applied implicitly, so that no debt, however old, overshoots zero.
+        penalty = rate * self.l2 * ops.cast(step - last_step, rate.dtype)
+        rows = rows - (rate * direction + penalty * rows) / (size + penalty)
+        used = ops.any(gradient != 0, axis=1, keepdims=True)
+        updated = zip([rows, *slots, step], state, strict=True)
+        return [ops.where(used, new, old) for new, old in updated]
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "l2": self.l2, "epsilon": self.epsilon}
