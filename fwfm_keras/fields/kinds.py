@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 import pydantic
 from pydantic.dataclasses import dataclass
 
-ColumnType = Literal["token", "number"]
+from fwfm_keras.data import ColumnType, ListColumn
 
 # Every field reserves its first two ids.
 UNSEEN, MISSING, FIRST_ID = 0, 1, 2
@@ -62,7 +62,10 @@ class MultiCategorical:
     min_count: pydantic.PositiveInt = 2
     max_size: pydantic.PositiveInt | None = None
     kind: Literal["multi_categorical"] = "multi_categorical"
-    column_type: ClassVar[ColumnType] = "token"
+
+    @property
+    def column_type(self) -> ColumnType:
+        return ListColumn(self.separator)
 
 
 @dataclass(frozen=True, config=_STRICT)
@@ -105,8 +108,8 @@ class Timestamp:
     def _check_format(cls, text: str | None) -> str | None:
         if text is None:
             return None
-        codes = "".join(sorted(re.findall("%(.?)", text.replace("%y", "%Y"))))
-        if not re.fullmatch("H?M?S?Ydm", codes):
+        codes = "".join(sorted(re.findall("%.?", text.replace("%y", "%Y"))))
+        if not re.fullmatch("(%H)?(%M)?(%S)?%Y%d%m", codes):
             raise ValueError(
                 f"{text!r} needs %Y or %y, %m and %d once each, and may have %H, %M and %S. "
                 "For example, 14102109 is '%y%m%d%H'"

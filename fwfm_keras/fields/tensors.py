@@ -1,0 +1,45 @@
+"""Working on Arrow columns with TensorFlow."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from fwfm_keras.data import WHOLE_NUMBER
+
+T = TypeVar("T")
+
+
+def to_tensor(column: pa.Array) -> tf.Tensor:
+    """A column without nulls as a vector of strings or numbers."""
+    if pa.types.is_floating(column.type):
+        return tf.constant(column.to_numpy(zero_copy_only=False))
+    # Cutting Arrow's one buffer at its offsets saves making a Python object of each string.
+    _, offsets, text = column.cast(pa.large_string()).buffers()
+    ends = np.frombuffer(offsets, np.int64)[column.offset : column.offset + len(column) + 1]
+    whole = text[ends[0] : ends[-1]].to_pybytes()
+    return tf.strings.substr([whole], ends[:-1] - ends[0], np.diff(ends))
+
+
+def to_arrow(vector: tf.Tensor) -> pa.Array:
+    """A vector of strings or numbers as a column."""
+    return pa.array(vector.numpy(), pa.large_string() if vector.dtype == tf.string else None)
+
+
+def as_read(raw: tf.Tensor) -> tf.Tensor:
+    """Raw values as `fk.data` would read them, for which the token "7.0" is "7"."""
+    return tf.strings.regex_replace(raw, WHOLE_NUMBER, r"\1") if raw.dtype == tf.string else raw
+
+
+def map_columns(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    """`map` on every core, as Arrow and TensorFlow release the interpreter's lock."""
+
+    def on_cpu(*values: Any) -> T:
+        with tf.device("/CPU:0"):
+            return function(*values)
+
+    with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
+        return list(pool.map(on_cpu, *arguments))
