@@ -23,7 +23,12 @@ from fwfm_keras.fields import Field
 
 FORMAT_VERSION = 1
 
-_PATH_KEYS = {"data": ("train", "validation", "test"), "serving": ("catalog",)}
+_PATH_KEYS = {
+    "data": {"train", "validation", "test"},
+    "serving": {"catalog"},
+    "pipeline": {"root", "metadata"},
+    "pipeline.score": {"files"},
+}
 
 
 class Config(Section):
@@ -99,17 +104,22 @@ def parse(settings: Any, folder: str | os.PathLike[str] = ".") -> Config:
     """Checks settings given as a dict, and makes their paths absolute, starting from `folder`."""
     if not isinstance(settings, Mapping):
         raise InputError("a configuration needs the keys `name`, `data` and `fields`.")
-    settings = dict(settings)
-    for name, keys in _PATH_KEYS.items():
-        if isinstance(section := settings.get(name), Mapping):
-            settings[name] = {
-                key: _absolute(value, folder) if key in keys else value
-                for key, value in section.items()
-            }
     try:
-        return Config.model_validate(settings)
+        return Config.model_validate(_anchor(settings, folder))
     except pydantic.ValidationError as error:
         raise InputError("\n  ".join(map(_explain, error.errors()[:10]))) from None
+
+
+def _anchor(settings: Mapping[str, Any], folder: str | os.PathLike[str], place: str = "") -> Any:
+    """A copy of the settings with their paths made absolute."""
+    anchored = dict(settings)
+    for key, value in settings.items():
+        inner = f"{place}.{key}".lstrip(".")
+        if key in _PATH_KEYS.get(place, ()):
+            anchored[key] = _absolute(value, folder)
+        elif inner in _PATH_KEYS and isinstance(value, Mapping):
+            anchored[key] = _anchor(value, folder, inner)
+    return anchored
 
 
 def _absolute(path: Any, folder: str | os.PathLike[str]) -> Any:
@@ -148,4 +158,6 @@ def _keys_at(place: tuple[Any, ...]) -> list[str]:
         return list(Config.model_fields)
     if place[0] == "fields":
         return list(vars(pydantic.TypeAdapter(Field).validate_python({"kind": place[2]})))
-    return list(getattr(Config.model_fields[place[0]].annotation, "model_fields", ()))
+    if len(place) == 2:
+        return list(getattr(Config.model_fields[place[0]].annotation, "model_fields", ()))
+    return []

@@ -1,19 +1,28 @@
 """Files and tables as typed Arrow batches."""
 
 from fwfm_keras.data.batches import to_batches
+from fwfm_keras.data.click_log import ClickLog, Part, Split
 from fwfm_keras.data.columns import Columns, ColumnType, ListColumn
+from fwfm_keras.data.files import find_files
 from fwfm_keras.data.generate import PLANTED_PAIRS, click_fields, generate_clicks
 from fwfm_keras.data.options import ReadOptions
+from fwfm_keras.data.reader import column_names, read
 from fwfm_keras.data.tokens import WHOLE_NUMBER
 
 __all__ = [
     "PLANTED_PAIRS",
     "WHOLE_NUMBER",
+    "ClickLog",
     "ColumnType",
     "Columns",
     "ListColumn",
+    "Part",
     "ReadOptions",
+    "Split",
     "click_fields",
+    "column_names",
+    "find_files",
     "generate_clicks",
+    "read",
     "to_batches",
 ]

@@ -32,15 +32,16 @@ def to_batches(data: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
         yield to_batch(chunk, columns)
 
 
-def to_batch(chunk: Chunk, columns: Columns, decimal: str | None = ".") -> pa.RecordBatch:
-    """Converts a chunk's raw columns."""
+def to_batch(chunk: Chunk, columns: Columns, decimal: str | None = None) -> pa.RecordBatch:
+    """Converts a chunk's raw columns. `decimal` is the decimal mark, if it is known."""
     arrays = {}
     for name, kind in columns.items():
         if kind == "number":
-            arrays[name] = chunk.convert(name, partial(to_numbers, decimal=decimal))
+            convert = partial(to_numbers, decimal=decimal, delimiter=chunk.delimiter)
         else:
             separator = kind.separator if isinstance(kind, ListColumn) else None
-            arrays[name] = chunk.convert(name, partial(to_tokens, separator=separator))
+            convert = partial(to_tokens, separator=separator)
+        arrays[name] = chunk.convert(name, convert)
     return pa.record_batch(arrays)
 
 
@@ -50,7 +51,7 @@ def memory_chunks(data: Any, names: Collection[str] | None) -> Iterator[Chunk]:
     for table in _tables(data):
         columns = _named_columns(table)
         header = [name for name, _ in columns]
-        found = find_columns(header, header if names is None else names, "The data")
+        found = find_columns(header, names, "The data")
         arrays = {name: _to_arrow(name, columns[at][1]) for name, at in found.items()}
         lengths = {len(array): name for name, array in arrays.items()}
         if len(lengths) > 1:

@@ -42,6 +42,11 @@ class Chunk:
             raise InputError(f"{self.place(error.row)}, column {name!r}: {error}") from None
 
 
+def place_of_row(path: str, start: int, row: int) -> str:
+    """Names a row of a file that has no lines, in a chunk that begins at row `start`."""
+    return f"{path}, row {start + row + 1}"
+
+
 class BadCell(Exception):
     """A value that cannot be converted, in row `row` of its array."""
 
@@ -57,13 +62,18 @@ def refuse(bad: pa.Array | np.ndarray, values: pa.Array, message: str) -> None:
         raise BadCell(row, message.replace("{}", reprlib.repr(values[row].as_py()), 1))
 
 
-def holds(strings: pa.Array, text: bytes) -> bool:
-    """False if no cell holds `text`. It is far quicker than a search of each cell."""
+def text_of(strings: pa.Array) -> bytes:
+    """All the cells' bytes, end to end."""
     _, offsets, data = strings.buffers()
     if not len(strings) or data is None:
-        return False
+        return b""
     ends = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
-    return text in data[ends[0] : ends[-1]].to_pybytes()
+    return data[ends[0] : ends[-1]].to_pybytes()
+
+
+def holds(strings: pa.Array, text: bytes) -> bool:
+    """False if no cell holds `text`. It is far quicker than a search of each cell."""
+    return text in text_of(strings)
 
 
 def simplify(name: str) -> str:
@@ -71,8 +81,14 @@ def simplify(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
-def find_columns(header: Sequence[str], names: Collection[str], source: str) -> dict[str, int]:
-    """Each name's position in the header: by its exact spelling, or else by a similar one."""
+def find_columns(
+    header: Sequence[str], names: Collection[str] | None, source: str
+) -> dict[str, int]:
+    """Each name's position in the header: by its exact spelling, or else by a similar one.
+
+    With no `names`, that of every column that has a name.
+    """
+    names = dict.fromkeys(filter(None, header) if names is None else names)
     exact: dict[str, list[int]] = {}
     similar: dict[str, list[int]] = {}
     for position, name in enumerate(header):

@@ -18,10 +18,13 @@ _THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # or a fraction: 1,234 and 1.234 c
 _SPACES = " '\u00a0\u202f\u2019"
 
 
-def to_numbers(values: pa.Array, decimal: str | None = ".") -> pa.Array:
+def to_numbers(
+    values: pa.Array, decimal: str | None = None, delimiter: str | None = None
+) -> pa.Array:
     """float32 with no nulls; a missing value is NaN.
 
-    With no `decimal` mark, text that could be read with either one is refused.
+    While the `decimal` mark is unknown, 1,234 is refused as ambiguous. So is 1.234 in a file
+    whose `delimiter` is a semicolon, as those come from places where it may mean a thousand.
     """
     if is_list(values.type):
         values = only_items(values)
@@ -30,7 +33,8 @@ def to_numbers(values: pa.Array, decimal: str | None = ".") -> pa.Array:
         numbers = values.cast(pa.float32(), safe=False)
     else:
         strings = values if types.is_string(kind) else to_tokens(values)
-        numbers = _parse(strings.fill_null(""), decimal)
+        doubtful = "" if decimal else ".," if delimiter == ";" else ","
+        numbers = _parse(strings.fill_null(""), decimal or ".", doubtful)
     refuse(pc.is_inf(numbers), values, "{} is infinite, or too large for float32.")
     return numbers.fill_null(np.nan)
 
@@ -48,20 +52,19 @@ def find_decimal_mark(columns: Iterable[pa.Array]) -> str | None:
     return None
 
 
-def _parse(strings: pa.Array, decimal: str | None) -> pa.Array:
-    if decimal == "." or not holds(strings, b"."):
+def _parse(strings: pa.Array, mark: str, doubtful: str) -> pa.Array:
+    if (mark == "." and "." not in doubtful) or not holds(strings, b"."):
         with contextlib.suppress(pa.ArrowInvalid):  # most columns need nothing more
             return _cast(strings, pc.equal(strings, ""))
     text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(strings)), "\u2212", "-")
     blank = pc.is_in(text, _BLANKS)
-    if decimal is None:
+    if doubtful:
         refuse(
-            pc.match_substring_regex(text, _THOUSANDS),
+            pc.match_substring_regex(text, _THOUSANDS.replace(".,", doubtful)),
             strings,
             "the mark in {} may be a decimal mark or separate thousands. "
             "Set `data.decimal` to '.' or ','.",
         )
-    mark = decimal or "."
     wrong = pc.invert(pc.or_(blank, _is_number(text, mark)))
     mixed = pc.any(pc.and_(wrong, _is_number(text, _OTHER_MARK[mark]))).as_py()
     reason = f" with {mark!r} as the decimal mark (`data.decimal`)" if mixed else ""

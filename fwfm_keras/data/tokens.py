@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from fwfm_keras.data.columns import BadCell, holds, refuse
+from fwfm_keras.data.columns import BadCell, holds, refuse, text_of
 from fwfm_keras.data.limits import MAX_CELL_BYTES
 
 # How pandas writes an integer column that has a blank. The token is the first group.
@@ -13,7 +13,7 @@ WHOLE_NUMBER = r"^(-?(?:0|[1-9][0-9]*))\.0$"
 
 
 def to_tokens(values: pa.Array, separator: str | None = None) -> pa.Array:
-    """Strings with no nulls; a missing value is "". Lists are joined by `separator`."""
+    """Strings with no nulls or outer spaces; "" is missing. Lists are joined by `separator`."""
     if is_list(values.type):
         values = _join(values, separator) if separator else only_items(values)
     tokens = _to_strings(values)
@@ -22,9 +22,15 @@ def to_tokens(values: pa.Array, separator: str | None = None) -> pa.Array:
     if tokens.nbytes > MAX_CELL_BYTES:
         too_long = pc.greater(pc.binary_length(tokens), MAX_CELL_BYTES)
         refuse(too_long, tokens, f"{{}} is longer than the limit of {MAX_CELL_BYTES:,} bytes.")
+    if _lowest_byte(tokens) <= ord(" "):
+        tokens = pc.ascii_trim_whitespace(tokens)
     if holds(tokens, b".") and pc.any(pc.ends_with(tokens, ".0")).as_py():
         tokens = pc.replace_substring_regex(tokens, WHOLE_NUMBER, r"\1")
     return tokens
+
+
+def _lowest_byte(strings: pa.Array) -> int:
+    return int(np.frombuffer(text_of(strings), np.uint8).min(initial=255))
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -1,0 +1,54 @@
+"""Where the records and cells of delimited text begin and end.
+
+Arrow parses the rows. These patterns find the header, cut blocks between records, give errors
+their line, and catch an unclosed quote, which Arrow would let swallow the rows after it.
+"""
+
+import re
+from collections.abc import Iterator
+
+_QUOTED = r'"(?:[^"]++|"")*+"'
+_QUOTED_IN_ONE_LINE = r'"(?:[^"\n]++|"")*+"'
+
+
+class Dialect:
+    """Text with one delimiter, in which cells may or may not be quoted."""
+
+    def __init__(self, delimiter: str, quoting: bool) -> None:
+        self.delimiter, self.quoting = delimiter, quoting
+        mark = re.escape(delimiter)
+        pad = "" if delimiter == " " else " *+"
+        cell = plain = rf"[^{mark}\n]*+"
+        if quoting:
+            cell = rf'{pad}(?:{_QUOTED_IN_ONE_LINE}{plain}|{_QUOTED}{pad}|(?!"){plain})'
+        record = rf'(?:[^"\n]*+|{cell}(?:{mark}{cell})*+)\n'
+        self._whole_records = re.compile(f"(?:{record})*+".encode())
+        self._record_or_line = re.compile(rf"{record}|[^\n]*+\n".encode())
+        self._cell = re.compile(rf"({cell}|{plain})[{mark}\n]".encode())
+        self._quoted_cell = re.compile(rf"(?<![^{mark}\n]){pad}({_QUOTED})".encode())
+
+    def whole_length(self, text: bytes) -> int:
+        """How much of the text is whole records. The rest starts with one whose quote is open."""
+        if not self.quoting or b'"' not in text:
+            return len(text)
+        match = self._whole_records.match(text)
+        return match.end() if match else 0
+
+    def records(self, text: bytes) -> Iterator[re.Match[bytes]]:
+        return self._record_or_line.finditer(text)
+
+    def cells(self, record: bytes) -> list[str]:
+        """A record's cells, without their quotes and outer spaces."""
+        cells = [cell.decode().strip() for cell in self._cell.findall(record)]
+        return [self._unquote(cell) for cell in cells]
+
+    def unpad(self, text: bytes) -> bytes:
+        """Drops the spaces before opening quotes, which would hide those from Arrow."""
+        if self.quoting and b'"' in text and b' "' in text:
+            return self._quoted_cell.sub(rb"\1", text)
+        return text
+
+    def _unquote(self, cell: str) -> str:
+        if self.quoting and (match := re.match(_QUOTED, cell)):
+            return (match[0][1:-1].replace('""', '"') + cell[match.end() :]).strip()
+        return cell

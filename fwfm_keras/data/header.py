@@ -1,0 +1,138 @@
+"""Finding the delimiter and the header of delimited text, under any title."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fwfm_keras.data.columns import simplify
+from fwfm_keras.data.dialect import Dialect
+from fwfm_keras.data.limits import MAX_COLUMNS
+from fwfm_keras.data.options import ReadOptions
+from fwfm_keras.errors import InputError
+
+_DELIMITERS = ",\t;|"
+_LINES_SEARCHED, _BYTES_SEARCHED = 100, 100_000
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+
+
+class NoHeader(InputError):
+    """The first row is data, and nothing names its `width` columns."""
+
+    def __init__(self, message: str, width: int = 0) -> None:
+        super().__init__(message)
+        self.width = width
+
+
+@dataclass(frozen=True)
+class Header:
+    """The columns' names, and the position in the text at which the data starts."""
+
+    dialect: Dialect
+    names: Sequence[str]
+    end: int
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    start: int
+    end: int
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def find_header(text: bytes, path: str, wanted: Collection[str], options: ReadOptions) -> Header:
+    """The header is the line that has the most of the names we know, with any delimiter."""
+    dialects = [Dialect(mark, options.quoting) for mark in options.delimiter or _DELIMITERS]
+    samples = {dialect: _sample(text, dialect) for dialect in dialects}
+    if not all(samples.values()):
+        raise InputError(f"{path} is empty, or starts with {_LINES_SEARCHED} blank lines.")
+    fits = {dialect: _fit(rows) for dialect, rows in samples.items()}
+    if _usual_width(samples[max(fits, key=fits.__getitem__)]) > MAX_COLUMNS:
+        raise InputError(f"{path} has more columns than the limit of {MAX_COLUMNS:,}.")
+    known = {simplify(name) for name in (*wanted, *(options.columns or ()), options.label or "")}
+    known = {name for name in known if name and not _NUMBER.fullmatch(name)}
+
+    def hits(row: _Row) -> int:
+        return len(known.intersection(map(simplify, row.cells)))
+
+    candidates = [(dialect, row) for dialect, rows in samples.items() for row in rows]
+    dialect, row = max(candidates, key=lambda pair: (hits(pair[1]), fits[pair[0]]))
+    # Where the columns have names already, a word or two in common does not make a header.
+    needed = min(len(options.columns) / 2, len(wanted) or MAX_COLUMNS) if options.columns else 1
+    if hits(row) < needed:
+        dialect = max(fits, key=fits.__getitem__)
+        return _without_known_names(dialect, samples[dialect], path, options)
+    # A title may hold the only name that we know, so the wider of two such lines wins.
+    rows = samples[dialect]
+    row = max(rows, key=lambda other: (hits(other), other.filled > 1, -other.start))
+    above = [other for other in rows if other.start < row.start and not _is_title(other, rows)]
+    if any(other.filled > 2 for other in above):
+        line = text.count(b"\n", 0, row.start) + 1
+        raise InputError(
+            f"{path}: the header is on line {line}, but the lines above it look like data. "
+            "Move it to the top, or remove them."
+        )
+    return Header(dialect, row.cells, row.end)
+
+
+def _without_known_names(
+    dialect: Dialect, rows: list[_Row], path: str, options: ReadOptions
+) -> Header:
+    width = _usual_width(rows)
+    if options.columns:
+        unlabelled = [name for name in options.columns if name != options.label]
+        names = unlabelled if width == len(unlabelled) else options.columns
+        if width != len(names):
+            raise InputError(
+                f"{path} has {width} columns, but `data.columns` names {len(options.columns)}."
+            )
+        # Only a lone cell is skipped as a title here, since any other line may be data.
+        return Header(dialect, names, next(r for r in rows if len(r.cells) >= min(2, width)).start)
+    first = next((row for row in rows if not _is_title(row, rows)), rows[0])
+    if _is_data(first, rows):
+        raise NoHeader(
+            f"{path} seems to have no header. Name its {width} columns in `data.columns`, "
+            "or let `fwfm init` do so.",
+            width,
+        )
+    return Header(dialect, first.cells, first.end)
+
+
+def _sample(text: bytes, dialect: Dialect) -> list[_Row]:
+    rows: list[_Row] = []
+    for record in itertools.islice(dialect.records(text), _LINES_SEARCHED):
+        if len(rows) > 2 and record.start() > _BYTES_SEARCHED:
+            break
+        if record[0].strip(b" \n"):
+            rows.append(_Row(dialect.cells(record[0]), record.start(), record.end()))
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    counts = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _fit(rows: list[_Row]) -> tuple[bool, int, int]:
+    """How well a delimiter suits the text: it cuts many lines into the same many cells."""
+    width = _usual_width(rows)
+    return width > 1, sum(len(row.cells) == width for row in rows), width
+
+
+def _is_title(row: _Row, rows: list[_Row]) -> bool:
+    return len(row.cells) != _usual_width(rows) or row.filled <= len(row.cells) / 2
+
+
+def _is_data(first: _Row, rows: list[_Row]) -> bool:
+    """Names do not come again in their own columns, and few of them are numbers."""
+    cells = first.cells
+    if cells == [str(n) for n in range(len(cells))]:  # the names that pandas makes up
+        return False
+    below = [row.cells for row in rows if row.start > first.start and row.cells != cells]
+    repeats = any(a and a == b for row in below for a, b in zip(cells, row, strict=False))
+    return repeats or sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells) / 2

@@ -1,0 +1,60 @@
+"""Files as typed Arrow batches."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fwfm_keras.data.batches import to_batch
+from fwfm_keras.data.columns import Chunk, Columns, holds
+from fwfm_keras.data.files import Location, find_files
+from fwfm_keras.data.formats import file_chunks
+from fwfm_keras.data.numbers import find_decimal_mark
+from fwfm_keras.data.options import ReadOptions
+
+
+def read(
+    path: Location, columns: Columns, options: ReadOptions | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Streams the asked columns in the file's order, typed as `to_batches` types them.
+
+    Args:
+        path: a file, folder, glob or URI. Files are delimited text, Parquet, TFRecord, or in the
+            formats of libsvm, libFM and libffm, and may be compressed.
+        columns: "token", "number" or a `ListColumn` for each name.
+        options: how to read text, such as a configuration's `data` section.
+    """
+    for file in find_files(path):
+        for batch, _ in read_file(file, columns, options or ReadOptions()):
+            yield batch
+
+
+def column_names(path: Location, options: ReadOptions | None = None) -> list[str]:
+    """The names of the columns in the first of the files that has any."""
+    options = options or ReadOptions()
+    chunks = (chunk for file in find_files(path) for chunk in file_chunks(file, None, options))
+    return next((list(chunk.columns) for chunk in chunks), [])
+
+
+def read_file(
+    path: str, columns: Columns, options: ReadOptions
+) -> Iterator[tuple[pa.RecordBatch, Chunk]]:
+    """One file's batches, each with its chunk, which knows where the rows came from."""
+    numbers = [name for name, kind in columns.items() if kind == "number"]
+    shown: str | None = options.decimal
+    for chunk in file_chunks(path, columns, options):
+        shown = shown or find_decimal_mark(chunk.columns[name] for name in numbers)
+        if chunk.delimiter and (shown == "," or (not shown and chunk.delimiter == ";")):
+            chunk = _without_comma_zero(chunk)
+        if len(batch := to_batch(chunk, columns, shown)):
+            yield batch, chunk
+
+
+def _without_comma_zero(chunk: Chunk) -> Chunk:
+    """Reads a column of 7,0 and 12,0 as the ids 7 and 12, like one of 7.0 and 12.0."""
+    columns = dict(chunk.columns)
+    for name, cells in columns.items():
+        if holds(cells, b",0") and pc.all(pc.match_substring_regex(cells, r"^(-?\d+,0)?$")).as_py():
+            columns[name] = pc.replace_substring(cells, ",0", "")
+    return dataclasses.replace(chunk, columns=columns)

@@ -1,0 +1,48 @@
+"""A text file as large blocks of whole lines."""
+
+import io
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+from fwfm_keras.data.limits import MAX_LINE_LENGTH
+from fwfm_keras.errors import InputError
+
+BLOCK_LENGTH = 4 * 1024 * 1024
+
+
+class Block(NamedTuple):
+    """UTF-8 lines that each end in a line feed, and the number of the first."""
+
+    text: bytes
+    line: int
+
+    def line_at(self, position: int) -> int:
+        return self.line + self.text.count(b"\n", 0, position)
+
+    def after(self, position: int) -> "Block":
+        return Block(self.text[position:], self.line_at(position))
+
+
+def read_blocks(file: BinaryIO, path: str, encoding: str) -> Iterator[Block]:
+    """Decodes a file, whatever its line ends, and drops its byte-order mark."""
+    # Bytes that do not decode are kept as surrogates, so that the error can name their line.
+    reader = io.TextIOWrapper(file, encoding, errors="surrogateescape")
+    advice = f"not {encoding} text. Save it as UTF-8, or set `data.encoding` (cp1252, utf-16...)."
+    line = 1
+    try:
+        while text := reader.read(BLOCK_LENGTH):
+            rest = "" if text.endswith("\n") else reader.readline(MAX_LINE_LENGTH)
+            text = (text.removeprefix("\ufeff") if line == 1 else text) + rest
+            if len(text) - text.rfind("\n", 0, -1) - 1 >= MAX_LINE_LENGTH:
+                line += text.count("\n", 0, -1)
+                raise InputError(
+                    f"{path}, line {line} is over the limit of {MAX_LINE_LENGTH:,} characters."
+                )
+            data = text.encode()
+            yield Block(data if data.endswith(b"\n") else data + b"\n", line)
+            line += data.count(b"\n")
+    except UnicodeEncodeError as error:
+        line += error.object.count("\n", 0, error.start)
+        raise InputError(f"{path}, line {line} is {advice}") from None
+    except UnicodeError:
+        raise InputError(f"{path} is {advice}") from None

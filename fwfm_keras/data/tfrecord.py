@@ -1,0 +1,53 @@
+"""TFRecord files of `tf.Example`s, as columns of lists."""
+
+import itertools
+from collections.abc import Collection, Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from fwfm_keras.data.columns import Chunk, find_columns, place_of_row
+from fwfm_keras.errors import InputError
+
+_BATCH_RECORDS = 8192
+_RECORDS_SEARCHED = 1000
+_DTYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.int64}
+
+
+def tfrecord_chunks(path: str, names: Collection[str] | None, gzipped: bool) -> Iterator[Chunk]:
+    """The named features, or else those of the first records."""
+    records = tf.data.TFRecordDataset(path, "GZIP" if gzipped else "").batch(_BATCH_RECORDS)
+    try:
+        keys, dtypes = _find_features(records, path, names)
+        features = {key: tf.io.RaggedFeature(dtypes[key]) for key in keys.values()}
+        for number, batch in enumerate(records):
+            parsed = tf.io.parse_example(batch, features)
+            columns = {name: _to_lists(parsed[key]) for name, key in keys.items()}
+            yield Chunk(columns, partial(place_of_row, path, number * _BATCH_RECORDS))
+    except (tf.errors.OpError, DecodeError) as error:
+        cause = str(error).rpartition("}}")[2].partition("[")[0].strip()
+        raise InputError(f"{path} cannot be read as tf.Examples: {cause:.300}") from None
+
+
+def _find_features(
+    records: tf.data.Dataset, path: str, names: Collection[str] | None
+) -> tuple[dict[str, str], dict[str, tf.DType]]:
+    """Each name's key, and each key's type. A rare feature may first come late in the file."""
+    dtypes: dict[str, tf.DType | None] = {}
+    serialized = itertools.chain.from_iterable(batch.numpy() for batch in records)
+    for count, record in enumerate(serialized, 1):
+        for key, feature in tf.train.Example.FromString(record).features.feature.items():
+            dtypes[key] = dtypes.get(key) or _DTYPES.get(feature.WhichOneof("kind"))
+        if count >= _RECORDS_SEARCHED and all(dtypes.get(name) for name in names or ()):
+            break
+    header = sorted(dtypes)
+    keys = {name: header[at] for name, at in find_columns(header, names, path).items()}
+    return keys, {key: dtype or tf.string for key, dtype in dtypes.items()}
+
+
+def _to_lists(ragged: tf.RaggedTensor) -> pa.Array:
+    values = pa.array(ragged.values.numpy(), pa.binary() if ragged.dtype == tf.string else None)
+    return pa.ListArray.from_arrays(ragged.row_splits.numpy().astype(np.int32), values)
