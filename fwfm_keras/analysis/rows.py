@@ -1,0 +1,30 @@
+"""Encoded rows, whole or as a stream, a piece at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+
+from fwfm_keras.errors import InputError
+
+
+def pieces(rows: Any, size: int) -> Iterator[Any]:
+    """Cuts an array, or a dict or tuple of arrays of one length, into at most `size` rows."""
+    if any(hasattr(part, "columns") for part in keras.tree.flatten(rows)):
+        raise InputError("Expected encoded rows, as `encoder.encode(data)` gives, not a table.")
+    rows = keras.tree.map_structure(np.asarray, rows)
+    lengths = {len(array) if array.ndim else 0 for array in keras.tree.flatten(rows)}
+    if len(lengths) != 1:
+        raise InputError(f"The arrays have different numbers of rows: {sorted(lengths)}.")
+    for start in range(0, lengths.pop(), size):
+        yield take(rows, slice(start, start + size))
+
+
+def batches_of(inputs: Any) -> Any:
+    """Inputs are one batch, or else an iterable of batches."""
+    return [inputs] if isinstance(inputs, dict) or hasattr(inputs, "shape") else inputs
+
+
+def take(rows: Any, which: Any) -> Any:
+    return keras.tree.map_structure(lambda array: array[which], rows)
