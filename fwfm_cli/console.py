@@ -24,9 +24,7 @@ def run(app: typer.Typer) -> None:
     try:
         app()
     except Exception as error:
-        from fwfm_keras.errors import FwfmError
-
-        if not isinstance(error, FwfmError | OSError):
+        if not _is_expected(error):
             raise
         if isinstance(error, OSError) and error.filename:
             sys.exit(f"Error: {error.filename}: {error.strerror}.")
@@ -46,16 +44,23 @@ def import_quietly(module: str = "fwfm_keras") -> None:
 
 @contextlib.contextmanager
 def hidden_stderr() -> Iterator[None]:
-    """Holds back standard error, native code's too, and shows it only if the block fails."""
+    """Holds back standard error, native code's too, and shows it only if the block crashes."""
     sys.stderr.flush()
     with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as real:
         os.dup2(held.fileno(), 2)
         try:
             yield
-        except Exception:
-            held.seek(0)
-            real.write(held.read())
+        except Exception as error:
+            if not _is_expected(error):
+                held.seek(0)
+                real.write(held.read())
             raise
         finally:
             sys.stderr.flush()
             os.dup2(real.fileno(), 2)
+
+
+def _is_expected(error: Exception) -> bool:
+    from fwfm_keras.errors import FwfmError
+
+    return isinstance(error, FwfmError | OSError)

@@ -1,8 +1,10 @@
 """The `fwfm` command. Subcommands import the library when they run, so that `--help` is quick."""
 
-from fwfm_cli import console
+from fwfm_cli import console, init, predict
 
 app = console.new_app("Train, explain and serve factorization machines on click logs.")
+app.command()(init.init)
+app.command()(predict.predict)
 
 
 def main() -> None:

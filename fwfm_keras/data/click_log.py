@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
 import pyarrow as pa
 
 from fwfm_keras.data.columns import Chunk, ColumnType, refuse
 from fwfm_keras.data.files import Location, find_files
 from fwfm_keras.data.holdout import held_out
-from fwfm_keras.data.labels import BinaryLabels
-from fwfm_keras.data.reader import read_file
+from fwfm_keras.data.labels import BinaryLabels, to_targets
+from fwfm_keras.data.reader import read_ahead, read_file
 from fwfm_keras.errors import InputError
 
 if TYPE_CHECKING:
@@ -103,12 +102,10 @@ class ClickLog:
         if weight:
             bad = ~(batch[weight].to_numpy() >= 0)
             chunk.convert(weight, lambda raw: refuse(bad, raw, "the weight {} is not 0 or more."))
-        if self.is_binary:
-            at = batch.schema.get_field_index(label)
-            return batch.set_column(at, label, chunk.convert(label, labels))
-        blank = np.isnan(batch[label].to_numpy())
-        chunk.convert(label, lambda raw: refuse(blank, raw, "the label is blank."))
-        return batch
+        values = chunk.convert(
+            label, labels if self.is_binary else lambda _: to_targets(batch[label])
+        )
+        return batch.set_column(batch.schema.get_field_index(label), label, values)
 
 
 def _not_empty(batches: Iterator[pa.RecordBatch], problem: str) -> Iterator[pa.RecordBatch]:
@@ -116,4 +113,4 @@ def _not_empty(batches: Iterator[pa.RecordBatch], problem: str) -> Iterator[pa.R
     if first is None:
         raise InputError(problem)
     yield first
-    yield from batches
+    yield from read_ahead(batches)

@@ -28,11 +28,15 @@ Columns = Mapping[str, ColumnType]
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows of raw columns, and a way to say where a row came from."""
+    """Some rows of raw columns, and a way to say where a row came from.
+
+    `delimiter` is set for delimited text, and `has_entries` for lists of `index:value`.
+    """
 
     columns: Mapping[str, pa.Array]
     place: Callable[[int], str]
     delimiter: str | None = None
+    has_entries: bool = False
 
     def convert(self, name: str, function: Callable[[pa.Array], pa.Array]) -> pa.Array:
         """Applies `function` to a column, and turns a bad cell into a message."""

@@ -1,4 +1,4 @@
-"""Binary labels in their usual spellings."""
+"""Labels: binary ones in their usual spellings, and the targets of a regression."""
 
 import contextlib
 import reprlib
@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwfm_keras.data.columns import BadCell
+from fwfm_keras.data.columns import BadCell, refuse
+from fwfm_keras.data.numbers import to_numbers
 from fwfm_keras.data.tokens import to_tokens
 
 _SPELLINGS = {
@@ -16,6 +17,7 @@ _SPELLINGS = {
 }
 _NEGATIVES = ("0", "-1")
 _BLANKS = ("", "nan")
+_BLANK_LABEL = "the label is blank. Remove the row, or fill it in."
 
 
 class BinaryLabels:
@@ -39,7 +41,7 @@ class BinaryLabels:
     def _classify(self, token: str) -> bool:
         label, shown = meaning(token), reprlib.repr(token)
         if label in _BLANKS:
-            raise ValueError("the label is blank. Remove the row, or fill it in.")
+            raise ValueError(_BLANK_LABEL)
         if label == self._positive:
             return True
         if self._named is None and label not in _NEGATIVES:
@@ -55,6 +57,13 @@ class BinaryLabels:
             )
         self._negative = label
         return False
+
+
+def to_targets(values: pa.Array, decimal: str | None = None) -> pa.Array:
+    """A regression's labels, of which none may be missing."""
+    numbers = to_numbers(values, decimal)
+    refuse(pc.is_nan(numbers), values, _BLANK_LABEL)
+    return numbers
 
 
 def meaning(token: str) -> str:

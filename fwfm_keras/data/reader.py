@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,8 +26,18 @@ def read(
         columns: "token", "number" or a `ListColumn` for each name.
         options: how to read text, such as a configuration's `data` section.
     """
-    for file in find_files(path):
-        for batch, _ in read_file(file, columns, options or ReadOptions()):
+    options = options or ReadOptions()
+    yield from read_ahead(
+        batch for file in find_files(path) for batch, _ in read_file(file, columns, options)
+    )
+
+
+def read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Reads the next batch in another thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = thread.submit(next, batches, None)
             yield batch
 
 

@@ -49,7 +49,7 @@ def sparse_chunks(
             names = names or [label, *lines.natural_columns()]
             width = lines.lengths[0] if width is None else width
             columns = {n: lines.labels if n == label else lines.column(n, width) for n in names}
-            yield Chunk(columns, lines.place)
+            yield Chunk(columns, lines.place, has_entries=True)
 
 
 class _Lines:

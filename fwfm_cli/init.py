@@ -1,0 +1,101 @@
+"""`fwfm init`: a configuration from a look at the data."""
+
+import enum
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fwfm_cli import console
+from fwfm_cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
+
+if TYPE_CHECKING:
+    from fwfm_keras.config import Draft
+
+
+class Task(enum.StrEnum):
+    BINARY = "binary"
+    REGRESSION = "regression"
+
+
+def init(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file, folder or glob of rows.")],
+    label: Annotated[
+        str, typer.Option(help="The column to predict; with no header, its position from 0.")
+    ],
+    output: Annotated[Path, typer.Option(help="The file to write. It names the model.")] = Path(
+        "model.yaml"
+    ),
+    validation: Annotated[str | None, typer.Option(help="Rows to validate on.")] = None,
+    positive_label: Annotated[str | None, typer.Option(help="The label of a click.")] = None,
+    task: Annotated[Task | None, typer.Option(help="By default, what the labels suggest.")] = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    quoting: Quoting = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the output file.")] = False,
+) -> None:
+    """Look at FILE and write a commented configuration that trains as it stands."""
+    console.import_quietly()
+    import fwfm_keras as fk
+
+    if output.exists() and not force:
+        raise fk.InputError(f"{output} exists. Choose another --output, or add --force.")
+    if output.exists() and os.path.exists(file) and output.samefile(file):
+        raise fk.InputError(f"{output} is the data itself. Choose another --output.")
+    if validation:
+        fk.data.find_files(validation)
+    flags = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "quoting": quoting}
+    choices = {"task": task and task.value, "positive_label": positive_label}
+    with read_options(flags | choices, {}) as options, console.hidden_stderr():
+        draft = fk.config.infer(file, label, options=options, **choices)
+
+    name = re.sub(r"[^\w.-]+", "_", output.stem).strip("._-")[:80] or "model"
+    text = draft.to_yaml(
+        name, _seen_from(output, file), validation and _seen_from(output, validation)
+    )
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_bytes(text.encode(errors="surrogateescape"))
+    _show(draft)
+    typer.echo(f"Wrote {output}. Next: fwfm train {shlex.quote(str(output))}")
+
+
+def _seen_from(config: Path, path: str) -> str:
+    """A relative path as the configuration must spell it, since it starts from its own folder."""
+    if "://" in path or os.path.isabs(path):
+        return path
+    return os.path.relpath(path, config.parent.resolve())
+
+
+def _show(draft: "Draft") -> None:
+    from rich import box, filesize
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(
+        Column("column", overflow="fold"),
+        Column("kind", no_wrap=True),
+        Column("distinct", justify="right", no_wrap=True),
+        Column("blank", justify="right", no_wrap=True),
+        "why",
+        box=box.SIMPLE_HEAD,
+    )
+    for one in draft.columns:
+        name = one.name if one.name.isprintable() else repr(one.name)
+        kind = one.field.kind if one.field else "left out"
+        cells = (name, kind, one.cardinality, f"{one.blank_rate:.1%}", one.reason)
+        table.add_row(*map(Text, cells), style=None if one.field else "yellow")
+    screen = Console()
+    screen.width = screen.width if screen.is_terminal else 160
+    screen.print(table)
+    if columns := draft.options.columns:
+        at = columns.index(str(draft.options.label))
+        typer.echo(f"With no header, columns are named by position from 0. The label is at {at}.")
+    typer.echo(
+        f"{draft.rows:,} rows, {len(draft.fields)} fields, {draft.task} task. "
+        f"The model will take up to about {filesize.decimal(draft.model_bytes)} of memory."
+    )

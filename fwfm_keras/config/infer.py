@@ -1,0 +1,194 @@
+"""Working out a configuration from the data."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fwfm_keras.config.draft import Advice, Draft
+from fwfm_keras.config.guess import guess_field
+from fwfm_keras.config.leaks import check_leak
+from fwfm_keras.data import ReadOptions, column_names, find_files
+from fwfm_keras.data.batches import memory_chunks
+from fwfm_keras.data.columns import BadCell, Chunk, find_columns
+from fwfm_keras.data.formats import file_chunks
+from fwfm_keras.data.header import NoHeader
+from fwfm_keras.data.labels import BinaryLabels, meaning, to_targets
+from fwfm_keras.data.limits import MAX_FIELDS
+from fwfm_keras.data.numbers import find_decimal_mark, to_numbers
+from fwfm_keras.data.survey import Column, survey
+from fwfm_keras.data.tokens import to_tokens
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields import MultiCategorical
+from fwfm_keras.models.assembly import Task
+
+
+def infer(
+    data: Any,
+    label: str,
+    *,
+    task: Task | None = None,
+    positive_label: str | None = None,
+    options: ReadOptions | None = None,
+) -> Draft:
+    """Chooses a field for each column, or a reason to leave it out.
+
+    Args:
+        data: a file, folder or glob, or anything that `fk.data.to_batches` takes.
+        label: the label's column. In a file with no header, its position from 0, or a name for
+            the only column that is binary.
+        task: by default, regression if the label is a number with many values.
+        positive_label: the label that means a click, where it is not 1, true or yes.
+        options: how to read a text file.
+
+    Example:
+        >>> encoder = fk.FieldEncoder(fk.config.infer(frame, "click").fields)
+    """
+    options = (options or ReadOptions()).model_copy(update={"label": label})
+    if isinstance(data, str | os.PathLike):
+        source, options = os.fspath(data), _with_column_names(data, options)
+        names = column_names(data, options)
+        chunks = (chunk for path in find_files(data) for chunk in file_chunks(path, names, options))
+    else:
+        source, chunks = "The data", memory_chunks(data, None)
+    reader = _LabelReader(source, str(options.label), task, positive_label, options.decimal)
+    rows, columns = survey(reader.read(chunks))
+    if not rows:
+        raise InputError(f"{source} has no rows.")
+    labels = columns.pop(reader.name).sample.cast(pa.float64()).to_numpy()
+    is_binary = reader.task == "binary"
+    # The indexes of a libFM or libffm file are ids, however much they may look like amounts.
+    indexes = {name for name in columns if reader.first.has_entries and "feature_" not in name}
+    others = [column for name, column in columns.items() if name not in indexes]
+    numbers = _samples_as_numbers(others, options.decimal, reader.first.delimiter)
+
+    advice = []
+    for name, column in columns.items():
+        field, reason = guess_field(column, numbers.get(name), labels, rows)
+        if name in indexes and field and _has_entries(column):
+            field, reason = MultiCategorical(separator=" ", weighted=True, pooling="sum"), ""
+        if field:
+            is_leak, evidence = check_leak(column.sample, numbers.get(name), labels, is_binary)
+            if is_leak:
+                field, reason = None, f"it gives the label away: {evidence}"
+            elif evidence:
+                reason = f"check that it is known before the label is: {evidence}"
+        advice.append(Advice(name, field, reason, len(column.values), column.blanks / rows))
+    draft = Draft(
+        advice,
+        rows,
+        options.model_copy(update={"label": reader.name}),
+        "binary" if is_binary else "regression",
+        positive_label,
+    )
+    if not draft.fields:
+        reasons = "".join(f"\n  {one.name!r}: {one.reason}" for one in advice[:20])
+        raise InputError(f"{source} has no column to train on.{reasons}")
+    if len(draft.fields) > MAX_FIELDS:
+        raise InputError(f"{source} has more useful columns than the limit of {MAX_FIELDS:,}.")
+    return draft
+
+
+@dataclasses.dataclass
+class _LabelReader:
+    """Checks every label as training will, and learns the task from the first rows."""
+
+    source: str
+    name: str
+    task: Task | None
+    positive: str | None
+    decimal: str | None
+    first: Chunk = dataclasses.field(default=Chunk({}, str))
+
+    def read(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        """The chunks, with their labels as numbers."""
+        binary = BinaryLabels(self.positive)
+        for chunk in chunks:
+            header = list(chunk.columns)
+            self.name = header[find_columns(header, [self.name], self.source)[self.name]]
+            if not len(chunk.columns[self.name]):
+                continue
+            if not self.first.columns:
+                self.first = chunk
+                self.task = self.task or self._guess_task(chunk.convert(self.name, to_tokens))
+            if self.task == "binary":
+                labels = chunk.convert(self.name, binary)
+            else:
+                self.decimal = self.decimal or find_decimal_mark([chunk.columns[self.name]])
+                labels = chunk.convert(self.name, lambda raw: to_targets(raw, self.decimal))
+            # In the first chunk's order and spelling, which later tables need not share.
+            found = find_columns(header, self.first.columns, self.source)
+            columns = {name: chunk.columns[header[at]] for name, at in found.items()}
+            yield dataclasses.replace(chunk, columns={**columns, self.name: labels})
+
+    def _guess_task(self, tokens: pa.Array) -> Task:
+        counts = np.sort(tokens.value_counts().field("counts"))
+        # Two values in nearly all the rows make a binary label with mistakes in it.
+        is_varied = len(counts) > 3 and (len(counts) > 10 or counts[-2:].sum() < 0.9 * len(tokens))
+        return (
+            "regression" if is_varied and not self.positive and _are_numbers(tokens) else "binary"
+        )
+
+
+def _with_column_names(path: Any, options: ReadOptions) -> ReadOptions:
+    """Names the columns of a file that has no header: the label, and c0, c1... by position."""
+    try:
+        column_names(path, options)
+    except NoHeader as error:
+        names, label = [f"c{n}" for n in range(error.width)], str(options.label)
+    else:
+        return options
+    if f"c{label.removeprefix('c')}" in names:
+        at, label = int(label.removeprefix("c")), "label"
+    else:
+        numbered = options.model_copy(update={"columns": tuple(names), "label": None})
+        first = next(file_chunks(find_files(path)[0], names, numbered))
+        binary = [at for at, name in enumerate(names) if _is_binary(first.columns[name])]
+        if len(binary) != 1:
+            raise InputError(
+                f"{path} seems to have no header, so it has no column {label!r}. "
+                "Give the label's position instead, counting from 0."
+            )
+        at = binary[0]
+    names[at] = label
+    return options.model_copy(update={"columns": tuple(names), "label": label})
+
+
+def _is_binary(cells: pa.Array) -> bool:
+    return set(map(meaning, cells.unique()[:9].to_pylist())) in ({"0", "1"}, {"-1", "1"})
+
+
+def _are_numbers(values: pa.Array) -> bool:
+    try:
+        for some in (values[:100], values):  # most text fails at once
+            to_numbers(some, find_decimal_mark([some]) or ".")
+    except BadCell:
+        return False
+    return True
+
+
+def _samples_as_numbers(
+    columns: Iterable[Column], decimal: str | None, delimiter: str | None
+) -> dict[str, np.ndarray]:
+    """The sample of each column that holds only numbers, read with the mark that they show."""
+    numeric = [column for column in columns if _are_numbers(column.values)]
+    decimal = decimal or find_decimal_mark(column.values for column in numeric)
+    numbers = {}
+    for column in numeric:
+        try:
+            to_numbers(column.values, decimal, delimiter)
+        except BadCell as error:
+            if decimal is None:
+                raise InputError(f"Column {column.name!r}: {error}") from None
+        else:
+            numbers[column.name] = to_numbers(column.sample, decimal, delimiter).to_numpy()
+    return numbers
+
+
+def _has_entries(column: Column) -> bool:
+    """Whether some cell holds more than one bare index."""
+    return pc.any(pc.match_substring_regex(column.values, "[ :]")).as_py()
