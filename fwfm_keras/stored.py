@@ -12,7 +12,8 @@ from fwfm_keras.errors import InputError
 
 def write_document(path: Path, version: int, content: Mapping[str, Any]) -> None:
     """Write the file whole or not at all."""
-    text = json.dumps({"format_version": version, **content}, ensure_ascii=False)
+    # `float` takes the numbers that NumPy and TensorFlow wrap.
+    text = json.dumps({"format_version": version, **content}, ensure_ascii=False, default=float)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         draft.write_text(text, encoding="utf-8")

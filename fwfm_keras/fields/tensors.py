@@ -30,8 +30,10 @@ def to_arrow(vector: tf.Tensor) -> pa.Array:
 
 
 def as_read(raw: tf.Tensor) -> tf.Tensor:
-    """Raw values as `fk.data` would read them, for which the token "7.0" is "7"."""
-    return tf.strings.regex_replace(raw, WHOLE_NUMBER, r"\1") if raw.dtype == tf.string else raw
+    """Raw values as `fk.data` would read them, for which the token " 7.0" is "7"."""
+    if raw.dtype != tf.string:
+        return raw
+    return tf.strings.regex_replace(tf.strings.strip(raw), WHOLE_NUMBER, r"\1")
 
 
 def map_columns(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:

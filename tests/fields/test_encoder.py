@@ -13,7 +13,7 @@ import tensorflow as tf
 import fwfm_keras as fk
 from fwfm_keras.fields import counting
 
-AWKWARD = ["x\ny", "p\u2028q", "é", "[UNK]", "0:a", "a|b", "rows", "nul\0", '"', "", "7", "7.0"]
+AWKWARD = ["x\ny", "p\u2028q", "é", "[UNK]", "0:a", "a|b", "rows", "nul\0", '"', "", "7", " 7.0\t"]
 FIELDS = {
     "a.b": fk.Categorical(),
     "price": fk.Numeric(),

@@ -1,0 +1,21 @@
+"""Exports for TF Serving: writing, publishing, opening and calling them."""
+
+from fwfm_keras.serving.catalog import Catalog
+from fwfm_keras.serving.exporting import export, read_catalog, refresh_catalog, write_saved_model
+from fwfm_keras.serving.graph import SessionModel
+from fwfm_keras.serving.ranking import Towers
+from fwfm_keras.serving.served import Served, load
+from fwfm_keras.serving.versions import publish
+
+__all__ = [
+    "Catalog",
+    "Served",
+    "SessionModel",
+    "Towers",
+    "export",
+    "load",
+    "publish",
+    "read_catalog",
+    "refresh_catalog",
+    "write_saved_model",
+]

@@ -1,0 +1,78 @@
+"""The items that `rank` can score."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fwfm_keras import data
+from fwfm_keras.data.columns import list_names, simplify
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields import Field
+
+CANDIDATES = "candidates"
+
+
+@dataclasses.dataclass(frozen=True)
+class Catalog:
+    """One row for each item.
+
+    Attributes:
+        item_key: the column that names an item. It may be a field too.
+        item_fields: the fields that are among the columns.
+        context_fields: the others, which each request brings.
+        rows: the key and the item fields.
+    """
+
+    item_key: str
+    item_fields: list[str]
+    context_fields: list[str]
+    rows: pa.Table
+
+    @property
+    def keys(self) -> list[str]:
+        return self.rows[self.item_key].to_pylist()
+
+    @classmethod
+    def read(
+        cls,
+        source: Any,
+        item_key: str,
+        fields: Mapping[str, Field],
+        options: data.ReadOptions | None = None,
+    ) -> Self:
+        """Read and check a file, a DataFrame, an Arrow table or a dict of arrays."""
+        is_file = isinstance(source, str | os.PathLike)
+        where = f"The catalogue {source}" if is_file else "The catalogue"
+        if is_file:
+            header = data.column_names(source, options)
+        else:
+            header = list(map(str, source.schema.names if hasattr(source, "schema") else source))
+        similar = {simplify(name) for name in header if name not in fields}
+        items = [name for name in fields if name in header or simplify(name) in similar]
+        context = [name for name in fields if name not in items]
+        if not items or not context:
+            raise InputError(
+                f"{where} must hold some of the model's fields, but not all. It has "
+                f"{list_names(header)}; the fields are {list_names(list(fields))}."
+            )
+        if CANDIDATES in context:
+            raise InputError(f"`rank` has its own input {CANDIDATES!r}. Rename that field.")
+        columns: dict[str, data.ColumnType] = {item_key: "token"}
+        columns |= {name: fields[name].column_type for name in items}
+        if columns[item_key] != "token":
+            raise InputError(f"The item key {item_key!r} cannot be a number or a list field.")
+
+        read = data.read(source, columns, options) if is_file else data.to_batches(source, columns)
+        if not (batches := list(read)):
+            raise InputError(f"{where} has no items.")
+        rows = pa.Table.from_batches(batches)
+        keys, counts = pc.value_counts(rows[item_key]).flatten()
+        if pc.index(keys, "").as_py() >= 0:
+            raise InputError(f"{where} has a row whose {item_key!r} is blank.")
+        if len(repeated := keys.filter(pc.greater(counts, 1))):
+            raise InputError(f"{where} lists {item_key!r} {repeated[0].as_py()!r} more than once.")
+        return cls(item_key, items, context, rows)

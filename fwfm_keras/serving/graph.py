@@ -1,0 +1,109 @@
+"""Saving signatures as a SavedModel, and running one the way TF Serving does."""
+
+import collections
+import keyword
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+from fwfm_keras.errors import FwfmError
+from fwfm_keras.serving.signatures import Signature
+
+_PYTHON_OPS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
+
+
+def save(state: tf.Module, signatures: Mapping[str, Signature], folder: Path) -> None:
+    """Write the signatures, whose variables and tables are all reachable from `state`."""
+    aliases = _aliases({name for signature in signatures.values() for name in signature.inputs})
+    functions = {key: _trace(key, signature, aliases) for key, signature in signatures.items()}
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(state, str(folder), functions, options)
+
+    file = folder / "saved_model.pb"
+    saved = saved_model_pb2.SavedModel.FromString(file.read_bytes())
+    for node in nodes(saved.meta_graphs[0].graph_def):
+        if node.op in _PYTHON_OPS or (
+            "_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b
+        ):
+            raise FwfmError(
+                f"TF Serving cannot run the model's step {node.name!r}: it needs Python or XLA."
+            )
+    if aliases:
+        _restore_names(saved.meta_graphs[0], {alias: name for name, alias in aliases.items()})
+        file.write_bytes(saved.SerializeToString())
+        (folder / "fingerprint.pb").unlink(missing_ok=True)  # optional, and now out of date
+
+
+def nodes(graph: Any) -> Iterator[Any]:
+    """Every op of a GraphDef, those inside its functions too."""
+    yield from graph.node
+    for function in graph.library.function:
+        yield from function.node_def
+
+
+class SessionModel:
+    """A SavedModel in a `tf.compat.v1` Session on the CPU, which is how TF Serving loads it."""
+
+    def __init__(self, version: Path) -> None:
+        config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+        self.session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+        with self.session.graph.as_default():
+            meta_graph = tf.compat.v1.saved_model.load(self.session, ["serve"], str(version))
+        self.signatures = meta_graph.signature_def
+
+    def run(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        definition = self.signatures[signature]
+        feeds = {tensor.name: inputs[name] for name, tensor in definition.inputs.items()}
+        fetches = {name: tensor.name for name, tensor in definition.outputs.items()}
+        return self.session.run(fetches, feeds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.session.close()
+
+
+def _trace(key: str, signature: Signature, aliases: Mapping[str, str]) -> Any:
+    def function(*tensors: tf.Tensor) -> Any:
+        return dict(signature.function(dict(zip(signature.inputs, tensors, strict=True))))
+
+    function.__name__ = key
+    specs = [
+        tf.TensorSpec(spec.shape, spec.dtype, name=aliases.get(name, name))
+        for name, spec in signature.inputs.items()
+    ]
+    return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+
+def _aliases(names: set[str]) -> dict[str, str]:
+    """Stand-ins for the input names that TensorFlow would refuse, change or confuse."""
+    spellings = collections.Counter(name.lower() for name in names)
+    prefix = "input"
+    while any(spelling.startswith(prefix + "_") for spelling in spellings):
+        prefix += "x"
+    return {
+        name: f"{prefix}_{number}"
+        for number, name in enumerate(sorted(names))
+        if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name)
+        or keyword.iskeyword(name)
+        or name == "self"
+        or spellings[name.lower()] > 1
+    }
+
+
+def _restore_names(meta_graph: Any, names: Mapping[str, str]) -> None:
+    for definition in meta_graph.signature_def.values():
+        for alias in names.keys() & set(definition.inputs):
+            definition.inputs[names[alias]].CopyFrom(definition.inputs[alias])
+            del definition.inputs[alias]
+    # What `tf.saved_model.load` reads instead.
+    for node in meta_graph.object_graph_def.nodes:
+        if node.HasField("bare_concrete_function"):
+            keywords = node.bare_concrete_function.argument_keywords
+            keywords[:] = [names.get(alias, alias) for alias in keywords]

@@ -1,0 +1,127 @@
+"""An export, opened again in Python."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from fwfm_keras.data import to_batches
+from fwfm_keras.errors import FwfmError, InputError
+from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.serving.graph import SessionModel
+from fwfm_keras.serving.signatures import score
+from fwfm_keras.serving.versions import Location, find_version
+from fwfm_keras.serving.weights import restore_weights
+from fwfm_keras.stored import reading, write_document
+
+FORMAT_VERSION = 1
+
+# TF Serving reads only its warm-up file from this folder.
+EXTRAS = "assets.extra"
+METADATA, ENCODER, ARCHITECTURE = "metadata.json", "encoder.json", "model.json"
+
+_BATCH_ROWS = 4096
+
+
+class UnknownLayersError(FwfmError):
+    """Keras cannot rebuild a model without running code that it was not given."""
+
+
+class Served:
+    """One version of an export.
+
+    Attributes:
+        path: its folder.
+        metadata: `name`, `metrics`, `history`, `config`, `signatures`, `catalog` and more.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        file = path / EXTRAS / METADATA
+        if not file.is_file():
+            raise InputError(f"{path} was not exported by fwfm-keras: it has no {file.name}.")
+        with reading(file, "an export's metadata", FORMAT_VERSION) as document:
+            self.metadata = document
+
+    @functools.cached_property
+    def encoder(self) -> FieldEncoder:
+        return FieldEncoder.load(self.path / EXTRAS / ENCODER)
+
+    @functools.cached_property
+    def model(self) -> keras.Model:
+        """The Keras model, uncompiled. Layers of your own must be registered with Keras first."""
+        with reading(self.path / EXTRAS / ARCHITECTURE, "a model", FORMAT_VERSION) as document:
+            architecture = document["model"]
+        try:
+            model = keras.saving.deserialize_keras_object(architecture, safe_mode=True)
+        except InputError:
+            raise
+        except (TypeError, ValueError):
+            model = None
+        if not isinstance(model, keras.Model):
+            raise UnknownLayersError(
+                f"The model in {self.path} has layers that Keras cannot rebuild here. Register "
+                "them with `keras.saving.register_keras_serializable`, and import them first."
+            )
+        try:
+            restore_weights(model, self.path)
+        except (tf.errors.OpError, IndexError, RuntimeError, ValueError) as error:
+            raise InputError(f"The weights in {self.path} are damaged.") from error
+        return model
+
+    def predict(self, data: Any) -> np.ndarray:
+        """A score for each row of a DataFrame, an Arrow table, a dict of arrays, or batches."""
+        return np.concatenate([np.empty(0, np.float32), *self.stream(data)])
+
+    def stream(self, data: Any) -> Iterator[np.ndarray]:
+        """`predict` in pieces, for more rows than fit in memory."""
+        try:
+            model = self.model
+        except UnknownLayersError:
+            yield from self._stream_from_graph(data)
+            return
+        waiting = self.encoder.encode([])
+        for batch in to_batches(data, self.encoder.columns):
+            inputs = tf.nest.map_structure(
+                lambda *both: np.concatenate(both), waiting, self.encoder.encode(batch)
+            )
+            # Keras compiles its step for each new batch size, so it gets only full batches.
+            rows = len(tf.nest.flatten(inputs)[0])
+            full = rows - rows % _BATCH_ROWS
+            for start in range(0, full, _BATCH_ROWS):
+                scores = model.predict_on_batch(_cut(inputs, start, start + _BATCH_ROWS))
+                yield scores.astype(np.float32).ravel()
+            waiting = _cut(inputs, full, rows)
+        if len(tf.nest.flatten(waiting)[0]):
+            yield score(model, waiting).numpy().ravel()
+
+    def _stream_from_graph(self, data: Any) -> Iterator[np.ndarray]:
+        with SessionModel(self.path) as session:
+            for batch in to_batches(data, self.encoder.columns):
+                for start in range(0, len(batch), _BATCH_ROWS):
+                    rows = batch.slice(start, _BATCH_ROWS).to_pydict()
+                    yield session.run("columns", rows)["outputs"].ravel()
+
+
+def load(directory: Location) -> Served:
+    """Open a model folder's newest version, or the version that `directory` itself is."""
+    return Served(find_version(directory))
+
+
+def write_architecture(model: keras.Model, extras: Path) -> None:
+    """The layers without their weights, or nothing if Keras cannot describe them."""
+    file = extras / ARCHITECTURE
+    try:
+        architecture = keras.saving.serialize_keras_object(model)
+        architecture.pop("compile_config", None)
+        write_document(file, FORMAT_VERSION, {"model": architecture})
+    except (NotImplementedError, TypeError):
+        write_document(file, FORMAT_VERSION, {"model": None})
+
+
+def _cut(inputs: Any, start: int, stop: int) -> Any:
+    return tf.nest.map_structure(lambda array: array[start:stop], inputs)
