@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -49,7 +49,7 @@ def init(
     if validation:
         fk.data.find_files(validation)
     flags = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "quoting": quoting}
-    choices = {"task": task and task.value, "positive_label": positive_label}
+    choices: dict[str, Any] = {"task": task and task.value, "positive_label": positive_label}
     with read_options(flags | choices, {}) as options, console.hidden_stderr():
         draft = fk.config.infer(file, label, options=options, **choices)
 

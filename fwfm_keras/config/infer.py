@@ -49,6 +49,7 @@ def infer(
         >>> encoder = fk.FieldEncoder(fk.config.infer(frame, "click").fields)
     """
     options = (options or ReadOptions()).model_copy(update={"label": label})
+    chunks: Iterator[Chunk]
     if isinstance(data, str | os.PathLike):
         source, options = os.fspath(data), _with_column_names(data, options)
         names = column_names(data, options)

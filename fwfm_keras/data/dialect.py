@@ -4,8 +4,11 @@ Arrow parses the rows. These patterns find the header, cut blocks between record
 their line, and catch an unclosed quote, which Arrow would let swallow the rows after it.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
+
+from fwfm_keras.data.limits import MAX_COLUMNS
 
 _QUOTED = r'"(?:[^"]++|"")*+"'
 _QUOTED_IN_ONE_LINE = r'"(?:[^"\n]++|"")*+"'
@@ -38,9 +41,9 @@ class Dialect:
         return self._record_or_line.finditer(text)
 
     def cells(self, record: bytes) -> list[str]:
-        """A record's cells, without their quotes and outer spaces."""
-        cells = [cell.decode().strip() for cell in self._cell.findall(record)]
-        return [self._unquote(cell) for cell in cells]
+        """A record's cells, without their quotes and outer spaces, up to one past the limit."""
+        cells = itertools.islice(self._cell.finditer(record), MAX_COLUMNS + 1)
+        return [self._unquote(cell[1].decode().strip()) for cell in cells]
 
     def unpad(self, text: bytes) -> bytes:
         """Drops the spaces before opening quotes, which would hide those from Arrow."""

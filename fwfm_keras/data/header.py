@@ -63,8 +63,11 @@ def find_header(text: bytes, path: str, wanted: Collection[str], options: ReadOp
     candidates = [(dialect, row) for dialect, rows in samples.items() for row in rows]
     dialect, row = max(candidates, key=lambda pair: (hits(pair[1]), fits[pair[0]]))
     # Where the columns have names already, a word or two in common does not make a header.
-    needed = min(len(options.columns) / 2, len(wanted) or MAX_COLUMNS) if options.columns else 1
-    if hits(row) < needed:
+    needed = len(options.columns) / 2 if options.columns else 1
+    has_wanted = wanted and set(map(simplify, wanted)) <= known.intersection(
+        map(simplify, row.cells)
+    )
+    if hits(row) < needed and not has_wanted:
         dialect = max(fits, key=fits.__getitem__)
         return _without_known_names(dialect, samples[dialect], path, options)
     # A title may hold the only name that we know, so the wider of two such lines wins.

@@ -70,7 +70,7 @@ def _to_strings(values: pa.Array) -> pa.Array:
         return pc.if_else(values, "True", "False")  # as pandas writes them to CSV
     if types.is_timestamp(kind):
         # The clock time in the column's own zone, as the same times show in a text file.
-        local = pc.local_timestamp(values) if kind.tz else values
+        local = pa.array(values.to_pandas().dt.tz_localize(None)) if kind.tz else values
         values = local.cast(pa.timestamp("s"), safe=False)
     try:
         strings = values.cast(pa.string())

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import fwfm_keras as fk
+from fwfm_cli.main import app
+
+
+@pytest.fixture
+def init(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log = fk.data.generate_clicks(500, num_fields=7)
+    log.assign(**{"[bold]paid": log["click"]}).to_csv("log.csv", index=False)
+    return lambda *words: CliRunner().invoke(app, ["init", *words], catch_exceptions=False).output
+
+
+def test_the_configuration_finds_the_file_from_its_own_folder(init):
+    shown = init("log.csv", "--label", "click", "--output", "configs/my ads.yaml")
+    config = fk.config.load("configs/my ads.yaml")
+    assert config.name == "my_ads"
+    assert Path(config.data.train).samefile("log.csv")
+    assert list(config.fields) == list(fk.data.click_fields(7))
+    lines = {line.split()[0]: line.split()[1:] for line in shown.splitlines() if line.strip()}
+    assert lines["device"] == ["categorical", "4", "0.0%"]
+    assert lines["[bold]paid"][:2] == ["left", "out"]
+    assert "kB of memory" in shown
+
+
+def test_nothing_is_replaced_unasked(init):
+    Path("model.yaml").write_text("mine")
+    with pytest.raises(fk.InputError, match="--force"):
+        init("log.csv", "--label", "click")
+    assert Path("model.yaml").read_text() == "mine"
+    with pytest.raises(fk.InputError, match="is the data itself"):
+        init("log.csv", "--label", "click", "--output", "log.csv", "--force")
+    init("log.csv", "--label", "click", "--force")
+    assert fk.config.load("model.yaml").data.label == "click"
+
+
+def test_errors_suggest_flags_and_flags_reach_the_configuration(init):
+    Path("log.csv").write_text("tier,site\ngold,café\nsilver,b\n", "cp1252")
+    words = ["log.csv", "--label", "tier"]
+    for flag, value in (("--encoding", "cp1252"), ("--positive-label", "gold")):
+        with pytest.raises(fk.InputError, match=f"`{flag}`"):
+            init(*words)
+        assert not Path("model.yaml").exists()
+        words += [flag, value]
+    init(*words)
+    data = fk.config.load("model.yaml").data
+    assert (data.encoding, data.positive_label) == ("cp1252", "gold")
