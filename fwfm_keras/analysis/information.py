@@ -1,0 +1,168 @@
+"""What each pair of fields says about the label, before any model (Pan et al. 2018, eq. 6)."""
+
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fwfm_keras.analysis.rows import pieces
+from fwfm_keras.analysis.scoring import numbers
+from fwfm_keras.errors import InputError
+from fwfm_keras.layout import FieldLayout
+
+_QUANTILES = 16
+_ROWS_AT_A_TIME = 2**15
+_MAX_THREADS = 8  # Each holds a few whole columns.
+_MAX_COUNTERS = 2**19  # Sorting is quicker than counting in a table that outgrows the cache.
+
+
+class MutualInformation(NamedTuple):
+    """Two symmetric tables by field name, in nats. The diagonal holds each field alone.
+
+    Attributes:
+        raw: the paper's figure. It grows with the number of values, even if they mean nothing.
+        corrected: that, less the same figure for shuffled labels, and at least 0.
+    """
+
+    raw: pd.DataFrame
+    corrected: pd.DataFrame
+
+
+def mutual_information(
+    layout: FieldLayout,
+    inputs: Any,
+    labels: ArrayLike | None = None,
+    *,
+    fields: Sequence[str] | None = None,
+) -> MutualInformation:
+    """The mutual information of each field pair with the label, from exact counts.
+
+    A whole list counts as one value, in any order. Numbers, and a regression's labels, are cut at
+    their 16-quantiles. The rows are read once and wait in a temporary folder, so that memory holds
+    only a few columns.
+
+    Args:
+        layout: the fields.
+        inputs: encoded rows or, without `labels`, an iterable of `(inputs, labels)` batches.
+        labels: a number for each row.
+        fields: the fields to measure. By default, all.
+    """
+    names = list(layout.names if fields is None else fields)
+    if strays := [name for name in names if name not in layout.names]:
+        raise InputError(f"The layout has no field {strays[0]!r}.")
+    if labels is None and (isinstance(inputs, dict) or hasattr(inputs, "shape")):
+        raise InputError("Give `labels`, or an iterable of (inputs, labels) batches.")
+    batches = inputs if labels is None else [(inputs, labels)]
+    tables = np.zeros((2, len(names), len(names)))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as threads,
+    ):
+        columns = [_Column(layout, name, Path(folder, str(n))) for n, name in enumerate(names)]
+        label = _Label(_spool(layout, batches, columns))
+        list(threads.map(_Column.finish, columns))
+        pairs = list(itertools.combinations_with_replacement(range(len(names)), 2))
+        found = threads.map(lambda pair: label.information(*(columns[n] for n in pair)), pairs)
+        for (first, second), figures in zip(pairs, found, strict=True):
+            tables[:, first, second] = tables[:, second, first] = figures
+    return MutualInformation(*(pd.DataFrame(table, names, names) for table in tables))
+
+
+class _Column:
+    """One field's rows on disk: first as they come, then numbered from 0 by distinct value."""
+
+    def __init__(self, layout: FieldLayout, name: str, path: Path) -> None:
+        position = layout.names.index(name)
+        self.slots = np.flatnonzero(layout.slot_fields == position)
+        self.ids, self.path = layout.sizes[position], path
+        key = ("key", np.uint64 if len(self.slots) > 1 else np.uint32)
+        self.record = np.dtype([key, ("value", np.float32)] if layout.has_values else [key])
+
+    def append(self, ids: np.ndarray, values: np.ndarray | None) -> None:
+        ids = ids[:, self.slots].astype(np.int64)
+        keys = np.where((ids >= 0) & (ids < self.ids), ids, 0)  # as the models read them
+        records = np.empty(len(ids), self.record)
+        if values is not None:
+            values = values[:, self.slots]
+            records["value"] = values.sum(axis=1).round(5)
+            if len(self.slots) > 1:  # A sum of hashes ignores the items' order.
+                keys = pd.util.hash_array(keys.ravel() + 1).reshape(keys.shape) * (values != 0)
+        records["key"] = keys.sum(axis=1)
+        with self.path.open("ab") as file:
+            file.write(records.data)
+
+    def finish(self) -> None:
+        records = np.fromfile(self.path, self.record)
+        codes = _numbered(records["key"])
+        if "value" in self.record.fields and np.ptp(records["value"]):
+            codes = _numbered(codes * 2 * _QUANTILES + _ranges(records["value"]))
+        self.size = int(codes.max()) + 1
+        self.dtype = np.min_scalar_type(-self.size)
+        codes.astype(self.dtype).tofile(self.path)
+
+    def codes(self) -> np.ndarray:
+        return np.fromfile(self.path, self.dtype)
+
+
+class _Label:
+    """With `S = Σ n log n` over counts, rows times MI is `S(x, y) - S(x) - S(y) + S(all)`."""
+
+    def __init__(self, labels: np.ndarray) -> None:
+        self.real = _numbered(_ranges(labels)).astype(np.int8)
+        self.shuffled = np.random.default_rng(0).permutation(self.real)
+        self.classes, self.rows = int(self.real.max()) + 1, len(labels)
+        self.entropy = np.log(self.rows) - _n_log_n(self.real, self.classes) / self.rows
+
+    def information(self, first: _Column, second: _Column) -> tuple[float, float]:
+        bound = first.size * second.size * self.classes
+        cells = first.codes().astype(np.int32 if bound < 2**31 else np.int64)
+        cells = (cells * second.size + second.codes()) * self.classes
+        alone, real, by_chance = (
+            _n_log_n(cells + labels, bound) / self.rows for labels in (0, self.real, self.shuffled)
+        )
+        return max(self.entropy + real - alone, 0), max(real - by_chance, 0)
+
+
+def _spool(layout: FieldLayout, batches: Iterable[Any], columns: Sequence[_Column]) -> np.ndarray:
+    """Appends every batch to the columns, and gives all the labels."""
+    labels = []
+    for inputs, targets, *_ in batches:
+        for piece, part in pieces((inputs, numbers("labels", targets)), _ROWS_AT_A_TIME):
+            valued = isinstance(piece, dict)
+            ids, values = (piece["ids"], piece["values"]) if valued else (piece, None)
+            if valued != layout.has_values or ids.shape[1:] != (layout.num_slots,):
+                raise InputError("These rows were not encoded for this layout.")
+            for column in columns:
+                column.append(ids, values)
+            labels.append(part)
+    if not labels:
+        raise InputError("There are no rows to measure.")
+    return np.concatenate(labels)
+
+
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    return pd.factorize(keys)[0]
+
+
+def _ranges(values: np.ndarray) -> np.ndarray:
+    """Where each value lies among the quantiles. A value that is one has a range to itself."""
+    edges = np.quantile(values, np.arange(1, _QUANTILES) / _QUANTILES)
+    return np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+
+
+def _n_log_n(keys: np.ndarray, bound: int) -> float:
+    """`Σ n log n` over the counts of the distinct keys, which are all under `bound`."""
+    if bound <= min(len(keys), _MAX_COUNTERS):
+        counts = np.bincount(keys)
+    else:
+        keys = np.sort(keys)
+        counts = np.diff(np.flatnonzero(keys[1:] != keys[:-1]), prepend=-1, append=len(keys) - 1)
+    counts = counts[counts > 1]
+    return float(np.sum(counts * np.log(counts)))

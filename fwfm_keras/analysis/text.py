@@ -1,0 +1,9 @@
+"""Users' names and tokens, made fit for a label."""
+
+
+def shorten(text: object, length: int) -> str:
+    """One line of at most `length` characters. It loses its middle, as names differ at the ends."""
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    if len(line) <= length:
+        return line
+    return f"{line[: length // 2]}…{line[-((length - 1) // 2) :]}"
