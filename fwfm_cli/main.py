@@ -1,10 +1,11 @@
 """The `fwfm` command. Subcommands import the library when they run, so that `--help` is quick."""
 
-from fwfm_cli import console, init, predict
+from fwfm_cli import console, init, predict, report
 
 app = console.new_app("Train, explain and serve factorization machines on click logs.")
 app.command()(init.init)
 app.command()(predict.predict)
+app.command()(report.report)
 
 
 def main() -> None:

@@ -26,6 +26,7 @@ _ID_WORDS = "id|uid|uuid|key|code|zip|postcode|sku|no|index|hash|type|category|u
 _AMOUNT_WORDS = "count|cnt|num|total|price|amount|cost|bid|age|days|seconds|duration|length|size"
 _TIME_WORDS = "time|timestamp|datetime|ts|date|day|hour|at|when|epoch|created"
 _DATES = ("%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%m/%d/%y", "%d/%m/%y")
+_PLAIN_NUMBER = r"^[-+]?\d*[.,]?\d+([eE][-+]?\d+)?$"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S")
 _PACKED_TIMES = ("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S")
 
@@ -171,9 +172,12 @@ def _as_list(column: Column) -> Guess | None:
 
 
 def _as_spoilt_numbers(column: Column) -> Guess | None:
-    """Fractions with a little text among them would make useless tokens."""
-    if len(column.values) <= _FEW or _share(column.values, r"^[-+]?\d*[.,]\d+$") < 0.5:
+    """Fractions with units, or with a little text among them, make poor tokens."""
+    share = _share(column.values, r"^[-+(]?\p{Sc}? ?\pN*[.,\x{ff0e}]\pN+ ?[-)%\p{Sc}]?$")
+    others = column.values.filter(pc.invert(pc.match_substring_regex(column.values, _PLAIN_NUMBER)))
+    if share < 0.5 or not len(others):
         return None
-    others = column.values.filter(pc.match_substring_regex(column.values, r"(?i)[^-+\d.,e]"))
-    example = f", such as {others[0].as_py()!r:.40}" if len(others) else ""
-    return Guess(None, f"a quantity with values that are not numbers{example}; correct those")
+    problem = f"some values are not numbers, such as {others[0].as_py()!r:.40}"
+    if share > 0.9 and len(column.values) > _FEW:
+        return Guess(None, f"a quantity, but {problem}")
+    return Guess(Categorical(), f"tokens, since {problem}") if column.is_counted else None

@@ -27,6 +27,8 @@ def parse_yaml(text: bytes) -> Any:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
         hint = " Use spaces, not tabs." if "'\\t'" in cause else ""
+        if "\u00a0".encode() in text:
+            hint = " The file has no-break spaces; replace them with plain ones."
         if "escape" in cause or "alias" in cause or "block scalar" in cause:
             hint = " Put the value in 'single quotes'."
         raise InputError(f"{line}not valid YAML: {cause}.{hint}") from None

@@ -85,9 +85,10 @@ def _parse(block: Block, header: Header, path: str) -> list[pa.Array]:
     except pa.ArrowInvalid:
         for line, width in _rows(block, header):
             if width != len(keys):
+                hint = f" A cell that holds {dialect.delimiter!r} needs quotes around it."
                 raise InputError(
-                    f"{path}, line {line} has {width} cells, but there are {len(keys)} columns. "
-                    f"A cell that holds {dialect.delimiter!r} needs quotes around it."
+                    f"{path}, line {line}: expected {len(keys)} cells, found {width}."
+                    + (hint if width > len(keys) else "")
                 ) from None
         raise
     return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]

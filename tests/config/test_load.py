@@ -78,6 +78,7 @@ def test_names_stay_text_and_exponents_are_numbers(load):
         ("", "needs the keys"),
         (CLEAN + "  site: {kind: hashed}", "line 8: the key 'site' is given twice"),
         (CLEAN + "\ttrain: {}", "line 8: .*not tabs"),
+        (CLEAN.replace("name: ", "name:\u00a0"), "no-break spaces"),
         (CLEAN + "train: {sed: 1}", "train.sed: unknown key; the nearest is `seed`"),
         (CLEAN.replace("min_count", "mincount"), "fields.site.mincount: .*`min_count`"),
         (CLEAN.replace("numeric", "number"), "fields.price: unknown kind 'number'"),
