@@ -101,7 +101,7 @@ class _Column:
     def finish(self) -> None:
         records = np.fromfile(self.path, self.record)
         codes = _numbered(records["key"])
-        if "value" in self.record.fields and np.ptp(records["value"]):
+        if len(self.record) > 1 and np.ptp(records["value"]):
             codes = _numbered(codes * 2 * _QUANTILES + _ranges(records["value"]))
         self.size = int(codes.max()) + 1
         self.dtype = np.min_scalar_type(-self.size)

@@ -57,7 +57,7 @@ def heat_maps(tables: Mapping[str, pd.DataFrame]) -> HeatMaps:
     side = max(2.6, 0.14 * len(names)) + 0.075 * max(map(len, names))
     figure = HeatMaps(((side + 0.9) * across, (side + 0.5) * down), layout="constrained")
     families, figure.undrawable = _fonts_for("".join([*names, *map(str, tables)]))
-    style = {"fontfamily": families, **_PLAIN_TEXT}
+    style: dict[str, Any] = {"fontfamily": families, **_PLAIN_TEXT}
     for place, (title, table) in enumerate(tables.items(), 1):
         axes = figure.add_subplot(down, across, place)
         axes.set_title(textwrap.fill(str(title), int(10 * side)), fontsize=11, **style)

@@ -1,4 +1,13 @@
-"""Users' names and tokens, made fit for a label."""
+"""Text for labels and headings."""
+
+METRIC_TITLES = {
+    "auc": "AUC",
+    "group_auc": "group AUC",
+    "log_loss": "log loss",
+    "normalized_entropy": "normalised entropy",
+    "calibration": "predicted / observed",
+    "rmse": "RMSE",
+}
 
 
 def shorten(text: object, length: int) -> str:

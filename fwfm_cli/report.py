@@ -1,0 +1,86 @@
+"""`fwfm report`: one model explained on one HTML page."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fwfm_cli import console
+from fwfm_cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
+
+if TYPE_CHECKING:
+    from fwfm_keras.config import Config
+    from fwfm_keras.serving import Served
+
+
+def report(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A model folder, or a version.")],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A labelled file, folder or glob.")],
+    output: Annotated[Path, typer.Option(help="The page to write.")] = Path("report.html"),
+    label: Annotated[str | None, typer.Option(help="The label's column.")] = None,
+    task: Annotated[str | None, typer.Option(help="binary or regression.")] = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    quoting: Quoting = None,
+) -> None:
+    """Write an HTML page: metrics, calibration, field pairs, slices and explained rows.
+
+    FILE is read as the training files were, unless an option says otherwise.
+
+    The page shows values from FILE, so share it as you would the data.
+    """
+    console.import_quietly()
+    import fwfm_keras as fk
+    from fwfm_keras.analysis.report import checked_path
+
+    checked_path(output)
+    served = fk.serving.load(directory)
+    settings = served.metadata["config"] or {
+        "name": "model",
+        "data": {"train": file},
+        "fields": served.encoder.fields,
+        "model": {},
+    }
+    settings["data"] |= {"label": label} if label else {}
+    settings["model"] |= {"task": task} if task else {}
+    if "label" not in settings["data"]:
+        raise fk.InputError(f"{served.path} was exported without a configuration. Give --label.")
+    flags = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "quoting": quoting}
+    with read_options(flags, settings["data"]) as options, console.hidden_stderr():
+        config = fk.config.parse({**settings, "data": settings["data"] | options.model_dump()})
+        fk.analysis.write_report(
+            output,
+            served.model,
+            served.encoder,
+            fk.data.ClickLog(config).labelled(file),
+            config=config,
+            history=served.metadata["history"],
+            metrics=_measure(served, config, file),
+        )
+    print(f"Wrote {output}")
+
+
+def _measure(served: "Served", config: "Config", file: str) -> dict[str, float]:
+    """The metrics of all the file's rows, of which the page samples only some."""
+    import pyarrow as pa
+
+    import fwfm_keras as fk
+
+    roles = {
+        "labels": config.data.label,
+        "weights": config.data.weight,
+        "groups": config.data.group,
+    }
+    roles = {role: name for role, name in roles.items() if name}
+    kept = []
+
+    def batches() -> Iterator[Any]:
+        for batch in fk.data.ClickLog(config).labelled(file):
+            kept.append(pa.record_batch({role: batch[name] for role, name in roles.items()}))
+            yield batch
+
+    scores, table = served.predict(batches()), pa.Table.from_batches(kept)
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    return fk.analysis.metrics(predictions=scores, task=config.model.task, **columns)

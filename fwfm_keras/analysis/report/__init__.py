@@ -1,0 +1,5 @@
+"""One model explained on one self-contained HTML page."""
+
+from fwfm_keras.analysis.report.page import checked_path, write_report
+
+__all__ = ["checked_path", "write_report"]

@@ -1,0 +1,74 @@
+"""What the model relies on: over all rows, and in a few of them."""
+
+import contextlib
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from fwfm_keras.analysis import pairs
+from fwfm_keras.analysis.explanations import explain
+from fwfm_keras.analysis.information import mutual_information
+from fwfm_keras.analysis.report.sample import Sample
+from fwfm_keras.analysis.rows import take
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.layout import FieldLayout
+
+INFORMATION, STRENGTH, WEIGHTS = "Mutual information", "Learned strength", "Pair weight"
+
+_MAX_FIELDS = 40
+_MAX_PAIR_TERMS = 2**22
+_SHOWN_TERMS = 8
+
+
+def pair_tables(model: keras.Model, layout: FieldLayout, sample: Sample) -> dict[str, pd.DataFrame]:
+    """The tables that this model has. Of many fields, only those of the strongest pairs."""
+    tables, names = {}, list(layout.names[:_MAX_FIELDS])
+    rows = _MAX_PAIR_TERMS // layout.num_fields**2 + 64
+    spread = take(sample.inputs, slice(None, None, len(sample.labels) // rows + 1))
+    with contextlib.suppress(InputError):  # Not every model has pairs, or weights for them.
+        tables[STRENGTH] = strength = pairs.pair_strength(model, spread)
+        strongest = strength.max().nlargest(_MAX_FIELDS).index
+        names = [name for name in layout.names if name in strongest]
+        tables[WEIGHTS] = pairs.pair_weights(model)
+    information = mutual_information(layout, sample.inputs, sample.labels, fields=names).corrected
+    tables = {INFORMATION: information, **tables}
+    return {title: table.loc[names, names] for title, table in tables.items()}
+
+
+def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) -> list[Any]:
+    """A few telling rows with their largest contributions, if the model can be explained."""
+    order = np.argsort(sample.scores)
+    chosen = {
+        "Highest score": order[-1],
+        "Middle score": order[len(order) // 2],
+        "Lowest score": order[0],
+        "Largest error": np.abs(sample.labels - sample.scores).argmax(),
+    }
+    try:
+        table = explain(model, take(sample.inputs, list(chosen.values())))
+    except InputError:
+        return []
+    columns = {part.name: field.name for field in encoder.fitted for part in field.parts()}
+    explained = []
+    for (title, row), (_, terms) in zip(chosen.items(), table.iterrows(), strict=True):
+        ranked = terms.sort_values(key=abs, ascending=False)
+        shown = [
+            (term, [(name, _cell(sample, columns[name], row)) for name in fields if name], value)
+            for (term, *fields), value in ranked[:_SHOWN_TERMS].items()
+        ]
+        if len(rest := ranked[_SHOWN_TERMS:]):
+            shown.append((f"{len(rest):,} smaller terms", [], rest.sum()))
+        figures = {"label": sample.labels[row], "score": sample.scores[row], "logit": terms.sum()}
+        largest = max(abs(value) for _, _, value in shown)
+        explained.append({"title": title, "terms": shown, "largest": largest, **figures})
+    return explained
+
+
+def _cell(sample: Sample, column: str, row: int) -> str:
+    value = sample.rows[column][row].as_py()
+    if isinstance(value, float):
+        value = "" if np.isnan(value) else f"{value:g}"
+    return value or "(blank)"

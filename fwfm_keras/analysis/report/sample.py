@@ -1,0 +1,92 @@
+"""The rows that a report looks at."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import pyarrow as pa
+
+from fwfm_keras.analysis.rows import pieces
+from fwfm_keras.analysis.scoring import checked_columns, metrics
+from fwfm_keras.data import ColumnType, to_batches
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.models.assembly import Task
+
+MAX_ROWS = 30_000
+_MAX_SLOTS = 2**22  # Wide rows make a smaller sample.
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some of `total` rows, chosen at random, with the model's scores."""
+
+    total: int
+    rows: pa.Table
+    inputs: Any
+    task: Task
+    labels: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray
+
+    def metrics(self, which: Any = slice(None), groups: Any = None) -> dict[str, float]:
+        return metrics(
+            self.labels[which], self.scores[which], self.task, self.weights[which], groups
+        )
+
+    def summary(self, which: np.ndarray) -> dict[str, float]:
+        """The mean label and score of some rows, and how far apart chance alone would put them."""
+        labels, scores, weights = self.labels[which], self.scores[which], self.weights[which]
+        shares = weights / weights.sum()
+        variances = scores * (1 - scores) if self.task == "binary" else (labels - scores) ** 2
+        return {
+            "rows": len(labels),
+            "observed": shares @ labels,
+            "predicted": shares @ scores,
+            "error": np.sqrt(shares**2 @ variances),
+        }
+
+
+def draw_sample(
+    model: keras.Model,
+    encoder: FieldEncoder,
+    data: Any,
+    task: Task,
+    label: str,
+    weight: str | None = None,
+    group: str | None = None,
+) -> Sample:
+    layout = encoder.layout
+    roles: dict[str | None, ColumnType] = {label: "number", weight: "number", group: "token"}
+    columns = {name: kind for name, kind in roles.items() if name} | encoder.columns
+    batches = to_batches(data, columns)
+    if weight:
+        batches = (batch.filter(batch[weight].to_numpy() != 0) for batch in batches)
+    rows, total = _reservoir(batches, min(MAX_ROWS, _MAX_SLOTS // layout.num_slots))
+    inputs = encoder.encode(rows)
+    # For so few rows, plain calls finish before a compiled `predict` would start.
+    size = max(1, 2**21 // max(layout.num_fields**2, 512))
+    scores = np.concatenate([model(piece, training=False) for piece in pieces(inputs, size)])
+    checked = checked_columns(rows[label], scores, task, rows[weight] if weight else None)
+    return Sample(total, rows, inputs, task, *checked)
+
+
+def _reservoir(batches: Iterable[pa.RecordBatch], size: int) -> tuple[pa.Table, int]:
+    """The rows that draw the `size` lowest random numbers, and how many rows there were."""
+    random = np.random.default_rng(0)
+    kept: list[pa.Table] = []
+    draws, bar, total = np.empty(0), 1.0, 0
+    for batch in batches:
+        total += len(batch)
+        new = random.random(len(batch))
+        table = pa.concat_tables([*kept, pa.table(batch.filter(new < bar))])
+        draws = np.concatenate([draws, new[new < bar]])
+        if len(draws) > size:
+            bar = np.partition(draws, size)[size]
+            table, draws = table.filter(draws < bar).combine_chunks(), draws[draws < bar]
+        kept = [table]
+    if not total:
+        raise InputError("There are no rows to report on.")
+    return kept[0], total

@@ -1,0 +1,71 @@
+"""How the model does on the rows that share a value."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fwfm_keras.analysis.report.sample import Sample
+from fwfm_keras.fields import FieldEncoder, Hashed
+from fwfm_keras.fields.kinds import FIRST_ID, MISSING, UNSEEN
+
+_VALUES_A_FIELD = 6
+_FEWEST_ROWS = 30
+_RESERVED = {UNSEEN: "(unseen or rare)", MISSING: "(blank)"}
+
+# Each slice's name, and whether each row is in it.
+_Masks = Iterator[tuple[str, np.ndarray]]
+
+
+def slices(sample: Sample, encoder: FieldEncoder, fields: Collection[str]) -> list[dict[str, Any]]:
+    """Figures for each field's commonest values. `gap` is in standard errors."""
+    found = []
+    for field, masks in _masks(sample, encoder):
+        for value, mask in masks if field in fields else ():
+            if mask.sum() >= _FEWEST_ROWS:
+                figures = sample.summary(mask) | sample.metrics(mask)
+                gap = (figures["predicted"] - figures["observed"]) / (figures["error"] or np.inf)
+                found.append({"field": field, "value": value, "gap": gap, **figures})
+    return found
+
+
+def _masks(sample: Sample, encoder: FieldEncoder) -> Iterator[tuple[str, _Masks]]:
+    layout, inputs = encoder.layout, sample.inputs
+    ids = np.where(inputs["values"] != 0, inputs["ids"], -1) if layout.has_values else inputs
+    for fitted in encoder.fitted:
+        column = sample.rows[fitted.name]
+        if fitted.field.column_type == "number":
+            yield fitted.name, _by_quartile(column.to_numpy())
+        elif isinstance(fitted.field, Hashed):
+            yield fitted.name, _by_token(column.to_numpy())
+        else:  # The ids know a list's items, a time's hour, and what is unseen.
+            for part in fitted.parts():
+                slots = layout.slot_fields == layout.names.index(part.name)
+                yield part.name, _by_id(ids[:, slots], fitted.labels(part))
+
+
+def _by_id(ids: np.ndarray, labels: Any) -> _Masks:
+    for n in _commonest(ids[ids >= 0]):
+        yield _RESERVED.get(n) or labels[n - FIRST_ID], (ids == n).any(axis=1)
+
+
+def _by_token(tokens: np.ndarray) -> _Masks:
+    for token in _commonest(tokens):
+        yield token or _RESERVED[MISSING], tokens == token
+
+
+def _by_quartile(numbers: np.ndarray) -> _Masks:
+    known = ~np.isnan(numbers)
+    if known.any():
+        edges = np.quantile(numbers[known], [0.25, 0.5, 0.75], method="lower")
+        quartiles = np.searchsorted(edges, numbers)
+        for quartile in np.unique(quartiles[known]):
+            mask = known & (quartiles == quartile)
+            low, high = numbers[mask].min(), numbers[mask].max()
+            yield f"{low:g}" + f" to {high:g}" * int(high > low), mask
+    yield _RESERVED[MISSING], ~known
+
+
+def _commonest(values: np.ndarray) -> pd.Index:
+    return pd.Series(values).value_counts().index[:_VALUES_A_FIELD]
