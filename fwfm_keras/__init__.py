@@ -5,7 +5,13 @@ from typing import Any
 
 from fwfm_keras import layers, models, optimizers
 from fwfm_keras.errors import FwfmError, InputError, TrainingError
+from fwfm_keras.fusion import ON_TENSORFLOW
 from fwfm_keras.layout import FieldLayout
+
+if ON_TENSORFLOW:
+    from fwfm_keras import stall
+
+    stall.prevent()
 
 __all__ = [
     "FieldLayout",

@@ -5,7 +5,7 @@ times slower than XLA's. Outside Keras's `fit`, `evaluate` and `predict` everyth
 plain ops, so no SavedModel holds XLA, which TF Serving refuses by default.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import keras
@@ -15,6 +15,8 @@ Tensor = Any
 
 if ON_TENSORFLOW := keras.backend.backend() == "tensorflow":
     import tensorflow as tf
+    from tensorflow.python.eager import record
+    from tensorflow.python.ops.resource_variable_ops import variable_accessed
 
 
 def in_xla() -> bool:
@@ -37,6 +39,40 @@ def can_fuse() -> bool:
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function as one XLA program, where that is possible."""
     return tf.function(function, jit_compile=True, autograph=False) if can_fuse() else function
+
+
+def once(tensor: Tensor, key: Hashable, compute: Callable[[], Any]) -> Any:
+    """`compute()`, shared by all who ask with this tensor and key while a step is traced."""
+    if not can_fuse():
+        return compute()
+    known = vars(tensor).setdefault("_fwfm_results", {})
+    key = (key, tf.compat.v1.get_default_graph())
+    if key not in known:
+        known[key] = compute()
+    return known[key]
+
+
+def gather(table: keras.Variable, rows: Tensor) -> Tensor:
+    """The table's rows. On TensorFlow their gradient is sparse."""
+    if not ON_TENSORFLOW:
+        return ops.take(table, rows, axis=0)
+    variable = table.value
+    if not can_fuse():
+        return tf.gather(variable, rows)
+
+    def gradient(upstream: Tensor) -> list[Tensor]:
+        # Tables that are read at the same rows name one tensor, so `once` can share their work.
+        indices = once(rows, "flat", lambda: tf.reshape(rows, [-1]))
+        values = tf.reshape(upstream, [-1, table.shape[1]])
+        return [tf.IndexedSlices(values, indices, tf.constant(list(table.shape)))]
+
+    # Neither tf.custom_gradient nor a compiled function's own gradient will do: the first copies
+    # the table, and the second copies the rows' gradients.
+    with record.stop_recording():
+        vectors = compiled(lambda rows: tf.gather(variable, rows))(rows)
+    variable_accessed(variable)
+    record.record_operation("Gather", [vectors], [variable.handle], gradient)
+    return vectors
 
 
 def fused(
@@ -97,14 +133,19 @@ def _tiled(
     return run
 
 
-def sum_over_fields(vectors: Tensor, others: Tensor | None = None) -> Tensor:
-    """`sum(vectors * others, axis=1)`, in the form that its compiler runs fastest."""
+def swap(tensor: Tensor) -> Tensor:
+    """Swaps the batch and field axes. Two swaps in a row cost nothing: the compilers drop both."""
+    return ops.transpose(tensor, (1, 0, *range(2, len(tensor.shape))))
+
+
+def sum_over_fields(vectors: Tensor, others: Tensor | None = None, axis: int = 0) -> Tensor:
+    """`sum(vectors * others, axis)`, in the form that its compiler runs fastest."""
     if not in_xla():
-        return ops.sum(vectors if others is None else vectors * others, axis=1)
+        return ops.sum(vectors if others is None else vectors * others, axis=axis)
     # XLA on a CPU writes a product out before it reduces it, but fuses an unrolled sum.
-    terms = tf.unstack(vectors, axis=1)
+    terms = tf.unstack(vectors, axis=axis)
     if others is not None:
-        terms = [a * b for a, b in zip(terms, tf.unstack(others, axis=1), strict=True)]
+        terms = [a * b for a, b in zip(terms, tf.unstack(others, axis=axis), strict=True)]
     return tf.add_n(terms)
 
 

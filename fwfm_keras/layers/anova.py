@@ -1,8 +1,9 @@
+from itertools import pairwise
 from typing import Any
 
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, fused
+from fwfm_keras.fusion import Tensor, fused, swap
 from fwfm_keras.layers.base import Shape, Term, field_shape, positive, register
 
 
@@ -25,15 +26,14 @@ class AnovaInteraction(Term):
         field_shape(self, input_shape, least=self.order)
 
     def call(self, vectors: Tensor) -> Tensor:
-        return fused(self._kernel, [vectors])
+        return fused(self._kernel, [swap(vectors)])
 
-    def _kernel(self, vectors: Tensor) -> Tensor:
-        # sums[:, i] covers the sets of the current size whose last field is i.
-        sums = vectors
-        for _ in range(self.order - 1):
-            vectors = vectors[:, 1:]
-            sums = vectors * ops.cumsum(sums[:, :-1], axis=1)
-        return ops.sum(sums, axis=(1, 2))[:, None]
+    def _kernel(self, by_field: Tensor) -> Tensor:
+        # sums[t] covers the sets of t fields among those so far.
+        sums: list[Tensor] = [1.0] + [0.0] * self.order
+        for vector in ops.unstack(by_field):
+            sums[1:] = [total + vector * smaller for smaller, total in pairwise(sums)]
+        return ops.sum(sums[-1], axis=1, keepdims=True)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "order": self.order}

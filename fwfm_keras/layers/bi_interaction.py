@@ -1,7 +1,30 @@
-import keras
+from typing import Any
 
-from fwfm_keras.fusion import Tensor, fused, sum_over_fields
+import keras
+from keras import ops
+
+from fwfm_keras.fusion import Tensor, compiled, sum_over_fields, swap
 from fwfm_keras.layers.base import Shape, field_shape, register
+
+
+@ops.custom_gradient
+def sum_of_products(by_field: Tensor) -> Any:
+    """`Σ_{i<j} eᵢ ⊙ eⱼ`, as `½ ((Σ eᵢ)² - Σ eᵢ²)`, from `(fields, batch, dim)`."""
+
+    def forward(vectors: Tensor) -> tuple[Tensor, Tensor]:
+        total = sum_over_fields(vectors)
+        return total, 0.5 * (ops.square(total) - sum_over_fields(vectors, vectors))
+
+    def backward(upstream: Tensor, total: Tensor, vectors: Tensor) -> Tensor:
+        # One long axis vectorises better than batch and dim apart.
+        vectors = ops.reshape(vectors, (vectors.shape[0], -1))
+        return ops.reshape(upstream, (-1,)) * (ops.reshape(total, (-1,)) - vectors)
+
+    def gradient(upstream: Tensor) -> Tensor:
+        return ops.reshape(compiled(backward)(upstream, total, by_field), ops.shape(by_field))
+
+    total, products = compiled(forward)(by_field)
+    return products, gradient
 
 
 @register
@@ -14,7 +37,7 @@ class BiInteraction(keras.layers.Layer):
     """
 
     def call(self, vectors: Tensor) -> Tensor:
-        return fused(lambda v: 0.5 * (sum_over_fields(v) ** 2 - sum_over_fields(v, v)), [vectors])
+        return sum_of_products(swap(vectors))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], field_shape(self, input_shape, least=2)[1])

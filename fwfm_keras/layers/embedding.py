@@ -7,26 +7,35 @@ import numpy as np
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import ON_TENSORFLOW, Tensor, compiled, fused
+from fwfm_keras.fusion import Tensor, compiled, fused, gather, once, swap
 from fwfm_keras.layers.base import LayoutLayer, Shape, positive, register
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.memory import check_table_fits
 
-if ON_TENSORFLOW:
-    import tensorflow as tf
+# Rows wider than this are FFM's, which reads them by batch and would pay dearly for a real swap.
+WIDE = 64
 
 
 def table_rows(layout: FieldLayout, inputs: Any) -> tuple[Tensor, Tensor | None]:
-    """Each slot's row in a table on this layout, and its value if the layout has values."""
+    """The rows in a table on this layout, and any values, each as `(slots, batch)`.
+
+    Field by field, a gather keeps the rows in use in cache, and FwFM is one matrix product.
+    """
     ids, values = (inputs["ids"], inputs["values"]) if layout.has_values else (inputs, None)
     if len(ids.shape) != 2 or ids.shape[1] != layout.num_slots:
         raise InputError(f"Expected ids of shape (batch, {layout.num_slots}), not {ids.shape}.")
-    ids = ops.cast(ids, "int32")
     sizes, offsets = (
         np.asarray(numbers, "int32")[layout.slot_fields]
         for numbers in (layout.sizes, layout.offsets)
     )
-    return ops.where((ids >= 0) & (ids < sizes), ids, 0) + offsets, values
+
+    def locate(ids: Tensor) -> Tensor:
+        ids = ops.cast(ids, "int32")
+        return swap(ops.where((ids >= 0) & (ids < sizes), ids, 0) + offsets)
+
+    return once(ids, layout, lambda: compiled(locate)(ids)), values if values is None else swap(
+        values
+    )
 
 
 @register
@@ -74,24 +83,22 @@ class FieldEmbedding(LayoutLayer):
 
     def gather(self, rows: Tensor) -> Tensor:
         """The table's rows. On TensorFlow their gradient is sparse."""
-        if ON_TENSORFLOW:  # ops.take would read the whole table first.
-            vectors = tf.gather(self.embeddings.value, rows)
-        else:
-            vectors = ops.take(self.embeddings, rows, axis=0)
-        return ops.cast(vectors, self.compute_dtype)
+        return ops.cast(gather(self.embeddings, rows), self.compute_dtype)
 
     def call(self, inputs: Any) -> Tensor:
-        values = inputs["values"] if self.layout.has_values else None
-        vectors = compiled(lambda x: self.gather(table_rows(self.layout, x)[0]))(inputs)
-        return vectors if values is None else fused(self._pool, [vectors, values])
+        rows, values = table_rows(self.layout, inputs)
+        if values is not None:
+            return swap(fused(self._pool, [self.gather(rows), values]))
+        if self.embedding_dim > WIDE:
+            return self.gather(swap(rows))
+        return swap(self.gather(rows))
 
     def _pool(self, vectors: Tensor, values: Tensor) -> Tensor:
         vectors = vectors * ops.cast(values, vectors.dtype)[:, :, None]
         if self.layout.num_slots == self.layout.num_fields:
             return vectors
-        by_slot = ops.transpose(vectors, (1, 0, 2))
         fields = self.layout.slot_fields.astype("int32")
-        return ops.transpose(ops.segment_sum(by_slot, fields, self.layout.num_fields), (1, 0, 2))
+        return ops.segment_sum(vectors, fields, self.layout.num_fields)
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         return (None, self.layout.num_fields, self.embedding_dim)

@@ -1,7 +1,8 @@
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, sum_over_fields
+from fwfm_keras.fusion import Tensor, swap
 from fwfm_keras.layers.base import register
+from fwfm_keras.layers.bi_interaction import sum_of_products
 from fwfm_keras.layers.quadratic import QuadraticInteraction, pair_dots
 
 
@@ -15,7 +16,10 @@ class FMInteraction(QuadraticInteraction):
     """
 
     def partners(self, vectors: Tensor) -> Tensor:
-        return ops.expand_dims(sum_over_fields(vectors), 1) - vectors
+        return ops.sum(vectors, axis=1, keepdims=True) - vectors
 
     def pair_terms(self, vectors: Tensor) -> Tensor:
         return pair_dots(vectors)
+
+    def call(self, vectors: Tensor) -> Tensor:
+        return ops.sum(sum_of_products(swap(vectors)), axis=1, keepdims=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from keras import ops
 
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.fusion import Tensor, fused, sum_over_fields, swap
 from fwfm_keras.layers.base import LayoutLayer, Shape, Term, field_shape, register
 from fwfm_keras.layers.embedding import FieldEmbedding
 
@@ -21,19 +21,8 @@ class Bias(Term):
         return ops.broadcast_to(self.bias, (ops.shape(rows)[0], 1))
 
 
-class LinearTerm(Term):
-    """A term that is a sum over the fields."""
-
-    def field_terms(self, inputs: Any) -> Tensor:
-        """Each field's share of the output, as `(batch, fields)`."""
-        raise NotImplementedError
-
-    def call(self, inputs: Any) -> Tensor:
-        return ops.sum(self.field_terms(inputs), axis=1, keepdims=True)
-
-
 @register
-class LinearLW(LayoutLayer, LinearTerm):
+class LinearLW(LayoutLayer, Term):
     """`Σ xᵢ wᵢ`: one weight for each id. Shapes: `layout.inputs()` -> `(batch, 1)`."""
 
     def build(self, input_shape: Any) -> None:
@@ -41,11 +30,15 @@ class LinearLW(LayoutLayer, LinearTerm):
         self.table.build(input_shape)
 
     def field_terms(self, inputs: Any) -> Tensor:
+        """Each field's share of the output, as `(batch, fields)`."""
         return ops.squeeze(self.table(inputs), axis=2)
+
+    def call(self, inputs: Any) -> Tensor:
+        return fused(sum_over_fields, [swap(self.table(inputs))])
 
 
 @register
-class LinearFeLV(LayoutLayer, LinearTerm):
+class LinearFeLV(LayoutLayer, Term):
     """`Σ xᵢ ⟨vᵢ, wᵢ⟩`: a second vector for each id.
 
     A list field multiplies its two pooled vectors, so that the term needs no second gather of `v`.
@@ -58,17 +51,26 @@ class LinearFeLV(LayoutLayer, LinearTerm):
         self.table = FieldEmbedding(self.layout, dim, dtype=self.dtype_policy, name="table")
         self.table.build(input_shape[0])
 
+    def _second_vectors(self, inputs: Any) -> Tensor:
+        if self.layout.has_values:  # The first vectors carry the values already.
+            inputs = {"ids": inputs["ids"], "values": ops.abs(ops.sign(inputs["values"]))}
+        return self.table(inputs)
+
     def field_terms(self, inputs: Any) -> Tensor:
-        ids, vectors = inputs
-        if self.layout.has_values:  # The vectors carry the values already.
-            present = ops.abs(ops.sign(ids["values"]))
-            ids = {"ids": ids["ids"], "values": present}
-        return ops.sum(self.table(ids) * vectors, axis=2)
+        """Each field's share of the output, as `(batch, fields)`."""
+        return ops.sum(ops.multiply(self._second_vectors(inputs[0]), inputs[1]), axis=2)
+
+    def call(self, inputs: Any) -> Tensor:
+        both = [swap(self._second_vectors(inputs[0])), swap(inputs[1])]
+        return fused(lambda a, b: ops.sum(sum_over_fields(a, b), axis=1, keepdims=True), both)
 
 
 @register
-class LinearFiLV(LinearTerm):
-    """`Σ xᵢ ⟨vᵢ, w_F(i)⟩`: a vector for each field. Shapes: `(batch, fields, dim)` -> `(batch, 1)`."""
+class LinearFiLV(Term):
+    """`Σ xᵢ ⟨vᵢ, w_F(i)⟩`: a vector for each field.
+
+    Shapes: `(batch, fields, dim)` -> `(batch, 1)`.
+    """
 
     def build(self, input_shape: Shape) -> None:
         self.field_vectors = self.add_weight(
@@ -76,8 +78,9 @@ class LinearFiLV(LinearTerm):
         )
 
     def field_terms(self, inputs: Tensor) -> Tensor:
+        """Each field's share of the output, as `(batch, fields)`."""
         return ops.sum(inputs * self.field_vectors, axis=2)
 
     def call(self, inputs: Tensor) -> Tensor:
-        weights = ops.reshape(self.field_vectors, (-1, 1))
-        return ops.matmul(ops.reshape(inputs, (-1, weights.shape[0])), weights)
+        terms = ops.matmul(swap(inputs), ops.expand_dims(self.field_vectors, 2))
+        return fused(sum_over_fields, [terms])

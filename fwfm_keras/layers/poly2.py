@@ -4,7 +4,7 @@ import numpy as np
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor, compiled
+from fwfm_keras.fusion import Tensor, compiled, fused
 from fwfm_keras.layers.base import LayoutLayer, Term, field_pairs, positive, register
 from fwfm_keras.layers.embedding import FieldEmbedding, table_rows
 from fwfm_keras.layout import FieldLayout
@@ -36,23 +36,27 @@ class Poly2Interaction(LayoutLayer, Term):
     def _slot_terms(self, inputs: Any) -> Tensor:
         rows, values = table_rows(self.layout, inputs)
         first, second = self._slot_pairs()
-        mixed = _scramble(ops.take(_scramble(rows), first, axis=1) + ops.take(rows, second, axis=1))
-        terms = ops.squeeze(self.table.gather(ops.mod(mixed, self.buckets)), axis=2)
+
+        def buckets(rows: Tensor) -> Tensor:
+            mixed = ops.take(_scramble(rows), first, axis=0) + ops.take(rows, second, axis=0)
+            return ops.mod(_scramble(mixed), self.buckets)
+
+        terms = ops.squeeze(self.table.gather(compiled(buckets)(rows)), axis=2)
         if values is None:
             return terms
         values = ops.cast(values, terms.dtype)
-        return terms * ops.take(values, first, axis=1) * ops.take(values, second, axis=1)
+        return terms * ops.take(values, first, axis=0) * ops.take(values, second, axis=0)
 
     def pair_terms(self, inputs: Any) -> Tensor:
         """Each field pair's share of the output, as `(batch, pairs)`."""
         fields = self.layout.slot_fields[self._slot_pairs()]
         distinct, pairs = np.unique(fields, axis=1, return_inverse=True)
-        terms = ops.transpose(self._slot_terms(inputs))
+        terms = self._slot_terms(inputs)
         sums = ops.segment_sum(terms, pairs.ravel().astype("int32"), distinct.shape[1])
         return ops.transpose(sums)
 
     def call(self, inputs: Any) -> Tensor:
-        return ops.sum(compiled(self._slot_terms)(inputs), axis=1, keepdims=True)
+        return fused(lambda terms: ops.sum(terms, axis=0)[:, None], [self._slot_terms(inputs)])
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "buckets": self.buckets}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, fused, sum_over_fields
+from fwfm_keras.fusion import Tensor, compiled, sum_over_fields
 from fwfm_keras.layers.base import Shape, Term, field_pairs, field_shape
 
 
@@ -24,9 +24,28 @@ class QuadraticInteraction(Term):
         raise NotImplementedError
 
     def call(self, vectors: Tensor) -> Tensor:
-        if self.weights:  # TensorFlow's own matrix products are faster than XLA's.
-            return fused(_half_dot, [vectors, self.partners(ops.stop_gradient(vectors))])
-        return fused(lambda v: _half_dot(v, self.partners(ops.stop_gradient(v))), [vectors])
+        return half_dot(vectors, self.partners(ops.stop_gradient(vectors)), axis=1)
+
+
+def half_dot(vectors: Tensor, partners: Tensor, axis: int) -> Tensor:
+    """`½ Σᵢ ⟨eᵢ, partnersᵢ⟩` over the fields on `axis`, for partners made of constant vectors.
+
+    The map is symmetric, so the gradient that would reach the vectors through their partners
+    equals the direct one. Doubling that one saves applying the map a second time.
+    """
+
+    @ops.custom_gradient
+    def run(vectors: Tensor, partners: Tensor) -> Any:
+        def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
+            upstream = ops.expand_dims(upstream, axis)
+
+            scale = compiled(lambda a, b: a * b)
+            return scale(upstream, partners), scale(0.5 * upstream, vectors)
+
+        dot = compiled(lambda a, b: ops.sum(sum_over_fields(a, b, axis), axis=1, keepdims=True))
+        return 0.5 * dot(vectors, partners), gradient
+
+    return run(vectors, partners)
 
 
 def pair_dots(vectors: Tensor) -> Tensor:
@@ -35,17 +54,6 @@ def pair_dots(vectors: Tensor) -> Tensor:
     first, second = field_pairs(fields)
     dots = ops.matmul(vectors, ops.transpose(vectors, (0, 2, 1)))
     return ops.take(ops.reshape(dots, (-1, fields * fields)), first * fields + second, axis=1)
-
-
-@ops.custom_gradient
-def _half_dot(vectors: Tensor, partners: Tensor) -> Any:
-    # The map is symmetric, so the gradient that would reach the vectors through their partners
-    # equals the direct one. Doubling that one saves applying the map a second time.
-    def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
-        upstream = upstream[:, :, None]
-        return upstream * partners, 0.5 * upstream * vectors
-
-    return 0.5 * ops.sum(sum_over_fields(vectors, partners), axis=1, keepdims=True), gradient
 
 
 def pair_grid(values: Tensor, fields: int) -> Tensor:

@@ -49,22 +49,25 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         if self.built:
             return
         super().build(variables)
-        self._slots, self._scratch, self._rate_factors = [], [], []
-        for variable in variables:
-            prefix = variable.path.replace("/", "_")
-            slots = [
-                self.add_variable(shape, dtype=variable.dtype, name=f"{prefix}_{name}")
-                for name, shape in self.slot_shapes(variable).items()
-            ]
-            scratch = None
-            if is_table(variable):
-                rows = variable.shape[0]
-                slots.append(self.add_variable((rows, 1), dtype="int32", name=f"{prefix}_step"))
-                scratch = self.add_variable((rows,), dtype="int32", name=f"{prefix}_scratch")
-            self._slots.append(slots)
-            self._scratch.append(scratch)
-            inputs = math.prod(variable.shape[:-1]) if variable.name == "kernel" else 1
-            self._rate_factors.append(inputs**-0.5)
+        self._tables = [is_table(variable) for variable in variables]
+        self._rate_factors = [
+            math.prod(variable.shape[:-1]) ** -0.5 if variable.name == "kernel" else 1.0
+            for variable in variables
+        ]
+        self._slots = [self._add_slots(variable) for variable in variables]
+        height = max((variable.shape[0] for variable in variables if is_table(variable)), default=1)
+        self._scratch = self.add_variable((height,), dtype="int32", name="scratch")
+
+    def _add_slots(self, variable: keras.Variable) -> list[keras.Variable]:
+        prefix = variable.path.replace("/", "_")
+        slots = [
+            self.add_variable(shape, dtype=variable.dtype, name=f"{prefix}_{name}")
+            for name, shape in self.slot_shapes(variable).items()
+        ]
+        if is_table(variable):
+            shape = (variable.shape[0], 1)
+            slots.append(self.add_variable(shape, dtype="int32", name=f"{prefix}_step"))
+        return slots
 
     def slots(self, variable: keras.Variable) -> list[keras.Variable]:
         """The variable's state. A table's ends with the step of each row's last update."""
@@ -72,32 +75,33 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
         index = self._get_variable_index(variable)
-        state, scratch = [variable, *self._slots[index]], self._scratch[index]
+        slots = self._slots[index]
         rate = ops.cast(learning_rate, variable.dtype) * self._rate_factors[index]
         step = ops.cast(self.iterations, "int32") + 1
-        if scratch is None:
-            direction, size, slots = self.rule(ops.convert_to_tensor(gradient), state[1:])
-            values = [variable - rate * direction / (size + self.epsilon), *slots]
+        if not self._tables[index]:
+            direction, size, values = self.rule(ops.convert_to_tensor(gradient), slots)
+            self.assign_sub(variable, rate * direction / (size + self.epsilon))
         elif ON_TENSORFLOW and slices.is_sparse(gradient):
-            return slices.update_rows(self._step_rows, gradient, state, scratch, rate, step)
+            state = (variable, slots, self._scratch)
+            return slices.update_rows(self._step_rows, gradient, *state, rate, step)
         else:
-            values = self._step_rows(gradient, state, rate, step)
-        for target, value in zip(state, values, strict=True):
-            self.assign(target, value)
+            shrink, move, values = self._step_rows(gradient, slots, rate, step)
+            self.assign(variable, variable * shrink - move)
+        for slot, value in zip(slots, values, strict=True):
+            self.assign(slot, value)
 
     def _step_rows(
-        self, gradient: Tensor, state: list[Tensor], rate: Tensor, step: Tensor
-    ) -> list[Tensor]:
-        """The new state of some rows. A row with no gradient, such as padding, keeps its state."""
-        rows, *slots, last_step = state
-        direction, size, slots = self.rule(gradient, slots)
-        size = size + self.epsilon
-        # The penalty is applied implicitly, so that no debt, however old, overshoots zero.
-        penalty = rate * self.l2 * ops.cast(step - last_step, rate.dtype)
-        rows = rows - (rate * direction + penalty * rows) / (size + penalty)
+        self, gradient: Tensor, slots: list[Tensor], rate: Tensor, step: Tensor
+    ) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """What to multiply some rows by, what to subtract from them, and their new slots."""
+        direction, size, values = self.rule(gradient, slots[:-1])
+        # A row with no gradient, such as padding's, stays as it is.
         used = ops.any(gradient != 0, axis=1, keepdims=True)
-        updated = zip([rows, *slots, step], state, strict=True)
-        return [ops.where(used, new, old) for new, old in updated]
+        # The penalty is applied implicitly, so that no debt, however old, overshoots zero.
+        debt = self.l2 * ops.cast(step - slots[-1], rate.dtype)
+        gain = ops.where(used, rate / (size + self.epsilon + rate * debt), 0)
+        values = [ops.where(used, *pair) for pair in zip([*values, step], slots, strict=True)]
+        return 1 - gain * debt, gain * direction, values
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "l2": self.l2, "epsilon": self.epsilon}

@@ -6,7 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from fwfm_keras.fusion import Tensor, can_fuse, compiled, in_xla
+from fwfm_keras.fusion import Tensor, can_fuse, compiled, in_xla, once
+
+SIZES = [2**power for power in range(8, 31)]
 
 
 def is_sparse(gradient: Any) -> bool:
@@ -14,40 +16,48 @@ def is_sparse(gradient: Any) -> bool:
 
 
 def update_rows(
-    step_rows: Callable[..., list[Tensor]],
+    step_rows: Callable[..., tuple[Tensor, Tensor, list[Tensor]]],
     gradient: tf.IndexedSlices,
-    state: list[Any],
+    table: tf.Variable,
+    slots: list[keras.Variable],
     scratch: keras.Variable,
     *arguments: Tensor,
 ) -> None:
-    """Sums each row's gradients, and gives the rows of `state` what `step_rows` makes of them."""
-    variables = [v.value if isinstance(v, keras.Variable) else v for v in state]
-    height = variables[0].shape[0]
-    rows = tf.cast(gradient.indices, tf.int32)
-
-    def number(rows: Tensor) -> tuple[Tensor, Tensor]:
-        # Each use of a row writes its own position. One wins, and stands for them all. Unlike
-        # tf.unique this has a fixed shape, and it is several times as fast.
-        positions = tf.range(tf.size(rows))
-        scratch.value.scatter_update(tf.IndexedSlices(positions, rows))
-        winners = tf.gather(scratch.value, rows)
-        counts = tf.cumsum(tf.cast(winners == positions, tf.int32))
-        return tf.gather(counts, winners) - 1, counts[-1]
+    """Sums each row's gradients, and changes those rows and their slots as `step_rows` says."""
+    height = table.shape[0]
 
     def apply(rows: Tensor, values: Tensor, groups: Tensor, size: Tensor, *rest: Tensor) -> None:
         # Places beyond the distinct rows point past the table, where XLA drops what is written.
         distinct = tf.tensor_scatter_nd_update(tf.fill([size], height), groups[:, None], rows)
         sums = tf.math.unsorted_segment_sum(values, groups, size)
-        old = [tf.gather(variable, distinct) for variable in variables]
-        for variable, new in zip(variables, step_rows(sums, old, *rest), strict=True):
-            variable.scatter_update(tf.IndexedSlices(new, distinct))
+        shrink, move, new = step_rows(sums, [tf.gather(s.value, distinct) for s in slots], *rest)
+        table.scatter_mul(tf.IndexedSlices(tf.broadcast_to(shrink, tf.shape(move)), distinct))
+        table.scatter_sub(tf.IndexedSlices(move, distinct))
+        for slot, value in zip(slots, new, strict=True):
+            slot.value.scatter_update(tf.IndexedSlices(value, distinct))
 
-    groups, size = compiled(number)(rows)
-    if in_xla():
-        size = tf.minimum(tf.size(rows), height)
-    elif can_fuse():  # XLA compiles again for each size, so keep to a few.
-        power = tf.math.ceil(
-            tf.math.log(tf.cast(size, tf.float64)) / tf.math.log(tf.constant(2.0, tf.float64))
-        )
-        size = tf.minimum(tf.maximum(size, 2 ** tf.cast(power, tf.int32)), height)
+    rows = tf.cast(gradient.indices, tf.int32)
+    groups, size = once(rows, "groups", lambda: _group(rows, scratch.value, height))
     compiled(apply)(rows, gradient.values, groups, size, *arguments)
+
+
+def _group(rows: Tensor, scratch: tf.Variable, height: int) -> tuple[Tensor, Tensor]:
+    """Numbers the distinct rows, and gives each use its row's number and a bound on the numbers.
+
+    Unlike `tf.unique`, this has a fixed shape, and under XLA it is several times as fast.
+    """
+
+    def number(rows: Tensor) -> tuple[Tensor, Tensor]:
+        # Each use of a row writes its own position. One wins, and stands for them all.
+        positions = tf.range(tf.size(rows))
+        scratch.scatter_update(tf.IndexedSlices(positions, rows))
+        winners = tf.gather(scratch, rows)
+        counts = tf.cumsum(tf.cast(winners == positions, tf.int32))
+        return tf.gather(counts, winners) - 1, counts[-1]
+
+    groups, count = compiled(number)(rows)
+    if in_xla():
+        return groups, tf.minimum(tf.size(rows), height)
+    if can_fuse():  # XLA compiles again for each size, so keep to a few.
+        return groups, tf.gather(SIZES, tf.searchsorted(SIZES, [count])[0])
+    return groups, count
