@@ -14,7 +14,6 @@ from fwfm_keras.fields import UNSEEN, Categorical, FieldEncoder
 from fwfm_keras.fields.kinds import FIRST_ID
 from fwfm_keras.fields.tensors import as_read, to_tensor
 from fwfm_keras.fields.tokens import FittedCategorical, TokenTable
-from fwfm_keras.layers.linear import LinearTerm
 from fwfm_keras.serving.catalog import Catalog
 
 Columns = Mapping[str, tf.Tensor]
@@ -35,12 +34,13 @@ class Sides:
 
     def encode_items(self) -> Any:
         """The item slots of the whole catalogue."""
-        rows = self.catalog.rows
-        encoded = [
-            self.encoder.rules({name: to_tensor(batch[name]) for name in self.catalog.item_fields})
-            for batch in rows.to_batches()
-        ]
-        return _concat(encoded)
+        rows, names = self.catalog.rows, self.catalog.item_fields
+        return _concat(
+            [
+                self.encoder.rules({name: to_tensor(batch[name]) for name in names})
+                for batch in rows.to_batches()
+            ]
+        )
 
     def unseen(self, item: bool, rows: Any) -> Any:
         """One side's slots, with one unseen value in each field."""
@@ -156,7 +156,8 @@ class Ranker:
 
 def _quadratic_terms(model: keras.Model) -> list[Any] | None:
     """The bias, linear and pair layers, if the model is an activation of just their sum."""
-    kinds = (layers.Bias, LinearTerm, layers.QuadraticInteraction)
+    linear = layers.LinearLW | layers.LinearFeLV | layers.LinearFiLV
+    kinds = (layers.Bias, linear, layers.QuadraticInteraction)
     others = (layers.FieldEmbedding, keras.layers.Add, keras.layers.Activation)
     steps = [
         step
