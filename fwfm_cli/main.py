@@ -1,9 +1,10 @@
 """The `fwfm` command. Subcommands import the library when they run, so that `--help` is quick."""
 
-from fwfm_cli import console, init, predict, report
+from fwfm_cli import console, init, predict, report, train
 
 app = console.new_app("Train, explain and serve factorization machines on click logs.")
 app.command()(init.init)
+app.command()(train.train)
 app.command()(predict.predict)
 app.command()(report.report)
 

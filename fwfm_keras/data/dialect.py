@@ -8,6 +8,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from fwfm_keras.data.limits import MAX_COLUMNS
 
 _QUOTED = r'"(?:[^"]++|"")*+"'
@@ -32,7 +34,7 @@ class Dialect:
 
     def whole_length(self, text: bytes) -> int:
         """How much of the text is whole records. The rest starts with one whose quote is open."""
-        if not self.quoting or b'"' not in text:
+        if not self.quoting or b'"' not in text or self._is_plainly_quoted(text):
             return len(text)
         match = self._whole_records.match(text)
         return match.end() if match else 0
@@ -47,9 +49,18 @@ class Dialect:
 
     def unpad(self, text: bytes) -> bytes:
         """Drops the spaces before opening quotes, which would hide those from Arrow."""
-        if self.quoting and b'"' in text and b' "' in text:
+        if self.quoting and b'"' in text and b" " in text and b' "' in text:
             return self._quoted_cell.sub(rb"\1", text)
         return text
+
+    def _is_plainly_quoted(self, text: bytes) -> bool:
+        """A shortcut for files that quote every cell: all quotes pair up within their lines."""
+        codes = np.frombuffer(text, np.uint8)
+        quotes, line_ends = np.flatnonzero(codes == ord('"')), np.flatnonzero(codes == ord("\n"))
+        if (np.searchsorted(quotes, line_ends) % 2).any():
+            return False
+        before_openers = codes[quotes[::2] - 1].tobytes()
+        return not before_openers.translate(None, b'"\n' + self.delimiter.encode())
 
     def _unquote(self, cell: str) -> str:
         if self.quoting and (match := re.match(_QUOTED, cell)):

@@ -32,7 +32,8 @@ def read_blocks(file: BinaryIO, path: str, encoding: str) -> Iterator[Block]:
     try:
         while text := reader.read(BLOCK_LENGTH):
             rest = "" if text.endswith("\n") else reader.readline(MAX_LINE_LENGTH)
-            text = (text.removeprefix("\ufeff") if line == 1 else text) + rest
+            # Files that were joined end to end have a mark at the start of each.
+            text = (text + rest).lstrip("\ufeff").replace("\n\ufeff", "\n")
             if len(text) - text.rfind("\n", 0, -1) - 1 >= MAX_LINE_LENGTH:
                 line += text.count("\n", 0, -1)
                 raise InputError(

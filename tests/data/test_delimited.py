@@ -50,7 +50,7 @@ SAVED_AS = {
     "title like a name": "click\n\n" + CLEAN,
     "separator line": "sep=;\n" + SEMICOLONS,
     "empty last column": CLEAN.replace("\n", ",\n"),
-    "files joined": CLEAN.replace("0,NA", HEADER + "0,NA"),
+    "files joined": CLEAN.replace("0,NA", "\ufeff" + HEADER + "0,NA"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
 }
@@ -114,6 +114,7 @@ def test_ids_with_a_decimal_comma(read):
         ("1,a,b,1,2", "line 107: expected 4 cells, found 5"),
         ("1,a", "line 107: expected 4 cells, found 2"),
         ('1,a,1,"2', "line 107: a cell starts with a quote that is not closed"),
+        ('1,5" x,1,"2', "line 107: a cell starts with a quote that is not closed"),
         ('1,"a,1,2\n0,"b,1,2', "line 107: a cell starts with a quote that is not closed"),
     ],
 )
