@@ -24,7 +24,7 @@ __all__ = [
 ]
 
 # These load on first use: matplotlib is slow to import, and training imports this package.
-_LAZY_NAMES = {"compare": "comparison", "heat_maps": "plots", "write_report": "report"}
+_LAZY_NAMES = {"heat_maps": "plots", "write_report": "report"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,9 +10,13 @@ from keras import ops
 
 from fwfm_keras.analysis.rows import batches_of, pieces
 from fwfm_keras.analysis.terms import TermModel, attention_model, term_model
+from fwfm_keras.fusion import ON_TENSORFLOW, Tensor
+
+if ON_TENSORFLOW:
+    import tensorflow as tf
 
 # A piece has about this many rows times columns, so that memory does not grow with the input.
-_CELLS_AT_A_TIME = 2**19
+_CELLS_AT_A_TIME = 2**20
 
 
 def explain(model: keras.Model, inputs: Any) -> pd.DataFrame:
@@ -43,9 +47,15 @@ def attention(model: keras.Model, inputs: Any) -> pd.DataFrame:
 def evaluate(terms: TermModel, inputs: Any) -> Iterator[np.ndarray]:
     """All the terms' columns side by side, for a piece of the rows at a time."""
     size = max(1, _CELLS_AT_A_TIME // max(sum(map(len, terms.columns.values())), 64))
-    for batch in batches_of(inputs):
-        for piece in pieces(batch, size):
-            yield ops.convert_to_numpy(ops.concatenate(list(terms(piece).values()), axis=1))
+
+    def joined(piece: Any) -> Tensor:
+        return ops.concatenate(list(terms(piece).values()), axis=1)
+
+    # A graph runs about twice as fast as plain calls, but tracing one is slower than a first piece.
+    later = tf.function(joined, autograph=False, reduce_retracing=True) if ON_TENSORFLOW else joined
+    every = (piece for batch in batches_of(inputs) for piece in pieces(batch, size))
+    for number, piece in enumerate(every):
+        yield ops.convert_to_numpy(later(piece) if number else joined(piece))
 
 
 def _frame(terms: TermModel, inputs: Any, labels: list[Any], levels: list[str]) -> pd.DataFrame:

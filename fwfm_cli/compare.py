@@ -1,0 +1,85 @@
+"""`fwfm compare`: presets side by side."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fwfm_cli import console
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_USUAL_PRESETS = ("LR", "FM", "FwFM", "DeepFwFM")
+
+_METRICS = {"auc": "AUC", "group_auc": "group AUC", "log_loss": "log loss", "rmse": "RMSE"}
+_COSTS = {
+    "parameters": ("parameters", ",.0f"),
+    "epochs": ("epochs", ".0f"),
+    "train_seconds": ("training s", ".1f"),
+    "latency_ms_1": ("1 row ms", ".2f"),
+    "latency_ms_100": ("100 rows ms", ".2f"),
+}
+
+
+def compare(
+    config_file: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML configuration.")],
+    presets: Annotated[
+        str | None,
+        typer.Option(
+            help="Names or import paths with commas between them, or 'all'.",
+            show_default=f"{', '.join(_USUAL_PRESETS)} and the configuration's",
+        ),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="How many runs each preset gets.")] = 3,
+) -> None:
+    """Train several presets on one configuration, and print their quality and cost."""
+    console.import_quietly()
+    import pandas as pd
+
+    import fwfm_keras as fk
+    from fwfm_keras import comparison
+
+    config = fk.config.load(config_file)
+    names = presets.replace(",", " ").split() if presets else [*_USUAL_PRESETS, config.model.preset]
+    runs, failures = [], []
+    for run in comparison.compare(
+        config, [*fk.models.PRESETS] if names == ["all"] else names, seeds
+    ):
+        if "error" in run:
+            failures.append(f"{run['preset']} failed with seed {run['seed']}: {run['error']}")
+            runs = [other for other in runs if other["preset"] != run["preset"]]
+        else:
+            runs.append(run)
+        typer.echo(_progress(run), err=True)
+    if runs:
+        print(_table(pd.DataFrame(runs)))
+        spread = f": mean ± standard deviation of {seeds} seeds" if seeds > 1 else ""
+        print(f"\nOn the validation rows{spread}. Latency is the export's, without a network.")
+    if failures:
+        raise fk.FwfmError("\n".join(failures))
+
+
+def _progress(run: dict[str, Any]) -> str:
+    figures = [f"{title} {run[key]:.4f}" for key, title in _METRICS.items() if key in run]
+    return f"{run['preset']}, seed {run['seed']}: {', '.join(figures) or 'failed'}"
+
+
+def _table(runs: "pd.DataFrame") -> str:
+    """One line for each preset, the lowest loss first."""
+    import pandas as pd
+
+    by_preset = runs.groupby("preset", sort=False)
+    columns = {
+        title: by_preset[key].apply(_spread) for key, title in _METRICS.items() if key in runs
+    }
+    for key, (title, style) in _COSTS.items():
+        columns[title] = by_preset[key].mean().apply(format, args=(style,))
+    order = by_preset["rmse" if "rmse" in runs else "log_loss"].mean().sort_values().index
+    table = pd.DataFrame(columns).loc[order]
+    widths = {title: 1 + max(len(title), *map(len, cells)) for title, cells in table.items()}
+    return table.to_string(index_names=False, col_space=widths)
+
+
+def _spread(values: "pd.Series") -> str:
+    return f"{values.mean():.4f}" + (f" ± {values.std():.4f}" if len(values) > 1 else "")
