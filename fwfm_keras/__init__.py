@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from fwfm_keras import layers, models, optimizers
+from fwfm_keras import layers, losses, models, optimizers
 from fwfm_keras.errors import FwfmError, InputError, TrainingError
 from fwfm_keras.fusion import ON_TENSORFLOW
 from fwfm_keras.layout import FieldLayout
@@ -19,6 +19,7 @@ __all__ = [
     "InputError",
     "TrainingError",
     "layers",
+    "losses",
     "models",
     "optimizers",
 ]
@@ -34,6 +35,7 @@ _LAZY_NAMES = {
     "Numeric": "fields",
     "Timestamp": "fields",
     "export": "serving",
+    "warm_start": "training",
 }
 
 

@@ -15,4 +15,5 @@ class TrainConfig(Section):
     batch_size: PositiveInt | None = None
     optimizer: Literal["adagrad", "adam"] = "adagrad"
     learning_rate: PositiveFloat | None = None
+    monitor: Literal["log_loss", "auc"] = "log_loss"
     l2: NonNegativeFloat | None = None

@@ -7,6 +7,7 @@ import keras
 from fwfm_keras.models.assembly import sum_of_terms
 from fwfm_keras.models.deep import NFM, DeepCrossing, DeepFM, DeepFwFM, WideDeep, xDeepFM
 from fwfm_keras.models.shallow import AFM, FFM, FM, HOFM, LR, FmFM, FwFM, Poly2
+from fwfm_keras.models.transfer import copy_embeddings
 
 __all__ = [
     "AFM",
@@ -23,6 +24,7 @@ __all__ = [
     "FwFM",
     "Poly2",
     "WideDeep",
+    "copy_embeddings",
     "sum_of_terms",
     "xDeepFM",
 ]

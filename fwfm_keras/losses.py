@@ -1,0 +1,31 @@
+"""The loss for a log that has lost some of its non-clicks."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from fwfm_keras.errors import InputError
+from fwfm_keras.fusion import Tensor
+
+
+@keras.saving.register_keras_serializable("fwfm_keras")
+class DownsampledCrossentropy(keras.losses.Loss):
+    """Binary cross-entropy on rows that kept only the share `keep_negatives` of their non-clicks.
+
+    The loss raises the model's odds by `1 / keep_negatives` to meet the sample. The model itself
+    learns the true rate, so there is nothing to correct later, and no way to correct it twice.
+    """
+
+    def __init__(self, keep_negatives: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not 0 < keep_negatives <= 1:
+            raise InputError(f"`keep_negatives` must be in (0, 1], not {keep_negatives!r}.")
+        self.keep_negatives = keep_negatives
+
+    def call(self, labels: Tensor, scores: Tensor) -> Tensor:
+        in_sample = scores / (scores + (1 - scores) * self.keep_negatives)
+        return keras.losses.binary_crossentropy(ops.reshape(labels, ops.shape(scores)), in_sample)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "keep_negatives": self.keep_negatives}

@@ -1,0 +1,33 @@
+"""Training rows as the dataset that `model.fit` reads."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from fwfm_keras.stall import untuned
+from fwfm_keras.training.rows import Rows
+
+# Python hands over this many rows at a time, and TensorFlow cuts them into batches.
+HANDFUL = 2**16
+
+
+def dataset(rows: Rows, batch_size: int, seed: list[int]) -> tf.data.Dataset:
+    """Endless full batches, so that a step has one shape. Weights have a mean of 1."""
+    batches = max(1, min(HANDFUL, len(rows)) // batch_size)
+
+    def handfuls() -> Iterator[Any]:
+        for inputs, labels, weights, _ in rows.batches(
+            batches * batch_size, np.random.default_rng(seed)
+        ):
+            columns = (inputs, labels[:, None])
+            if weights is not None:
+                columns = (*columns, weights / np.float32(rows.mean_weight))
+            yield tf.nest.map_structure(
+                lambda x: x.reshape(batches, batch_size, *x.shape[1:]), columns
+            )
+
+    signature = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), next(handfuls()))
+    stream = tf.data.Dataset.from_generator(handfuls, output_signature=signature)
+    return untuned(stream.prefetch(2).unbatch().prefetch(8))

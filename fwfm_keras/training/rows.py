@@ -1,0 +1,132 @@
+"""Encoded rows in a temporary file, read back well shuffled in bounded memory."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fwfm_keras.config import Config
+from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.fields.tensors import in_tables
+
+# Rows are shuffled as they are written. A pass then fills a buffer with blocks from all over the
+# file and shuffles that, so even a sorted log gives batches that look like the whole.
+BLOCK_BYTES = 2**15
+BUFFER_BYTES = 2**24
+
+
+class Batch(NamedTuple):
+    inputs: Any
+    labels: np.ndarray
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+
+
+class Rows:
+    """Labelled rows, encoded once.
+
+    Args:
+        config: names the label, weight and group columns.
+        encoder: an adapted encoder.
+        batches: what `ClickLog.batches` gives.
+        training: whether to leave out non-clicks as `data.keep_negatives` says.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        encoder: FieldEncoder,
+        batches: Iterable[pa.RecordBatch],
+        training: bool = False,
+    ) -> None:
+        self.encoder, self._data = encoder, config.data
+        self.keep_negatives = config.data.keep_negatives if training else 1.0
+        slots = (encoder.layout.num_slots,)
+        self._record = np.dtype(
+            [("ids", "i4", slots), ("label", "f4")]
+            + [("values", "f4", slots)] * encoder.layout.has_values
+            + [("weight", "f4")] * bool(config.data.weight)
+            + [("group", "u8")] * bool(config.data.group)
+        )
+        self._file = tempfile.TemporaryFile(prefix="fwfm-rows-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._count, self._moments = 0, np.zeros(3)
+        random = np.random.default_rng(config.train.seed)
+        for table in in_tables(batches):
+            self._append(table, random)
+        self._file.flush()
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def mean_weight(self) -> float:
+        return self._moments[0] / self._count
+
+    @property
+    def label_mean(self) -> float:
+        return self._moments[1] / self._moments[0] if self._moments[0] else 0.0
+
+    @property
+    def label_variance(self) -> float:
+        return self._moments[2] / self._moments[0] - self.label_mean**2 if self._moments[0] else 0.0
+
+    def batches(self, size: int, random: np.random.Generator | None = None) -> Iterator[Batch]:
+        """One pass in which the last batch may be short or, with `random`, endless shuffled ones."""
+        left = np.empty(0, self._record)
+        for buffer in self._shuffled(random) if random else self._read_all():
+            left = np.concatenate([left, buffer]) if len(left) else buffer
+            whole = len(left) // size * size
+            yield from (self._unpack(left[start : start + size]) for start in range(0, whole, size))
+            left = left[whole:]
+        if len(left):
+            yield self._unpack(left)
+
+    def _append(self, table: pa.Table, random: np.random.Generator) -> None:
+        data = self._data
+        labels = table[data.label].to_numpy()
+        kept = np.flatnonzero((labels != 0) | (random.random(len(table)) < self.keep_negatives))
+        records = np.empty(len(table), self._record)
+        inputs = self.encoder.encode(table)
+        for name, array in (inputs if isinstance(inputs, dict) else {"ids": inputs}).items():
+            records[name] = array
+        records["label"] = labels
+        if data.weight:
+            records["weight"] = table[data.weight].to_numpy()
+        if data.group:
+            records["group"] = pd.util.hash_array(table[data.group].to_numpy())
+        records = records.take(random.permutation(kept))
+        self._file.write(records.data)
+        self._count += len(records)
+        weights = records["weight"] if data.weight else 1.0
+        labels = records["label"].astype("float64")
+        self._moments += [np.sum(weights * labels**power) for power in range(3)]
+
+    def _read(self, start: int, count: int) -> bytes:
+        size = self._record.itemsize
+        return os.pread(self._file.fileno(), count * size, start * size)
+
+    def _read_all(self) -> Iterator[np.ndarray]:
+        step = BUFFER_BYTES // self._record.itemsize
+        for start in range(0, self._count, step):
+            yield np.frombuffer(self._read(start, step), self._record)
+
+    def _shuffled(self, random: np.random.Generator) -> Iterator[np.ndarray]:
+        step = max(1, BLOCK_BYTES // self._record.itemsize)
+        buffers = -(-self._count * self._record.itemsize // BUFFER_BYTES)
+        while self._count:
+            for starts in np.array_split(random.permutation(range(0, self._count, step)), buffers):
+                blocks = b"".join(self._read(start, step) for start in starts)
+                records = np.frombuffer(blocks, self._record)
+                yield records.take(random.permutation(len(records)))
+
+    def _unpack(self, records: np.ndarray) -> Batch:
+        columns = {name: np.ascontiguousarray(records[name]) for name in self._record.names or ()}
+        ids = columns["ids"]
+        inputs = {"ids": ids, "values": columns["values"]} if "values" in columns else ids
+        return Batch(inputs, columns["label"], columns.get("weight"), columns.get("group"))

@@ -1,0 +1,89 @@
+"""Carries a trained model over to a new vocabulary."""
+
+import keras
+import numpy as np
+from keras.ops import convert_to_numpy
+
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.layers import Poly2Interaction
+from fwfm_keras.models.transfer import tables
+from fwfm_keras.optimizers import RowSparseOptimizer
+
+
+def warm_start(
+    model: keras.Model, encoder: FieldEncoder, old_model: keras.Model, old_encoder: FieldEncoder
+) -> None:
+    """Gives a new model the old one's weights, matching table rows by token.
+
+    A new token starts as its field's unseen value. If both models are compiled with the same
+    sparse optimiser, its state is carried too, so compile first.
+
+    Args:
+        model: the old model's architecture on `encoder.layout`.
+        encoder: the old encoder's fields, adapted with `base=old_encoder`.
+        old_model: the trained model.
+        old_encoder: the encoder that it was trained with.
+    """
+    _check_alike(model, encoder, old_model, old_encoder)
+    sources, known = _old_rows(encoder, old_encoder)
+    by_token = {id(table.embeddings) for table in tables(model)}
+    optimizer, old_optimizer = (getattr(each, "optimizer", None) for each in (model, old_model))
+    with_state = (
+        isinstance(optimizer, RowSparseOptimizer)
+        and type(old_optimizer) is type(optimizer)
+        and old_optimizer.built
+    )
+    if with_state:
+        optimizer.build(model.trainable_variables)
+        # Keras has no setter for the step count, which is the first of these.
+        optimizer.variables[0].assign(old_optimizer.variables[0])
+
+    for new, old in zip(model.weights, old_model.weights, strict=True):
+        rows = sources if id(new) in by_token else ...
+        new.assign(convert_to_numpy(old)[rows])
+        if not (with_state and new.trainable):
+            continue
+        slots = [convert_to_numpy(slot)[rows] for slot in old_optimizer.slots(old)]
+        if id(new) in by_token:  # A new token has no past, and owes no L2 for it.
+            fresh = [0] * (len(slots) - 1) + [int(convert_to_numpy(optimizer.iterations))]
+            slots = [np.where(known[:, None], *pair) for pair in zip(slots, fresh, strict=True)]
+        for slot, values in zip(optimizer.slots(new), slots, strict=True):
+            slot.assign(values)
+
+
+def _old_rows(encoder: FieldEncoder, old_encoder: FieldEncoder) -> tuple[np.ndarray, np.ndarray]:
+    """For each new row, the old row that it starts from, and whether that is its own token's."""
+    old_rows = {key: row for row, key in enumerate(old_encoder.row_keys())}
+    sources = np.array([old_rows.get(key, -1) for key in encoder.row_keys()])
+    unseen = np.repeat(old_encoder.layout.offsets, encoder.layout.sizes)
+    return np.where(sources < 0, unseen, sources), sources >= 0
+
+
+def _check_alike(
+    model: keras.Model, encoder: FieldEncoder, old_model: keras.Model, old_encoder: FieldEncoder
+) -> None:
+    def outline(model: keras.Model, encoder: FieldEncoder) -> list[tuple[int, ...]]:
+        if any(table.layout != encoder.layout for table in tables(model)):
+            raise InputError(f"The model {model.name} is not on its encoder's layout.")
+        by_token = {id(table.embeddings) for table in tables(model)}
+        return [tuple(weight.shape)[id(weight) in by_token :] for weight in model.weights]
+
+    if any(isinstance(layer, Poly2Interaction) for layer in model.layers):
+        raise NotAlike("Poly2 hashes pairs of ids, which move with the vocabulary")
+    if encoder.layout.names != old_encoder.layout.names:
+        raise NotAlike(f"its fields were {', '.join(old_encoder.layout.names)}")
+    for new, old in zip(encoder.fitted, old_encoder.fitted, strict=True):
+        if new.field.kind != old.field.kind:
+            raise NotAlike(f"its field {old.name!r} was {old.field.kind}")
+        if new.field.column_type == "number" and new != old:
+            raise NotAlike(f"{old.name!r} had other edges or scaling; adapt with `base=`")
+    if outline(model, encoder) != outline(old_model, old_encoder):
+        raise NotAlike("it has other layers or widths")
+
+
+class NotAlike(InputError):
+    """The earlier model's weights would mean something else in this one."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"Cannot start from the earlier model: {reason}.")
