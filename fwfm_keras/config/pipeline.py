@@ -82,7 +82,7 @@ class Days(Section):
     """
 
     window: PositiveInt = 7
-    pattern: re.Pattern[str] = re.compile(r"(?<!\d)\d{4}[-/_]?\d\d[-/_]?\d\d(?!\d)")
+    pattern: re.Pattern[str] = re.compile(r"(?<!\d)20\d\d[-/_]?\d\d[-/_]?\d\d(?!\d)")
     warm_start: bool = True
 
 
@@ -118,6 +118,7 @@ class PipelineConfig(Section):
         metadata: the local SQLite file of ML Metadata. The default is inside `root`.
         keep_runs: how many of the newest runs keep their artifacts.
         beam_args: options for Beam, such as `--runner=FlinkRunner`.
+        readers: how many Beam workers share each input file.
     """
 
     days: Days | None = None
@@ -129,6 +130,7 @@ class PipelineConfig(Section):
     metadata: str | None = None
     keep_runs: PositiveInt = 5
     beam_args: tuple[str, ...] = ()
+    readers: PositiveInt = 1
 
     @pydantic.model_validator(mode="after")
     def _check_metadata(self) -> Self:

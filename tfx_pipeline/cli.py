@@ -1,0 +1,189 @@
+"""The `fwfm-tfx` command. Subcommands import TFX when they run, so that `--help` is quick."""
+
+import contextlib
+import gc
+import importlib.util
+import logging
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fwfm_cli import console
+
+if TYPE_CHECKING:
+    from fwfm_keras.config import Config
+    from tfx_pipeline.runner import Stage
+
+REFUSED = 3  # the exit code, apart from 1 for an error and 2 for a wrong command line
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML configuration.")]
+Output = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="The TF Serving model folder; saved_models/<name> if unset."),
+]
+
+app = console.new_app("Train, check and push click models through a TFX pipeline.")
+
+
+@app.command()
+def run(
+    config_file: ConfigFile,
+    output: Output = None,
+    accept_data: Annotated[
+        bool, typer.Option("--accept-data", help="Do not compare the data with earlier data.")
+    ] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Show TFX's and Beam's logs, and tracebacks.")
+    ] = False,
+) -> None:
+    """Run the pipeline. The exit code is 3 if a gate refuses the data or the model."""
+    start = time.perf_counter()
+    config = _load(config_file, "tfx_pipeline.runner")
+    from fwfm_keras import FwfmError
+    from tfx_pipeline import Refused, runner
+    from tfx_pipeline.workspace import Workspace
+
+    terminal = sys.stdout
+
+    def report(stage: "Stage") -> None:
+        took = "cached" if stage.cached else f"{stage.seconds:.1f} s"
+        print(f"{stage.name:<17}{took:>8}  {stage.summary}".rstrip(), file=terminal, flush=True)
+
+    try:
+        with _logs(verbose):
+            stages = runner.run(_accepting_data(config) if accept_data else config, output, report)
+    except Refused as refusal:
+        reasons = "".join(f"\n  {line}" for line in str(refusal).splitlines())
+        print(f"Refused, so the served version is unchanged:{reasons}", file=sys.stderr)
+        raise typer.Exit(REFUSED) from None
+    except FwfmError:
+        if verbose:
+            logging.exception("The run failed.")
+        raise
+    folder, pushed = Workspace.of(config, output).output, stages["Pusher"].summary
+    print(f"Done in {time.perf_counter() - start:.0f} s: {pushed} in {folder}")
+
+
+@app.command()
+def status(
+    config_file: ConfigFile,
+    output: Output = None,
+    last: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 20,
+) -> None:
+    """List the runs with their metrics and verdicts, and the data behind the served version."""
+    config = _load(config_file, "tfx_pipeline.status")
+    from tfx_pipeline.status import describe
+
+    print(describe(config, output, last))
+
+
+@app.command()
+def rollback(
+    config_file: ConfigFile,
+    output: Output = None,
+    to: Annotated[
+        int | None, typer.Option(metavar="VERSION", help="The model before this one if unset.")
+    ] = None,
+) -> None:
+    """Serve an earlier version again. Later runs build on it."""
+    config = _load(config_file, "tfx_pipeline.rollback")
+    from tfx_pipeline.rollback import roll_back
+
+    print(f"{roll_back(config, output, to).capitalize()}.")
+
+
+@app.command("compile")
+def compile_for_kubeflow(
+    config_file: ConfigFile,
+    definition: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A .json for Vertex AI, or a .yaml for Kubeflow.")
+    ],
+    image: Annotated[str, typer.Option(help="The image built from tfx_pipeline/Dockerfile.")],
+    output: Annotated[str, typer.Option(metavar="DIR", help="The TF Serving model folder's URL.")],
+    gpu: Annotated[str, typer.Option(help="The Trainer's GPU; '' for none.")] = "NVIDIA_TESLA_T4",
+) -> None:
+    """Write the pipeline's definition for Kubeflow Pipelines or Vertex AI."""
+    config = _load(config_file, "tfx_pipeline.kubeflow")
+    from tfx_pipeline.kubeflow import compile_kubeflow
+
+    with _logs(verbose=False):
+        compile_kubeflow(config, output, definition, image, gpu)
+    print(f"Wrote {definition}")
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument(help="Where to work.")] = Path("demo")) -> None:
+    """Generate a click log, run the pipeline on it, and score new rows with the pushed model."""
+    _import("tfx_pipeline.runner")
+    from tfx_pipeline import demo as steps
+
+    config_file, output = steps.write_files(folder), folder / "saved_models" / steps.NAME
+    print(f"$ fwfm-tfx run {config_file} --output {output}", flush=True)
+    run(config_file, str(output))
+    print(steps.score_new_rows(output))
+
+
+def main() -> None:
+    console.run(app)
+
+
+def _import(module: str) -> None:
+    if not importlib.util.find_spec("tfx"):
+        sys.exit(
+            "Error: this needs TFX. In the project's folder, run `pip install '.[tfx]'`, or "
+            "`make demo` on Debian 12 and Ubuntu 22.04. `fwfm train` needs no TFX."
+        )
+    # The imports make millions of objects and no garbage, so collecting only costs time.
+    gc.disable()
+    console.import_quietly(module)
+    gc.freeze()
+    gc.enable()
+
+
+def _load(config_file: Path, module: str) -> "Config":
+    _import(module)
+    from fwfm_keras import config
+
+    return config.load(config_file)
+
+
+def _accepting_data(config: "Config") -> "Config":
+    from fwfm_keras.config.pipeline import DataGates
+
+    limits = {name: None for name in DataGates.model_fields if name.startswith("max_")}
+    gates = config.pipeline.gates.model_copy(update={"data": DataGates(**limits)})
+    pipeline = config.pipeline.model_copy(update={"gates": gates})
+    return config.model_copy(update={"pipeline": pipeline})
+
+
+@contextlib.contextmanager
+def _logs(verbose: bool) -> Iterator[None]:
+    """Shows all of the libraries' chatter, or only this library's own warnings."""
+    if verbose:
+        from absl import logging as absl_logging
+
+        absl_logging.set_verbosity(absl_logging.INFO)
+        yield
+        return
+
+    def show(message: Warning | str, category: type[Warning], *place: object) -> None:
+        if category.__module__.startswith("fwfm_keras"):
+            print(f"Warning: {message}", file=sys.stderr)
+
+    logging.disable()
+    with (
+        open(os.devnull, "w") as nowhere,
+        contextlib.redirect_stdout(nowhere),
+        warnings.catch_warnings(),
+    ):
+        warnings.showwarning = show  # type: ignore[assignment]
+        try:
+            yield
+        finally:
+            logging.disable(logging.NOTSET)

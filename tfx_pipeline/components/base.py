@@ -1,0 +1,106 @@
+"""What the components share: their settings, and spreading work over Beam."""
+
+import functools
+import hashlib
+import importlib.metadata
+import os
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import apache_beam as beam
+from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
+from tfx.dsl.components.base.base_component import BaseComponent
+from tfx.dsl.components.base.base_driver import BaseDriver
+from tfx.orchestration.portable.data_types import ExecutionInfo
+from tfx.proto.orchestration.driver_output_pb2 import DriverOutput
+from tfx.types import Artifact, Channel, ComponentSpec
+from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+
+import fwfm_keras
+from fwfm_keras.config import Config
+from tfx_pipeline import storage
+
+Artifacts = Mapping[str, list[Artifact]]
+Properties = Mapping[str, Any]
+
+
+class Configured(BaseComponent):
+    """A component that is made from a configuration and its input channels."""
+
+    # Only these settings reach the executor, so a change in others leaves its cache valid.
+    SETTINGS: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, config: Config, /, **arguments: Any) -> None:
+        outputs = {key: Channel(type=own.type) for key, own in self.SPEC_CLASS.OUTPUTS.items()}
+        arguments = settings(config, **self.SETTINGS) | arguments
+        BaseComponent.__init__(self, self.SPEC_CLASS(**arguments, **outputs))
+
+
+def make_spec(
+    inputs: Mapping[str, type[Artifact]],
+    outputs: Mapping[str, type[Artifact]],
+    optional: Mapping[str, type[Artifact]] = {},
+    parameters: Sequence[str] = (),
+) -> type[ComponentSpec]:
+    """The spec of a `Configured` component. `optional` inputs may be empty or left out."""
+
+    class Spec(ComponentSpec):
+        PARAMETERS: ClassVar = {
+            name: ExecutionParameter(type=str) for name in ("config", "code", *parameters)
+        }
+        INPUTS: ClassVar = {
+            key: ChannelParameter(type=kind, optional=key in optional)
+            for key, kind in {**inputs, **optional}.items()
+        }
+        OUTPUTS: ClassVar = {key: ChannelParameter(type=kind) for key, kind in outputs.items()}
+
+    return Spec
+
+
+def settings(config: Config, **sections: Any) -> dict[str, str]:
+    """The data's settings and the named sections, with the code's digest for the cache's sake."""
+    include = {"name": True, "data": True, "fields": True, "model": {"task"}, **sections}
+    return {"config": config.model_dump_json(include=include), "code": code_digest()}
+
+
+def config_of(properties: Properties) -> Config:
+    return Config.model_validate_json(properties["config"])
+
+
+@functools.cache
+def code_digest() -> str:
+    """TFX's cache cannot see a change in code that is named by its import path."""
+    hasher = hashlib.sha256()
+    for package in (Path(fwfm_keras.__file__).parent, Path(__file__).parents[1]):
+        for path in sorted(package.rglob("*.py")):
+            hasher.update(path.read_bytes())
+    libraries = map(importlib.metadata.version, ("keras", "pyarrow", "tensorflow", "tfx"))
+    return storage.digest(hasher.hexdigest(), *libraries)
+
+
+class NeverCached(BaseDriver):
+    """For a component that depends on more than its inputs."""
+
+    def run(self, execution_info: ExecutionInfo) -> DriverOutput:
+        output = DriverOutput()
+        output.exec_properties["run"].string_value = execution_info.pipeline_run_id
+        return output
+
+
+class BatchExecutor(BaseBeamExecutor):
+    """Gives Beam whole files to work on, since its cost is for each element."""
+
+    def spread(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
+        """Calls `function` on each task, on any of Beam's runners, and streams the results."""
+        paths = [os.path.join(self._get_tmp_dir(), f"result-{n}") for n in range(len(tasks))]
+        with self._make_beam_pipeline() as pipeline:
+            pairs = pipeline | beam.Create(list(zip(tasks, paths, strict=True)))
+            _ = pairs | beam.Map(_work, function)
+        return (pickle.loads(storage.read_bytes(path)) for path in paths)
+
+
+def _work(pair: tuple[Any, str], function: Callable[[Any], Any]) -> None:
+    task, path = pair
+    storage.write_bytes(path, pickle.dumps(function(task)))

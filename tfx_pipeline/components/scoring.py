@@ -1,0 +1,61 @@
+"""Batch scoring: unlabelled examples for the stock BulkInferrer."""
+
+import functools
+from typing import ClassVar
+
+from tfx import components
+from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
+from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
+from tfx.proto import bulk_inferrer_pb2
+from tfx.types import BaseChannel
+from tfx.types.standard_artifacts import Examples
+
+from fwfm_keras import FieldEncoder, InputError, data
+from fwfm_keras.config import Config
+from tfx_pipeline.components import base
+from tfx_pipeline.components.base import Artifacts, Properties
+from tfx_pipeline.components.example_gen import Shards, add_split, write_shards
+from tfx_pipeline.history import SUMMARY
+
+SPLIT = "unlabelled"
+
+
+class Executor(base.BatchExecutor):
+    def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
+        config, (examples,) = base.config_of(properties), outputs["examples"]
+        assert config.pipeline.score
+        convert = functools.partial(_convert, config, self._get_tmp_dir())
+        results = list(self.spread(convert, data.find_files(config.pipeline.score.files)))
+        for result in results:
+            if isinstance(result, InputError):
+                raise result
+        rows = add_split(examples, SPLIT, results)
+        examples.set_string_custom_property(SUMMARY, f"{rows:,} rows to score")
+
+
+class ScoreExampleGen(base.Configured, BaseBeamComponent):
+    """Reads `pipeline.score.files`, which need no label."""
+
+    SPEC_CLASS = base.make_spec({}, {"examples": Examples})
+    EXECUTOR_SPEC = BeamExecutorSpec(Executor)
+    DRIVER_CLASS = base.NeverCached
+    SETTINGS: ClassVar = {"pipeline": {"score"}}
+
+
+def bulk_inferrer(examples: BaseChannel, model: BaseChannel) -> components.BulkInferrer:
+    """Its `output_examples` are the input examples with one more feature, `prediction`."""
+    spec = bulk_inferrer_pb2.OutputExampleSpec()
+    columns = spec.output_columns_spec.add().predict_output.output_columns
+    columns.add(output_key="outputs", output_column="prediction")
+    return components.BulkInferrer(examples, model, output_example_spec=spec)
+
+
+def _convert(config: Config, folder: str, path: str) -> Shards | InputError:
+    assert config.pipeline.score
+    columns = (
+        dict.fromkeys(config.pipeline.score.keys, "token") | FieldEncoder(config.fields).columns
+    )
+    try:
+        return write_shards(data.read(path, columns, config.data), folder)
+    except InputError as error:
+        return error

@@ -1,0 +1,103 @@
+"""StatisticsGen with TFDV's generators, and SchemaGen from the declared fields."""
+
+import functools
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+import tensorflow_data_validation as tfdv
+from google.protobuf import text_format
+from tensorflow_data_validation.statistics import stats_impl
+from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
+from tfx import components
+from tfx.dsl.components.base.base_executor import BaseExecutor
+from tfx.dsl.components.base.executor_spec import BeamExecutorSpec, ExecutorClassSpec
+from tfx.types import artifact_utils
+from tfx.types.standard_artifacts import Examples, ExampleStatistics, Schema
+
+from fwfm_keras.config import Config
+from fwfm_keras.data import Columns
+from tfx_pipeline import records, storage
+from tfx_pipeline.components import base
+from tfx_pipeline.components.base import Artifacts, Properties
+from tfx_pipeline.history import SUMMARY
+
+# Earlier days were described when they were the newest.
+SPLITS = (records.TRAIN, records.EVAL)
+
+
+class StatisticsExecutor(base.BatchExecutor):
+    def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
+        (examples,), (statistics,) = inputs["examples"], outputs["statistics"]
+        columns = records.example_columns(base.config_of(properties))
+        shards = {path: split for split in SPLITS for path in records.shards(examples.uri, split)}
+        results = self.spread(functools.partial(_accumulate_shard, columns), list(shards))
+        generators, totals = _generators(), {}
+        for split, partials in zip(shards.values(), results, strict=True):
+            if split in totals:
+                pairs = zip(generators, totals[split], partials, strict=True)
+                partials = [generator.merge_accumulators(both) for generator, *both in pairs]
+            totals[split] = partials
+        for split, total in totals.items():
+            found = stats_impl.extract_statistics_output(total, generators)
+            storage.write_bytes(_path(statistics.uri, split), found.SerializeToString())
+        statistics.span = examples.span
+        statistics.split_names = artifact_utils.encode_split_names(list(SPLITS))
+        statistics.set_string_custom_property(SUMMARY, f"{len(columns)} columns")
+
+
+class StatisticsGen(base.Configured, components.StatisticsGen):
+    SPEC_CLASS = base.make_spec({"examples": Examples}, {"statistics": ExampleStatistics})
+    EXECUTOR_SPEC = BeamExecutorSpec(StatisticsExecutor)
+
+
+class SchemaExecutor(BaseExecutor):
+    def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
+        text = text_format.MessageToString(declared_schema(base.config_of(properties)))
+        storage.write_bytes(os.path.join(outputs["schema"][0].uri, "schema.pbtxt"), text.encode())
+
+
+class SchemaGen(base.Configured, components.SchemaGen):
+    """A schema inferred from today's rows would agree with whatever is wrong with them."""
+
+    SPEC_CLASS = base.make_spec({}, {"schema": Schema})
+    EXECUTOR_SPEC = ExecutorClassSpec(SchemaExecutor)
+
+
+def declared_schema(config: Config) -> schema_pb2.Schema:
+    schema = schema_pb2.Schema()
+    for name, kind in records.example_columns(config).items():
+        feature_type = schema_pb2.FLOAT if kind == "number" else schema_pb2.BYTES
+        feature = schema.feature.add(name=name, type=feature_type)
+        feature.value_count.max = 1
+        if name in (config.data.label, config.data.weight):
+            feature.presence.min_fraction = 1
+    return schema
+
+
+def read_statistics(uri: str, split: str) -> statistics_pb2.DatasetFeatureStatisticsList:
+    content = storage.read_bytes(_path(uri, split))
+    return statistics_pb2.DatasetFeatureStatisticsList.FromString(content)
+
+
+def _path(uri: str, split: str) -> str:
+    return os.path.join(uri, f"Split-{split}", "FeatureStats.pb")
+
+
+def _generators() -> list[Any]:
+    options = tfdv.StatsOptions(num_rank_histogram_buckets=100, num_quantiles_histogram_buckets=100)
+    return stats_impl.get_generators(options, in_memory=True)
+
+
+def _accumulate_shard(columns: Columns, shard: str) -> list[Any]:
+    return _accumulate(records.read([shard], columns))
+
+
+def _accumulate(batches: Iterable[pa.RecordBatch]) -> list[Any]:
+    generators = _generators()
+    partials = [generator.create_accumulator() for generator in generators]
+    for batch in map(records.as_features, batches):
+        pairs = zip(generators, partials, strict=True)
+        partials = [generator.add_input(partial, batch) for generator, partial in pairs]
+    return [generator.compact(own) for generator, own in zip(generators, partials, strict=True)]

@@ -1,0 +1,98 @@
+"""Transform: the vocabularies, edges and scales, and a tf.Transform graph that applies them."""
+
+import functools
+import os
+from collections.abc import Iterable, Mapping
+
+import pyarrow as pa
+import tensorflow as tf
+import tensorflow_transform as tft
+from tensorflow_transform import impl_helper
+from tensorflow_transform.tf_metadata import metadata_io
+from tfx import components
+from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
+from tfx.types.standard_artifacts import Examples, Model, TransformGraph
+
+from fwfm_keras import FieldEncoder, fields
+from fwfm_keras.config import Config
+from tfx_pipeline import records, storage
+from tfx_pipeline.components import base
+from tfx_pipeline.components.base import Artifacts, Properties
+from tfx_pipeline.components.statistics import declared_schema
+from tfx_pipeline.history import SUMMARY
+from tfx_pipeline.model_folder import ModelFolder
+
+# What this executor writes, and what `preprocessing_fn` writes under the stock one.
+ENCODER, VOCABULARY = "encoder.json", "fwfm_counts"
+
+_MERGE_AFTER_ROWS = 2_000_000
+
+
+class Executor(base.BatchExecutor):
+    """Counts with Arrow in each worker. `tft.vocabulary` hands Beam every token on its own."""
+
+    def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
+        config, (graph,) = base.config_of(properties), outputs["transform_graph"]
+        shards = records.shards(inputs["examples"][0].uri, records.HISTORY, records.TRAIN)
+        counts = _add_up(self.spread(functools.partial(_count, config.fields), shards))
+        earlier = ModelFolder.given(inputs, "base_model")
+        encoder = FieldEncoder.from_counts(config.fields, counts, earlier and earlier.encoder())
+        with storage.local_target(os.path.join(graph.uri, ENCODER)) as path:
+            encoder.save(path)
+        _write_graph(config, encoder, graph.uri)
+        layout = encoder.layout
+        summary = f"{layout.num_rows:,} ids in {layout.num_fields} fields"
+        graph.set_string_custom_property(SUMMARY, summary)
+
+
+class Transform(base.Configured, components.Transform):
+    """Number fields keep the edges and scales of `base_model`, whose weights depend on them."""
+
+    SPEC_CLASS = base.make_spec(
+        {"examples": Examples}, {"transform_graph": TransformGraph}, optional={"base_model": Model}
+    )
+    EXECUTOR_SPEC = BeamExecutorSpec(Executor)
+
+
+def read_encoder(config: Config, uri: str, earlier: ModelFolder | None = None) -> FieldEncoder:
+    """The encoder from this Transform's output, or from the stock one's on `preprocessing_fn`."""
+    if storage.gfile.exists(path := os.path.join(uri, ENCODER)):
+        with storage.local_source(path) as local:
+            return FieldEncoder.load(local)
+    lines = tft.TFTransformOutput(uri).vocabulary_by_name(VOCABULARY)
+    counts = {key: int(count) for count, key in (line.split(b" ", 1) for line in lines)}
+    return FieldEncoder.from_counts(config.fields, counts, earlier and earlier.encoder())
+
+
+def _count(declared: Mapping[str, fields.Field], shard: str) -> pa.Table:
+    return fields.count_table(declared, records.read([shard], FieldEncoder(declared).columns))
+
+
+def _add_up(tables: Iterable[pa.Table]) -> pa.Table:
+    """Merges now and then, so that memory follows the distinct keys and not the shards."""
+    pile: list[pa.Table] = []
+    for table in tables:
+        pile.append(table)
+        if sum(map(len, pile[1:])) > max(len(pile[0]), _MERGE_AFTER_ROWS):
+            totals = pa.concat_tables(pile).group_by("key").aggregate([("count", "sum")])
+            pile = [totals.rename_columns({"count_sum": "count"}).select(table.schema.names)]
+    return pa.concat_tables(pile)
+
+
+def _write_graph(config: Config, encoder: FieldEncoder, uri: str) -> None:
+    """For `tft.TFTransformOutput`: raw features to `ids`, and `values` if the layout has any."""
+    metadata = tft.DatasetMetadata(declared_schema(config))
+    metadata_io.write_metadata(metadata, os.path.join(uri, tft.TFTransformOutput.RAW_METADATA_DIR))
+    specs = {
+        name: tf.SparseTensorSpec((None, None), tf.float32 if kind == "number" else tf.string)
+        for name, kind in encoder.columns.items()
+    }
+
+    def encode(features: Mapping[str, tf.SparseTensor]) -> dict[str, tf.Tensor]:
+        rules = encoder.rules
+        tft.make_and_track_object(lambda: rules.table.table)
+        inputs = rules(records.dense_columns(features))
+        named = inputs if isinstance(inputs, dict) else {"ids": inputs}
+        return named | {"ids": tf.cast(named["ids"], tf.int64)}  # tf.Transform has no int32
+
+    impl_helper.analyze_in_place(encode, False, None, specs, uri)

@@ -1,0 +1,66 @@
+"""Functions for TFX's stock Transform, Tuner and Trainer, to be named by their import paths.
+
+Give each component `custom_config=tfx_pipeline.modules.custom_config(config)`.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_transform as tft
+from tfx.components.trainer.fn_args_utils import FnArgs
+from tfx.components.tuner.component import TunerFnResult
+
+from fwfm_keras import fields
+from fwfm_keras.config import Config
+from tfx_pipeline import fitting, records, search
+from tfx_pipeline.components.base import config_of
+from tfx_pipeline.components.trainer import custom_config
+from tfx_pipeline.components.transform import VOCABULARY, read_encoder
+from tfx_pipeline.model_folder import ModelFolder
+
+__all__ = ["custom_config", "preprocessing_fn", "run_fn", "tuner_fn"]
+
+
+def preprocessing_fn(
+    inputs: Mapping[str, tf.SparseTensor], custom_config: Mapping[str, Any]
+) -> dict[str, tf.Tensor]:
+    """Counts all that the fields learn from in one vocabulary. `run_fn` makes an encoder of it."""
+    declared = config_of(custom_config).fields
+    columns = records.dense_columns({name: inputs[name] for name in declared})
+    tft.vocabulary(
+        fields.count_keys(declared, columns),
+        vocab_filename=VOCABULARY,
+        store_frequency=True,
+        file_format="tfrecord_gzip",
+    )
+    return columns
+
+
+def run_fn(fn_args: FnArgs) -> None:
+    """Trains on raw examples. A `base_model` must be one that this function wrote."""
+    config = search.apply(config_of(fn_args.custom_config), search.chosen(fn_args.hyperparameters))
+    base = ModelFolder(os.path.dirname(fn_args.base_model)) if fn_args.base_model else None
+    encoder = read_encoder(config, fn_args.transform_graph_path, base)
+    train, evaluate = _files(fn_args)
+    trained = fitting.fit(config, encoder, train, evaluate, base=base, logs=fn_args.model_run_dir)
+    fitting.save(trained, config, ModelFolder(os.path.dirname(fn_args.serving_model_dir)), evaluate)
+
+
+def tuner_fn(fn_args: FnArgs) -> TunerFnResult:
+    config = config_of(fn_args.custom_config)
+    encoder = read_encoder(config, fn_args.transform_graph_path)
+
+    def measure(trial: Config) -> float:
+        metrics = fitting.fit(trial, encoder, *_files(fn_args)).metrics
+        return metrics["log_loss" if trial.model.task == "binary" else "rmse"]
+
+    return TunerFnResult(search.Search(config, measure, fn_args.working_dir), {})
+
+
+def _files(fn_args: FnArgs) -> list[list[str]]:
+    return [
+        records.shards_in(map(os.path.dirname, patterns))
+        for patterns in (fn_args.train_files, fn_args.eval_files)
+    ]

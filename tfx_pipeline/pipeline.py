@@ -1,0 +1,127 @@
+"""The wiring. It reads no data and runs nothing."""
+
+from tfx import components as stock
+from tfx.dsl.components.common.resolver import Resolver
+from tfx.dsl.input_resolution.strategies.latest_blessed_model_strategy import (
+    LatestBlessedModelStrategy,
+)
+from tfx.orchestration.pipeline import Pipeline
+from tfx.proto import infra_validator_pb2
+from tfx.types import BaseChannel, Channel
+from tfx.types.standard_artifacts import Model, ModelBlessing
+
+from fwfm_keras import InputError
+from fwfm_keras.config import Config
+from fwfm_keras.config.pipeline import Infra
+from tfx_pipeline import components, history, records, search
+from tfx_pipeline.workspace import Location, Workspace
+
+# Beam's default runner downloads a program, and without an image TFX builds a package of itself.
+_BEAM_DEFAULTS = {"--runner": "FnApiRunner", "--sdk_container_image": "unused"}
+
+
+def create_pipeline(
+    config: Config, output: Location | None = None, *, kubeflow: bool = False
+) -> Pipeline:
+    """The TFX pipeline for a configuration, for any of TFX's runners.
+
+    Args:
+        config: from `fk.config.load`.
+        output: the TF Serving model folder. The default is `saved_models/<name>`.
+        kubeflow: keep to what Kubeflow Pipelines and Vertex AI can run.
+    """
+    _check(config)
+    workspace, options = Workspace.of(config, output), config.pipeline
+    nodes = []
+
+    def add(node, *, after=None):  # type: ignore[no-untyped-def]
+        if after:
+            node.add_upstream_node(after)
+        nodes.append(node)
+        return node
+
+    examples = add(components.ExampleGen(config, root=workspace.root)).outputs["examples"]
+    statistics = add(components.StatisticsGen(config, examples=examples)).outputs["statistics"]
+    schema = add(components.SchemaGen(config)).outputs["schema"]
+    resolver = _last_blessed() if kubeflow else components.previous_resolver(examples)
+    previous = add(resolver).outputs["model"]
+    validator = components.ExampleValidator(
+        config, examples=examples, statistics=statistics, schema=schema, previous_model=previous
+    )
+    add(validator)
+
+    warm = {"base_model": previous} if options.days and options.days.warm_start else {}
+    transform = add(components.Transform(config, examples=examples, **warm), after=validator)
+    data = {"examples": examples, "transform_graph": transform.outputs["transform_graph"]}
+    tuned = {}
+    if options.tune:
+        tuner = add(components.Tuner(config, **data))
+        tuned["hyperparameters"] = tuner.outputs["best_hyperparameters"]
+    trainer = components.Trainer(
+        config, root=workspace.root, statistics=statistics, **data, **warm, **tuned
+    )
+    model = add(trainer).outputs["model"]
+
+    baseline = previous if kubeflow else add(components.baseline_resolver(model)).outputs["model"]
+    evaluator = components.Evaluator(
+        config, examples=examples, model=model, baseline_model=baseline, previous_model=previous
+    )
+    blessings = {"model_blessing": add(evaluator).outputs["blessing"]}
+    if options.infra:
+        infra = add(_infra_validator(options.infra, model, examples))
+        blessings["infra_blessing"] = infra.outputs["blessing"]
+    pusher = add(components.Pusher(config, output=workspace.output, model=model, **blessings))
+    if options.score:
+        unlabelled = add(components.ScoreExampleGen(config), after=pusher).outputs["examples"]
+        add(components.bulk_inferrer(unlabelled, model))
+
+    given = {argument.partition("=")[0] for argument in options.beam_args}
+    defaults = [f"{flag}={value}" for flag, value in _BEAM_DEFAULTS.items() if flag not in given]
+    return Pipeline(
+        workspace.name,
+        workspace.root,
+        metadata_connection_config=None if kubeflow else history.connection_config(workspace),
+        components=nodes,
+        # Kubeflow runs no drivers, so its cache would not notice a new day's files.
+        enable_cache=not kubeflow,
+        beam_pipeline_args=[*defaults, *options.beam_args],
+    )
+
+
+def _check(config: Config) -> None:
+    """Mistakes that would otherwise come to light after training, or never."""
+    options, gates = config.pipeline, config.pipeline.gates
+    if options.days and config.data.validation:
+        raise InputError(
+            "`pipeline.days` evaluates on a share of the newest day. Remove `data.validation`."
+        )
+    for name in gates.data.ignore:
+        if name not in config.fields:
+            raise InputError(f"pipeline.gates.data.ignore: {name!r} is not a field.")
+    columns = records.example_columns(config)
+    for limits in gates.model.slices:
+        if columns.get(limits.field) != "token":
+            raise InputError(f"pipeline.gates.model.slices: {limits.field!r} is no token field.")
+    if config.model.task != "binary" and any(
+        limits.min_auc is not None for limits in (gates.model, *gates.model.slices)
+    ):
+        raise InputError("pipeline.gates.model: a regression has no AUC. Use `max_loss`.")
+    for key, choices in (options.tune.space if options.tune else {}).items():
+        for choice in choices:
+            search.apply(config, {key: choice})
+
+
+def _last_blessed() -> Resolver:
+    channels = {"model": Channel(type=Model), "model_blessing": Channel(type=ModelBlessing)}
+    return Resolver(LatestBlessedModelStrategy, **channels).with_id("PreviousModel")
+
+
+def _infra_validator(
+    infra: Infra, model: BaseChannel, examples: BaseChannel
+) -> stock.InfraValidator:
+    server = infra_validator_pb2.ServingSpec()
+    server.tensorflow_serving.tags.append(infra.serving_version)
+    (server.local_docker if infra.engine == "docker" else server.kubernetes).SetInParent()
+    requests = infra_validator_pb2.RequestSpec(split_name=records.EVAL, num_examples=3)
+    requests.tensorflow_serving.signature_names.append("serving_default")
+    return stock.InfraValidator(model, server, examples, requests)

@@ -1,0 +1,102 @@
+"""Arrow batches to and from `tf.Example` files, a batch at a time. A blank is an empty feature."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+from tfx_bsl.coders import example_coder
+
+from fwfm_keras.config import Config
+from fwfm_keras.data import ClickLog, Columns
+from tfx_pipeline import storage
+
+# The newest day's training rows, its held-out rows, and the earlier days' training rows.
+TRAIN, EVAL, HISTORY = "train", "eval", "history"
+
+_BATCH_ROWS = 8192
+_GZIP = tf.io.TFRecordOptions("GZIP", compression_level=1)
+
+
+def example_columns(config: Config) -> Columns:
+    """The features of a labelled example."""
+    return {**ClickLog(config).columns, config.data.label: "number"}
+
+
+def shards(examples_uri: str, *splits: str) -> list[str]:
+    return shards_in(os.path.join(examples_uri, f"Split-{split}") for split in splits)
+
+
+def shards_in(folders: Iterable[str]) -> list[str]:
+    return [path for folder in folders for path in storage.children(folder)]
+
+
+def write(path: str, batches: Iterable[pa.RecordBatch]) -> int:
+    """Writes one shard, and returns its number of rows."""
+    rows = 0
+    with tf.io.TFRecordWriter(path, _GZIP) as writer:
+        for batch in batches:
+            rows += len(batch)
+            for record in example_coder.RecordBatchToExamples(as_features(batch)):
+                writer.write(record)
+    return rows
+
+
+def read(paths: Iterable[str], columns: Columns) -> Iterator[pa.RecordBatch]:
+    """Batches like those of `fk.data.read`."""
+    return (parse(records, columns) for records in read_serialized(paths))
+
+
+def read_serialized(paths: Iterable[str]) -> tf.data.Dataset:
+    files = tf.constant(list(paths), tf.string)
+    return tf.data.TFRecordDataset(files, "GZIP").batch(_BATCH_ROWS).prefetch(1)
+
+
+def parse(records: tf.Tensor, columns: Columns) -> pa.RecordBatch:
+    features = {
+        name: tf.io.FixedLenFeature((), tf.float32, np.nan)
+        if kind == "number"
+        else tf.io.FixedLenFeature((), tf.string, "")
+        for name, kind in columns.items()
+    }
+    parsed = tf.io.parse_example(records, features)
+    return pa.record_batch({name: _to_arrow(parsed[name]) for name in columns})
+
+
+def as_features(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Each cell as a list of one value, or as null if it is blank: the form that TFX works on."""
+    return pa.record_batch(list(map(_as_lists, batch.columns)), batch.schema.names)
+
+
+def dense_columns(features: Mapping[str, tf.SparseTensor]) -> dict[str, tf.Tensor]:
+    """tf.Transform's sparse inputs as `(batch,)` tensors, with blanks as `""` and NaN."""
+    return {
+        name: tf.tensor_scatter_nd_update(
+            tf.fill(sparse.dense_shape[:1], "" if sparse.dtype == tf.string else np.nan),
+            sparse.indices[:, :1],
+            sparse.values,
+        )
+        for name, sparse in features.items()
+    }
+
+
+def _as_lists(column: pa.Array) -> pa.Array:
+    if pa.types.is_floating(column.type):
+        blank = pc.is_nan(column)
+    else:
+        blank, column = pc.equal(column, ""), column.cast(pa.large_binary())
+    present = pc.invert(blank)
+    offsets = np.concatenate([[0], np.cumsum(present.to_numpy(zero_copy_only=False))])
+    return pa.LargeListArray.from_arrays(offsets, column.filter(present), mask=blank)
+
+
+def _to_arrow(vector: tf.Tensor) -> pa.Array:
+    if vector.dtype != tf.string:
+        return pa.array(vector.numpy())
+    # One joined buffer and its offsets save making a Python object of each string.
+    offsets = np.zeros(len(vector) + 1, np.int32)
+    np.cumsum(tf.raw_ops.StringLength(input=vector), out=offsets[1:])
+    text = tf.raw_ops.ReduceJoin(inputs=vector, reduction_indices=0).numpy()
+    return pa.StringArray.from_buffers(len(vector), pa.py_buffer(offsets), pa.py_buffer(text))

@@ -1,0 +1,137 @@
+"""Running the pipeline on this machine, a stage at a time."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ml_metadata.proto.metadata_store_pb2 import Artifact, Event, Execution
+from tfx.dsl.compiler import compiler, constants
+from tfx.orchestration import metadata
+from tfx.orchestration.local import runner_utils
+from tfx.orchestration.pipeline import Pipeline
+from tfx.orchestration.portable import launcher, runtime_parameter_utils
+
+from fwfm_keras import FwfmError, serving
+from fwfm_keras.config import Config
+from tfx_pipeline import history, storage
+from tfx_pipeline.gates import Refused
+from tfx_pipeline.pipeline import create_pipeline
+from tfx_pipeline.workspace import Location, Workspace
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A finished stage, with its output artifacts by key."""
+
+    name: str
+    seconds: float
+    cached: bool
+    outputs: dict[str, Artifact]
+
+    @property
+    def summary(self) -> str:
+        if scored := self.outputs.get("output_examples"):
+            return f"scores are in {scored.uri}"
+        return "".join(
+            history.text(artifact, history.SUMMARY) for artifact in self.outputs.values()
+        )
+
+
+def run(
+    config: Config,
+    output: Location | None = None,
+    report: Callable[[Stage], object] = lambda stage: None,
+) -> dict[str, Stage]:
+    """Runs the pipeline, and returns its stages by name once the model is served.
+
+    Args:
+        config: from `fk.config.load`.
+        output: the TF Serving model folder. The default is `saved_models/<name>`.
+        report: called after each stage.
+
+    Raises:
+        Refused: a gate stopped the push.
+        FwfmError: bad input, a stage that failed, or another run in progress.
+    """
+    pipeline, workspace = create_pipeline(config, output), Workspace.of(config, output)
+    serving.read_catalog(config)
+    stages = {}
+    with workspace.locked(), _recorded(workspace, config.pipeline.keep_runs) as (past, run_id):
+        for stage in launch(pipeline, past.store, run_id):
+            stages[stage.name] = stage
+            report(stage)
+        past.record(run_id, stages["Pusher"].summary)
+    return stages
+
+
+def launch(pipeline: Pipeline, store: Any, run_id: str) -> Iterator[Stage]:
+    """As `LocalDagRunner`, which carries on in silence past a stage that did not run."""
+    compiled = compiler.Compiler().compile(pipeline)
+    runtime_parameter_utils.substitute_runtime_parameter(
+        compiled, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: run_id}
+    )
+    deployment = runner_utils.extract_local_deployment_config(compiled)
+    for node in (wrapper.pipeline_node for wrapper in compiled.nodes):
+        name, start = node.node_info.id, time.perf_counter()
+        with _explained(name):
+            info = launcher.Launcher(
+                pipeline_node=node,
+                mlmd_connection=metadata.Metadata(pipeline.metadata_connection_config),
+                pipeline_info=compiled.pipeline_info,
+                pipeline_runtime_spec=compiled.runtime_spec,
+                executor_spec=runner_utils.extract_executor_spec(deployment, name),
+                custom_driver_spec=runner_utils.extract_custom_driver_spec(deployment, name),
+            ).launch()
+        executions = store.get_executions_by_id([info.execution_id] if info.execution_id else [])
+        state = executions[0].last_known_state if executions else None
+        if state not in (Execution.COMPLETE, Execution.CACHED):
+            raise FwfmError(f"{name} did not run, because one of its inputs is missing.")
+        if node.outputs.outputs and runner_utils.extract_executor_spec(deployment, name):
+            outputs = _outputs(store, info.execution_id)
+            yield Stage(name, time.perf_counter() - start, state == Execution.CACHED, outputs)
+
+
+def _outputs(store: Any, execution_id: int) -> dict[str, Artifact]:
+    return {
+        event.path.steps[0].key: store.get_artifacts_by_id([event.artifact_id])[0]
+        for event in store.get_events_by_execution_ids([execution_id])
+        if event.type == Event.OUTPUT
+    }
+
+
+@contextlib.contextmanager
+def _recorded(workspace: Workspace, keep: int) -> Iterator[tuple[history.History, str]]:
+    """Clears what dead runs left, and writes down why this one fails if it does."""
+    with _explained("ML Metadata"):
+        past, run_id = history.History(workspace), history.new_run_id()
+        past.prune(keep)
+        for path in storage.children(workspace.output):
+            if os.path.basename(path).startswith(".draft-") and _is_abandoned(path):
+                storage.remove(path)
+    try:
+        yield past, run_id
+    except FwfmError as error:
+        # On a full disk, this fails too, and the first error is the one to tell.
+        with contextlib.suppress(Exception):
+            past.record(run_id, f"{'refused' if isinstance(error, Refused) else 'failed'}: {error}")
+        raise
+
+
+def _is_abandoned(draft: str) -> bool:
+    """`fwfm train` takes no lock, and may be writing a draft of its own."""
+    return time.time() - storage.gfile.stat(draft).mtime_nsec / 1e9 > 6 * 3600
+
+
+@contextlib.contextmanager
+def _explained(stage: str) -> Iterator[None]:
+    """TensorFlow, Beam and SQLite each have their own errors for a full disk or a lost file."""
+    try:
+        yield
+    except FwfmError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise FwfmError(f"{stage} failed: {cause:.500}") from error

@@ -1,0 +1,48 @@
+"""What `fwfm-tfx status` prints."""
+
+import os
+from collections.abc import Iterator
+
+from fwfm_keras.config import Config
+from tfx_pipeline import history
+from tfx_pipeline.lineage import Lineage, versions
+from tfx_pipeline.workspace import Location, Workspace
+
+_FILES_SHOWN = 3
+
+
+def describe(config: Config, output: Location | None = None, last: int = 20) -> str:
+    """The last runs, then the served version."""
+    workspace = Workspace.of(config, output)
+    runs = history.History(workspace).runs() if os.path.exists(workspace.metadata) else []
+    lines = [line for run in runs[-last:] for line in _run_lines(run)]
+    lines = lines or [f"No runs yet in {workspace.root}."]
+    return "\n".join([*lines, "", *_served_lines(workspace.output)])
+
+
+def _run_lines(run: history.Run) -> Iterator[str]:
+    yield f"{run.started:%Y-%m-%d %H:%M:%S}  {run.data}".rstrip()
+    outcome = run.outcome or "unfinished: killed, or still running"
+    for line in (run.evaluation, *outcome.splitlines()):
+        if line:
+            yield f"    {line}"
+
+
+def _served_lines(output: str) -> Iterator[str]:
+    if not (paths := versions(output)):
+        yield f"Nothing is served from {output}."
+        return
+    number, path = next(iter(paths.items()))
+    if not (lineage := Lineage.of(path)):
+        yield f"Serving version {number} of {output}, which the pipeline did not make."
+        return
+    start = "on top of an earlier model" if lineage.base else "from scratch"
+    yield f"Serving version {number} of {output}, trained {start} on:"
+    for day in lineage.source.days:
+        for file in day.files[:_FILES_SHOWN]:
+            use = " (evaluation only)" * (file.held_out == 1)
+            yield f"    {file.path}  {file.size:,} bytes  digest {file.digest[:12]}{use}"
+        if day.files[_FILES_SHOWN:]:
+            yield f"    and {len(day.files) - _FILES_SHOWN} more, listed in {Lineage.path(path)}"
+    for name, why in lineage.source.left_out.items():
+        yield f"    not {name} ({why})"
