@@ -1,6 +1,7 @@
 """What the commands share: a quiet start, and errors as one message."""
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -35,7 +36,7 @@ def import_quietly(module: str = "fwfm_keras") -> None:
     """Imports a module that loads TensorFlow, without the start-up log. Call it first."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with hidden_stderr():
+    with hidden_stderr(), _no_garbage_collection():
         importlib.import_module(module)
         tensorflow = importlib.import_module("tensorflow")
         tensorflow.get_logger().setLevel("ERROR")
@@ -58,6 +59,17 @@ def hidden_stderr() -> Iterator[None]:
         finally:
             sys.stderr.flush()
             os.dup2(real.fileno(), 2)
+
+
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Imports make many objects that all live on. Searching them for garbage takes seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _is_expected(error: Exception) -> bool:
