@@ -1,0 +1,3 @@
+from fwfm_cli.main import main
+
+main()

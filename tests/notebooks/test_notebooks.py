@@ -1,0 +1,58 @@
+"""Runs the notebooks' cells in order. They are plain Python, so they need no Jupyter kernel."""
+
+import ast
+import importlib.util
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fwfm_keras as fk
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def execute(name):
+    """The notebook's variables, and the HTML that its cells' last lines show."""
+    variables, shown = {"__name__": "__main__"}, []
+    for cell in json.loads((NOTEBOOKS / name).read_text(encoding="utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            assert not cell["outputs"]
+            code = ast.parse("".join(cell["source"]))
+            last = code.body.pop().value if isinstance(code.body[-1], ast.Expr) else None
+            exec(compile(code, name, "exec"), variables)
+            value = last and eval(compile(ast.Expression(last), name, "eval"), variables)
+            shown.append(value._repr_html_() if hasattr(value, "_repr_html_") else "")
+    return variables, "".join(shown)
+
+
+def test_quickstart_finds_the_planted_pairs():
+    found, shown = execute("1_quickstart.ipynb")
+    assert found["metrics"]["auc"] > 0.85
+    assert list(fk.analysis.ranked_pairs(found["strength"]).index[:3]) == [*fk.data.PLANTED_PAIRS]
+    np.testing.assert_allclose(found["served"], found["scores"].ravel(), atol=1e-5)
+    assert "<svg" in shown
+    assert "Strongest pairs" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_own_model_is_explained_and_exported():
+    found, _ = execute("2_own_model.ipynb")
+    assert found["metrics"]["auc"] > 0.8
+    contributions, scores = found["contributions"], found["scores"].ravel()
+    assert ("closeness", "site", "ad") in contributions
+    np.testing.assert_allclose(1 / (1 + np.exp(-contributions.sum(axis=1))), scores[:5], atol=1e-5)
+    np.testing.assert_allclose(found["served"], scores, atol=1e-5)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("tfx"), reason="needs the tfx extra")
+def test_pipeline_pushes_a_model_that_scores(capsys):
+    execute("3_pipeline.ipynb")
+    scores = capsys.readouterr().out.rsplit("prediction\n", 1)[1].split()
+    expected = fk.serving.load("saved_models/ads").predict(fk.data.generate_clicks(30_000)[:5])
+    np.testing.assert_allclose(np.array(scores, float), expected, atol=1e-5)
