@@ -11,7 +11,7 @@ from fwfm_keras.fields.fitted import Fitted
 from fwfm_keras.fields.kinds import Categorical, Field, Hashed
 from fwfm_keras.fields.lists import FittedList
 from fwfm_keras.fields.numbers import FittedBucketized, FittedNumeric
-from fwfm_keras.fields.tensors import as_read, map_columns, to_arrow, to_tensor
+from fwfm_keras.fields.tensors import as_read, in_tables, map_columns, to_arrow, to_tensor
 from fwfm_keras.fields.times import FittedTimestamp
 from fwfm_keras.fields.tokens import FittedCategorical, FittedHashed
 
@@ -90,9 +90,9 @@ def _count(
 ) -> tuple[int, dict[str, pa.Table]]:
     tallies = {name: _Tally(field) for name, field in fields.items()}
     rows = 0
-    for batch in batches:
-        rows += len(batch)
-        map_columns(_Tally.add, tallies.values(), batch.select(list(fields)).columns)
+    for table in in_tables(batch.select(list(fields)) for batch in batches):
+        rows += len(table)
+        map_columns(_Tally.add, tallies.values(), table.columns)
     return rows, dict(zip(fields, map_columns(_Tally.total, tallies.values()), strict=True))
 
 
@@ -103,7 +103,7 @@ class _Tally:
         self.field = field
         self.tables: list[pa.Table] = []
 
-    def add(self, column: pa.Array) -> None:
+    def add(self, column: pa.ChunkedArray) -> None:
         if isinstance(self.field, Hashed):
             return
         keys, counts = pc.value_counts(column).flatten()
@@ -114,7 +114,7 @@ class _Tally:
             table = _merge([pa.table([to_arrow(keys), counts.take(rows.numpy())], _SCHEMA.names)])
         self.tables.append(table)
         waiting = sum(map(len, self.tables[1:]))
-        if waiting > max(len(self.tables[0]), _MERGE_AFTER) or len(self.tables) > 256:
+        if waiting > max(len(self.tables[0]), _MERGE_AFTER) or len(self.tables) > 64:
             self.tables = [self.total()]
 
     def total(self) -> pa.Table:

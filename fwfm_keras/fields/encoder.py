@@ -21,7 +21,7 @@ from fwfm_keras.fields.fitted import Fitted
 from fwfm_keras.fields.kinds import FIRST_ID, MISSING, UNSEEN, Field
 from fwfm_keras.fields.lists import FittedList, list_lengths
 from fwfm_keras.fields.rules import Rules
-from fwfm_keras.fields.tensors import map_columns, to_tensor
+from fwfm_keras.fields.tensors import in_tables, map_columns, to_tensor
 from fwfm_keras.layout import FieldLayout
 
 _FIELDS = pydantic.TypeAdapter(dict[pydantic.StrictStr, Field])
@@ -113,14 +113,15 @@ class FieldEncoder:
 
     def encode(self, data: Any) -> Any:
         """An int32 matrix `(rows, slots)`, or `{"ids", "values"}` if the layout has values."""
-        encoded = [arrays for _, arrays in self._encode_batches(data)]
+        pieces = list(self.stream(data))
+        if len(pieces) == 1:
+            return pieces[0]
         empty = [np.empty((0, self.layout.num_slots), dtype) for dtype in (np.int32, np.float32)]
-        arrays = (
-            encoded[0]
-            if len(encoded) == 1
-            else [np.concatenate(pieces) for pieces in zip(empty, *encoded, strict=False)]
-        )
-        return {"ids": arrays[0], "values": arrays[1]} if self.layout.has_values else arrays[0]
+        return tf.nest.map_structure(lambda *x: np.concatenate(x), self._inputs(empty), *pieces)
+
+    def stream(self, data: Any) -> Iterator[Any]:
+        """`encode` in pieces, for more rows than fit in memory."""
+        return (self._inputs(arrays) for _, arrays in self._encode_tables(data))
 
     def coverage(self, data: Any) -> pd.DataFrame:
         """For each field of the layout, the share of rows that are `blank`, `unseen` or `cut`.
@@ -130,14 +131,14 @@ class FieldEncoder:
         starts = np.cumsum((0, *self.layout.lengths[:-1]))
         counts = pd.DataFrame(0, list(self.layout.names), ["blank", "unseen", "cut"])
         rows = 0
-        for batch, (ids, *values) in self._encode_batches(data):
-            rows += len(batch)
+        for table, (ids, *values) in self._encode_tables(data):
+            rows += len(table)
             unseen = (ids == UNSEEN) & (values[0] != 0 if values else True)
             counts["blank"] += (ids[:, starts] == MISSING).sum(axis=0)
             counts["unseen"] += np.logical_or.reduceat(unseen, starts, axis=1).sum(axis=0)
             for field in self.fitted:
                 if isinstance(field, FittedList):
-                    lengths = list_lengths(field.field, to_tensor(batch[field.name])).numpy()
+                    lengths = list_lengths(field.field, to_tensor(table[field.name])).numpy()
                     counts.loc[field.name, "cut"] += (lengths > field.length).sum()
         return (counts / max(rows, 1)).rename_axis("field")
 
@@ -187,30 +188,35 @@ class FieldEncoder:
         for cached in ("layout", "rules"):
             self.__dict__.pop(cached, None)
 
-    def _encode_batches(self, data: Any) -> Iterator[tuple[pa.RecordBatch, list[np.ndarray]]]:
-        """Each batch with its ids, and its values if the layout has any."""
+    def _inputs(self, arrays: list[np.ndarray]) -> Any:
+        return {"ids": arrays[0], "values": arrays[1]} if self.layout.has_values else arrays[0]
+
+    def _encode_tables(self, data: Any) -> Iterator[tuple[pa.Table, list[np.ndarray]]]:
+        """Each stretch of rows with its ids, and its values if the layout has any."""
         layout, rules = self.layout, self.rules
         widths = [sum(part.length for part in field.parts()) for field in self.fitted]
-        for batch in to_batches(data, self.columns):
+        for table in in_tables(to_batches(data, self.columns)):
             # Slots come first, so that each column fills one stretch of memory.
-            arrays = [np.empty((layout.num_slots, len(batch)), np.int32)]
+            arrays = [np.empty((layout.num_slots, len(table)), np.int32)]
             arrays += [np.ones(arrays[0].shape, np.float32)] if layout.has_values else []
             shares = zip(
                 *(np.split(array, np.cumsum(widths[:-1])) for array in arrays), strict=True
             )
-            columns = batch.columns
-            map_columns(functools.partial(_encode_column, rules), self.fitted, columns, shares)
-            yield batch, [np.ascontiguousarray(array.T) for array in arrays]
+            map_columns(
+                functools.partial(_encode_column, rules), self.fitted, table.columns, shares
+            )
+            yield table, [np.ascontiguousarray(array.T) for array in arrays]
 
 
 def _encode_column(
-    rules: Rules, field: Fitted, column: pa.Array, outputs: Sequence[np.ndarray]
+    rules: Rules, field: Fitted, column: pa.ChunkedArray, outputs: Sequence[np.ndarray]
 ) -> None:
     """Fill `(slots, rows)` arrays. Tokens repeat, so the rules see only the distinct ones."""
     places = None
     if field.field.column_type != "number":
-        coded = column.dictionary_encode()
-        column, places = coded.dictionary, coded.indices.to_numpy()
+        chunks = column.dictionary_encode().chunks
+        column = chunks[-1].dictionary
+        places = np.concatenate([chunk.indices.to_numpy() for chunk in chunks], dtype=np.intp)
     encoded = rules.encode([field], tf.expand_dims(to_tensor(column), 1))
     for output, tensor in zip(outputs, encoded, strict=False):
         if tensor is None:

@@ -46,7 +46,8 @@ class FittedNumeric(FittedNumber):
         variance = np.average((numbers - mean) ** 2, weights=weights)
         deviation = np.sqrt(variance) if len(numbers) > 1 else max(abs(mean), 1.0)
         # Rounded, so that the last bit of a logarithm cannot tell two machines apart.
-        return cls(name=name, field=field, mean=np.float32(mean), deviation=np.float32(deviation))
+        mean, deviation = np.array([mean, deviation], np.float32).tolist()
+        return cls(name=name, field=field, mean=mean, deviation=deviation)
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:

@@ -1,6 +1,6 @@
 """Working on Arrow columns with TensorFlow."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -12,9 +12,26 @@ from fwfm_keras.data import WHOLE_NUMBER
 
 T = TypeVar("T")
 
+_CELLS_AT_ONCE, _BYTES_AT_ONCE = 2**22, 2**26
 
-def to_tensor(column: pa.Array) -> tf.Tensor:
+
+def in_tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Batches gathered into longer tables, in which a smaller share of the values is distinct."""
+    waiting, cells, size = [], 0, 0
+    for batch in batches:
+        waiting.append(batch)
+        cells, size = cells + batch.num_rows * batch.num_columns, size + batch.nbytes
+        if cells >= _CELLS_AT_ONCE or size >= _BYTES_AT_ONCE:
+            yield pa.Table.from_batches(waiting)
+            waiting, cells, size = [], 0, 0
+    if cells:
+        yield pa.Table.from_batches(waiting)
+
+
+def to_tensor(column: pa.Array | pa.ChunkedArray) -> tf.Tensor:
     """A column without nulls as a vector of strings or numbers."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
     if pa.types.is_floating(column.type):
         return tf.constant(column.to_numpy(zero_copy_only=False))
     # Cutting Arrow's one buffer at its offsets saves making a Python object of each string.

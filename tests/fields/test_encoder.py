@@ -88,10 +88,13 @@ def test_tables_counted_apart_give_the_same_encoder(encoder, rows):
 
 def test_batches_in_any_order_give_the_same_encoder(encoder, rows, monkeypatch):
     monkeypatch.setattr(counting, "_MERGE_AFTER", 0)
+    monkeypatch.setattr("fwfm_keras.fields.tensors._CELLS_AT_ONCE", 100 * len(FIELDS))
     streamed = fk.FieldEncoder(FIELDS)
     streamed.adapt(rows[start : start + 60] for start in range(240, -1, -60))
     assert streamed.fitted == encoder.fitted
-    assert_same(streamed.encode([rows[:7], rows[:0], rows[7:]]), encoder.encode(rows))
+    assert_same(
+        streamed.encode([rows[:7], rows[:0], rows[7:200], rows[200:]]), encoder.encode(rows)
+    )
 
 
 def test_every_container_gives_the_same_ids(encoder, rows):
