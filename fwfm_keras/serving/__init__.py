@@ -1,6 +1,7 @@
 """Exports for TF Serving: writing, publishing, opening and calling them."""
 
 from fwfm_keras.serving.catalog import Catalog
+from fwfm_keras.serving.client import GrpcClient, RestClient, ServerError
 from fwfm_keras.serving.exporting import export, read_catalog, refresh_catalog, write_saved_model
 from fwfm_keras.serving.graph import SessionModel
 from fwfm_keras.serving.ranking import Towers
@@ -9,7 +10,10 @@ from fwfm_keras.serving.versions import publish
 
 __all__ = [
     "Catalog",
+    "GrpcClient",
+    "RestClient",
     "Served",
+    "ServerError",
     "SessionModel",
     "Towers",
     "export",

@@ -17,7 +17,7 @@ from fwfm_keras.serving.signatures import score
 def check_pairing(model: keras.Model, encoder: FieldEncoder) -> None:
     """Refuse a model that was built for other fields, or that gives other than one score a row."""
     for layer in model.layers:
-        if isinstance(layer, LayoutLayer) and layer.layout != encoder.layout:
+        if _takes_all_slots(layer, model) and layer.layout != encoder.layout:
             raise InputError(
                 f"The model was built on {layer.layout}, but the encoder gives {encoder.layout}. "
                 "Export it with the encoder that it was trained with."
@@ -52,3 +52,11 @@ def check_scores(
                     f"The export's {signature!r} scores differ from the model's by {gap:.3g}, so "
                     "nothing was published. Is a layer random, or not finite, outside training?"
                 )
+
+
+def _takes_all_slots(layer: keras.layers.Layer, model: keras.Model) -> bool:
+    """Whether the layer has a layout, and not one for just a part of the model's inputs."""
+    if not isinstance(layer, LayoutLayer):
+        return False
+    inputs = getattr(model, "inputs", None)  # a subclass of Model has none
+    return not inputs or layer.layout.num_slots == inputs[0].shape[1]

@@ -15,14 +15,14 @@ from fwfm_keras.config import Config
 from fwfm_keras.config.serving import ServingConfig, TableDtype
 from fwfm_keras.data import ReadOptions
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.fields import Field, FieldEncoder
 from fwfm_keras.serving import checks, graph, requests, served, versions
 from fwfm_keras.serving.card import model_card
 from fwfm_keras.serving.catalog import Catalog
 from fwfm_keras.serving.ranking import Ranker
 from fwfm_keras.serving.signatures import make_signatures
 from fwfm_keras.serving.versions import Location
-from fwfm_keras.serving.weights import stored_weights
+from fwfm_keras.serving.weights import constant_pair_weights, stored_weights
 from fwfm_keras.stored import write_document
 
 
@@ -72,7 +72,7 @@ def write_saved_model(
     table_dtype = table_dtype or (config.serving if config else ServingConfig()).table_dtype
     if table_dtype not in (dtypes := typing.get_args(TableDtype)):
         raise InputError(f"`table_dtype` is one of {dtypes}, not {table_dtype!r}.")
-    items = read_catalog(config, catalog, item_key, encoder)
+    items = _read_catalog(encoder.fields, config, catalog, item_key)
     metadata = {
         "name": config.name if config else model.name,
         "preset": model.name,
@@ -89,18 +89,26 @@ def write_saved_model(
     return target
 
 
-def refresh_catalog(directory: Location, catalog: Any, item_key: str | None = None) -> Path:
+def refresh_catalog(
+    directory: Location,
+    catalog: Any,
+    item_key: str | None = None,
+    options: ReadOptions | None = None,
+) -> Path:
     """Add a version that has the newest version's weights and a new catalogue.
 
     Args:
         directory: the model folder. Given one of its versions, that one's weights are used.
         catalog: a file or a DataFrame with one row for each item.
         item_key: the column that names an item. By default, the same as before.
+        options: how to read a text file.
     """
     old = served.load(directory)
     item_key = item_key or (old.metadata["catalog"] or {}).get("item_key")
-    items = read_catalog(None, catalog, item_key, old.encoder)
-    folder = str(old.path.absolute().parent)
+    if item_key is None:
+        raise InputError(f"{old.path} has no catalogue yet, so name the new one's item key.")
+    items = Catalog.read(catalog, item_key, old.encoder.fields, options)
+    folder = str(old.path.resolve().parent)
     with versions.draft_in(folder) as draft:
         # What others added to the old version, such as a report, still holds.
         shutil.copytree(old.path / served.EXTRAS, Path(draft, served.EXTRAS))
@@ -108,23 +116,22 @@ def refresh_catalog(directory: Location, catalog: Any, item_key: str | None = No
         return Path(versions.add_version(draft, folder))
 
 
-def read_catalog(
-    config: Config | None,
-    catalog: Any = None,
-    item_key: str | None = None,
-    encoder: FieldEncoder | None = None,
+def read_catalog(config: Config) -> Catalog | None:
+    """The configuration's catalogue, if it has one. Call this before training, to fail early."""
+    return _read_catalog(config.fields, config, None, None)
+
+
+def _read_catalog(
+    fields: Mapping[str, Field], config: Config | None, catalog: Any, item_key: str | None
 ) -> Catalog | None:
-    """The catalogue that an export will hold. Call it before training, to fail early."""
-    settings = config.serving if config else ServingConfig()
-    catalog = settings.catalog if catalog is None else catalog
-    item_key = item_key or settings.item_key
-    if catalog is None and item_key is None:
-        return None
-    if catalog is None or item_key is None:
+    options = None
+    if config:
+        catalog = config.serving.catalog if catalog is None else catalog
+        item_key = item_key or config.serving.item_key
+        options = ReadOptions(encoding=config.data.encoding)
+    if (catalog is None) != (item_key is None):
         raise InputError("Give a catalogue together with its item key, the column of item names.")
-    options = ReadOptions(encoding=config.data.encoding) if config else None
-    source: Any = encoder or config
-    return Catalog.read(catalog, item_key, source.fields, options)
+    return None if item_key is None else Catalog.read(catalog, item_key, fields, options)
 
 
 def _write(
@@ -144,7 +151,8 @@ def _write(
         state.weights = weights
         state.lookups = [encoder.rules.table, *(ranker.state if ranker else ())]
         signatures = make_signatures(model, encoder, ranker)
-        graph.save(state, signatures, folder)
+        with constant_pair_weights(model):
+            graph.save(state, signatures, folder)
         with tf.device("/CPU:0"):
             checks.check_scores(folder, model, encoder, catalog)
 

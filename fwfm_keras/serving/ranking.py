@@ -143,8 +143,9 @@ class Ranker:
     def __call__(self, context: Columns, candidates: tf.Tensor) -> tf.Tensor:
         rows = self._keys(as_read(candidates), 0)
         if self.towers:
-            logits = tf.linalg.matvec(tf.gather(self._items, rows), self.towers.query(context))
-            return self._model.layers[-1](logits)
+            queries, items = self.towers.query(context), tf.gather(self._items, rows)
+            logits = tf.matmul(tf.expand_dims(queries, 1), items, transpose_b=True)
+            return self._model.layers[-1](tf.squeeze(logits, 1))
         shape = tf.shape(rows)
         owners = tf.reshape(tf.broadcast_to(tf.range(shape[0])[:, None], shape), [-1])
         inputs = self.sides.join(

@@ -1,6 +1,7 @@
 """An export, opened again in Python."""
 
 import functools
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -55,14 +56,15 @@ class Served:
     def model(self) -> keras.Model:
         """The Keras model, uncompiled. Layers of your own must be registered with Keras first."""
         with reading(self.path / EXTRAS / ARCHITECTURE, "a model", FORMAT_VERSION) as document:
-            architecture = document["model"]
+            architecture, weights = document["model"], document["weights"]
         try:
             model = keras.saving.deserialize_keras_object(architecture, safe_mode=True)
         except InputError:
             raise
         except (TypeError, ValueError):
             model = None
-        if not isinstance(model, keras.Model):
+        # A subclass may come back unbuilt, and would then make itself random weights.
+        if not isinstance(model, keras.Model) or len(model.weights) != weights:
             raise UnknownLayersError(
                 f"The model in {self.path} has layers that Keras cannot rebuild here. Register "
                 "them with `keras.saving.register_keras_serializable`, and import them first."
@@ -85,10 +87,8 @@ class Served:
             yield from self._stream_from_graph(data)
             return
         waiting = self.encoder.encode([])
-        for batch in to_batches(data, self.encoder.columns):
-            inputs = tf.nest.map_structure(
-                lambda *both: np.concatenate(both), waiting, self.encoder.encode(batch)
-            )
+        for piece in self.encoder.stream(data):
+            inputs = tf.nest.map_structure(lambda *both: np.concatenate(both), waiting, piece)
             # Keras compiles its step for each new batch size, so it gets only full batches.
             rows = len(tf.nest.flatten(inputs)[0])
             full = rows - rows % _BATCH_ROWS
@@ -114,13 +114,14 @@ def load(directory: Location) -> Served:
 
 def write_architecture(model: keras.Model, extras: Path) -> None:
     """The layers without their weights, or nothing if Keras cannot describe them."""
-    file = extras / ARCHITECTURE
     try:
         architecture = keras.saving.serialize_keras_object(model)
         architecture.pop("compile_config", None)
-        write_document(file, FORMAT_VERSION, {"model": architecture})
+        json.dumps(architecture)
     except (NotImplementedError, TypeError):
-        write_document(file, FORMAT_VERSION, {"model": None})
+        architecture = None
+    content = {"model": architecture, "weights": len(model.weights)}
+    write_document(extras / ARCHITECTURE, FORMAT_VERSION, content)
 
 
 def _cut(inputs: Any, start: int, stop: int) -> Any:

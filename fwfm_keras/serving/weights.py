@@ -1,4 +1,4 @@
-"""A model's weights as the SavedModel's variables, which are their only copy."""
+"""A model's weights as the SavedModel's variables."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,10 +11,11 @@ import tensorflow as tf
 
 from fwfm_keras.config.serving import TableDtype
 from fwfm_keras.errors import FwfmError
-from fwfm_keras.layers import FieldEmbedding
+from fwfm_keras.layers import FieldEmbedding, QuadraticInteraction
 
 # A narrower row would spend on its scale what int8 saves over float16.
 _NARROWEST_FOR_INT8 = 5
+_MOST_CONSTANTS = 5000
 
 
 class CompactTable(tf.Module):
@@ -50,16 +51,29 @@ def stored_weights(model: keras.Model, table_dtype: TableDtype) -> Iterator[list
             raise FwfmError(
                 f"The model's weight {weight.path!r} is not finite, so it cannot serve."
             )
-    layers = [layer for layer in model._flatten_layers() if isinstance(layer, FieldEmbedding)]
+    layers: list[Any] = [
+        layer for layer in model._flatten_layers() if isinstance(layer, FieldEmbedding)
+    ]
     layers = [] if table_dtype == "float32" else layers
     compact = {id(layer.embeddings): CompactTable(layer, table_dtype) for layer in layers}
     for layer in layers:
-        vars(layer)["gather"] = compact[id(layer.embeddings)].gather
+        layer.__dict__["gather"] = compact[id(layer.embeddings)].gather
     try:
         yield [compact.get(id(weight), weight.value) for weight in model.weights]
     finally:
         for layer in layers:
-            del vars(layer)["gather"]
+            del layer.__dict__["gather"]
+
+
+def constant_pair_weights(model: keras.Model) -> keras.StatelessScope:
+    """A scope that traces a few pair weights as constants.
+
+    A server then lays them out as a matrix once, which takes a third off a small request.
+    """
+    pairs = [layer for layer in model.layers if isinstance(layer, QuadraticInteraction)]
+    weights = [weight for layer in pairs for weight in layer.weights]
+    few = [weight for weight in weights if np.prod(weight.shape) <= _MOST_CONSTANTS]
+    return keras.StatelessScope([(weight, weight.numpy()) for weight in few])
 
 
 def restore_weights(model: keras.Model, version: Path) -> None:

@@ -31,6 +31,7 @@ def test_load_gives_back_the_model_the_encoder_and_the_metadata(exported, encode
 
 def test_predict_keeps_the_order_across_batches(exported, rows, monkeypatch):
     monkeypatch.setattr(served, "_BATCH_ROWS", 4)
+    monkeypatch.setattr("fwfm_keras.fields.tensors._CELLS_AT_ONCE", 1)
     loaded = fk.serving.load(exported.version)
     scores = loaded.predict([rows[:1], rows[1:], rows, rows[:3]])
     np.testing.assert_allclose(scores, np.resize(exported.scores, 15), rtol=0, atol=1e-6)
@@ -68,6 +69,35 @@ def test_a_model_that_keras_cannot_rebuild_safely_still_predicts(small_encoder, 
     np.testing.assert_allclose(loaded.predict(SMALL_ROWS), expected, atol=1e-6)
     with pytest.raises(fk.FwfmError, match="cannot rebuild"):
         _ = loaded.model
+
+
+@keras.saving.register_keras_serializable("tests")
+class Subclass(keras.Model):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.table = keras.layers.Embedding(4, 1)
+
+    def call(self, ids):
+        return keras.ops.sum(self.table(ids), axis=1)
+
+    def get_build_config(self):
+        return None  # so it is rebuilt without weights
+
+
+def test_a_subclassed_model_predicts_with_its_trained_weights(small_encoder, tmp_path):
+    model = Subclass()
+    expected = model(small_encoder.encode(SMALL_ROWS))[:, 0]
+    loaded = fk.serving.load(fk.export(model, small_encoder, tmp_path))
+    assert loaded.metadata["signatures"] == ["serving_default", "columns"]
+    np.testing.assert_allclose(loaded.predict(SMALL_ROWS), expected, atol=1e-6)
+
+
+def test_a_layer_may_take_some_of_the_fields(small_encoder, tmp_path):
+    inputs = small_encoder.layout.inputs()
+    model = keras.Model(inputs, fk.layers.LinearLW(fk.FieldLayout({"b": 4}))(inputs[:, 1:]))
+    model.set_weights([np.arange(4.0)[:, None]])
+    loaded = fk.serving.load(fk.export(model, small_encoder, tmp_path))
+    assert loaded.predict(SMALL_ROWS).tolist() == [3, 2, 1]
 
 
 def test_mixed_precision_serves_float32(small_encoder, randomized, tmp_path):

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from typer.testing import CliRunner
 
 import fwfm_keras as fk
+from fwfm_cli.main import app
 from fwfm_keras.serving import ranking
 
 CONTEXT = ["site", "user", "visits", "when"]
@@ -132,3 +134,15 @@ def test_the_configuration_names_the_catalogue(small_encoder, tmp_path):
     assert metadata["catalog"] == {"item_key": "id", "item_fields": ["b"], "items": 1}
     assert metadata["table_dtype"] == "int8"
     assert fk.config.Config.model_validate(metadata["config"]) == config
+
+
+def test_the_catalog_command(small_encoder, tmp_path):
+    fk.export(fk.models.FM(small_encoder.layout), small_encoder, tmp_path)
+    (tmp_path / "items.csv").write_text("id;b\n1;p\n2;é\n", encoding="cp1252")
+    command = ["catalog", str(tmp_path), str(tmp_path / "items.csv"), "--encoding", "cp1252"]
+
+    assert "no catalogue yet" in str(CliRunner().invoke(app, command).exception)
+    result = CliRunner().invoke(app, [*command, "--item-key", "id"])
+
+    assert result.stdout == f"Wrote {tmp_path / '2'}: 2 items by b.\n"
+    assert "rank" in fk.serving.load(tmp_path).metadata["signatures"]

@@ -1,0 +1,195 @@
+"""Calling TF Serving with a DataFrame."""
+
+import abc
+import functools
+import json
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+from tensorflow.core.framework.types_pb2 import DT_FLOAT
+
+from fwfm_keras.data import ColumnType, ListColumn, to_batches
+from fwfm_keras.errors import FwfmError, InputError
+from fwfm_keras.serving.catalog import CANDIDATES
+from fwfm_keras.serving.requests import Request, to_json
+
+# The `max_batch_size` in deploy/batching.config.
+_ROWS_PER_REQUEST = 1024
+
+
+class ServerError(FwfmError):
+    """The server could not be reached, or refused a request."""
+
+
+class Client(abc.ABC):
+    """Sends rows as training read them: ids as text, blanks as `""` and NaN.
+
+    The server says which columns it needs, and others are not sent. Rows are a DataFrame, an
+    Arrow table or a dict of arrays.
+
+    Args:
+        address: where the server listens.
+        model: the model's name there.
+        version: a version's number or label. By default, the newest.
+        separators: for columns that hold real lists, the field's separator.
+        timeout: seconds to wait for each reply.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        model: str,
+        version: int | str | None = None,
+        separators: Mapping[str, str] | None = None,
+        timeout: float = 10.0,
+    ) -> None:
+        self.address, self.model, self.version, self.timeout = address, model, version, timeout
+        self._lists = {name: ListColumn(text) for name, text in (separators or {}).items()}
+
+    def predict(self, rows: Any) -> np.ndarray:
+        """A score for each row."""
+        return self._run("columns", self._columns("columns", rows))["outputs"].ravel()
+
+    def explain(self, rows: Any) -> dict[str, np.ndarray]:
+        """Each term's `(rows, columns)` contributions to the logit."""
+        return self._run("explain", self._columns("explain", rows))
+
+    def rank(self, contexts: Any, candidates: Sequence[Any]) -> np.ndarray:
+        """`(contexts, candidates)` scores of the given item keys."""
+        request = self._columns("rank", contexts)
+        keys = _typed({CANDIDATES: candidates}, {CANDIDATES: "token"})[CANDIDATES]
+        request[CANDIDATES] = np.tile(keys, (len(next(iter(request.values()))), 1))
+        # A server that batches pads each request to the longest list of candidates.
+        return self._run("rank", request, width=len(keys))["scores"]
+
+    @functools.cached_property
+    def _signatures(self) -> dict[str, tuple[dict[str, bool], list[str]]]:
+        return self._describe()
+
+    @abc.abstractmethod
+    def _describe(self) -> dict[str, tuple[dict[str, bool], list[str]]]:
+        """For each signature, whether each input is a number, and the outputs' names."""
+
+    @abc.abstractmethod
+    def _send(self, signature: str, request: Request) -> Mapping[str, Any]:
+        """One request's outputs by name."""
+
+    def _columns(self, signature: str, rows: Any) -> Request:
+        if signature not in self._signatures:
+            raise InputError(f"The model {self.model!r} was exported without {signature!r}.")
+        columns: dict[str, ColumnType] = {
+            name: "number" if is_number else self._lists.get(name, "token")
+            for name, is_number in self._signatures[signature][0].items()
+            if (signature, name) != ("rank", CANDIDATES)
+        }
+        return _typed(rows, columns)
+
+    def _run(
+        self, signature: str, request: Request, width: int | None = None
+    ) -> dict[str, np.ndarray]:
+        replies = [
+            self._send(signature, {k: v[at : at + _ROWS_PER_REQUEST] for k, v in request.items()})
+            for at in range(0, len(next(iter(request.values()))), _ROWS_PER_REQUEST)
+        ]
+        return {
+            name: np.concatenate(
+                [np.asarray(reply[name], np.float32)[:, :width] for reply in replies]
+            )
+            for name in replies[0]
+        }
+
+
+class RestClient(Client):
+    """A `Client` for an address such as `http://localhost:8501`."""
+
+    def _describe(self) -> dict[str, tuple[dict[str, bool], list[str]]]:
+        signatures = self._fetch("/metadata")["metadata"]["signature_def"]["signature_def"]
+        return {
+            key: (
+                {name: t["dtype"] == "DT_FLOAT" for name, t in signature.get("inputs", {}).items()},
+                list(signature["outputs"]),
+            )
+            for key, signature in signatures.items()
+        }
+
+    def _send(self, signature: str, request: Request) -> Mapping[str, Any]:
+        outputs = self._fetch(":predict", to_json(signature, request).encode())["outputs"]
+        # The reply leaves out the name of an only output.
+        names = self._signatures[signature][1]
+        return outputs if len(names) > 1 else {names[0]: outputs}
+
+    def _fetch(self, action: str, body: bytes | None = None) -> Any:
+        path = f"/v1/models/{self.model}"
+        if self.version is not None:
+            path += f"/{'labels' if isinstance(self.version, str) else 'versions'}/{self.version}"
+        root = self.address if "://" in self.address else f"http://{self.address}"
+        url = root.rstrip("/") + urllib.parse.quote(path) + action
+        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+        try:
+            with urllib.request.urlopen(request, timeout=self.timeout) as reply:
+                return json.load(reply)
+        except urllib.error.HTTPError as error:
+            reason = error.read(2000).decode(errors="replace")
+            raise ServerError(f"{url} answered {error.code}: {reason}") from None
+        except (OSError, ValueError) as error:
+            raise ServerError(f"No answer from TF Serving at {url}: {error}") from None
+
+
+class GrpcClient(Client):
+    """A `Client` for an address such as `localhost:8500`, without TLS. Needs the extra `client`."""
+
+    @functools.cached_property
+    def _stub(self) -> Any:
+        try:
+            import grpc
+            from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
+        except ImportError as error:
+            raise FwfmError('gRPC needs `pip install "fwfm-keras[client]"`.') from error
+        options = [("grpc.max_receive_message_length", -1)]  # `explain` passes the usual 4 MB
+        return PredictionServiceStub(grpc.insecure_channel(self.address, options))
+
+    def _describe(self) -> dict[str, tuple[dict[str, bool], list[str]]]:
+        method = self._stub.GetModelMetadata
+        from tensorflow_serving.apis import get_model_metadata_pb2 as messages
+
+        request = messages.GetModelMetadataRequest(metadata_field=["signature_def"])
+        signatures = messages.SignatureDefMap()
+        self._call(method, request).metadata["signature_def"].Unpack(signatures)
+        return {
+            key: ({name: t.dtype == DT_FLOAT for name, t in s.inputs.items()}, list(s.outputs))
+            for key, s in signatures.signature_def.items()
+        }
+
+    def _send(self, signature: str, request: Request) -> Mapping[str, Any]:
+        from tensorflow_serving.apis.predict_pb2 import PredictRequest
+
+        tensors = {name: tf.make_tensor_proto(column) for name, column in request.items()}
+        message = PredictRequest(model_spec={"signature_name": signature}, inputs=tensors)
+        outputs = self._call(self._stub.Predict, message).outputs
+        return {name: tf.make_ndarray(tensor) for name, tensor in outputs.items()}
+
+    def _call(self, method: Any, message: Any) -> Any:
+        import grpc
+
+        message.model_spec.name = self.model
+        if isinstance(self.version, str):
+            message.model_spec.version_label = self.version
+        elif self.version is not None:
+            message.model_spec.version.value = self.version
+        try:
+            return method(message, timeout=self.timeout)
+        except grpc.RpcError as error:
+            raise ServerError(f"{self.address}: {error.code().name}: {error.details()}") from None
+
+
+def _typed(rows: Any, columns: Mapping[str, ColumnType]) -> Request:
+    if not (batches := list(to_batches(rows, columns))):
+        raise InputError("There is nothing to send: no rows, or no candidates.")
+    table = pa.Table.from_batches(batches)
+    return {name: table[name].to_numpy() for name in columns}

@@ -1,0 +1,110 @@
+"""Our Keras 3 models in TF Recommenders, which is Keras 2. It needs the extra `recommenders`."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.serving.catalog import Catalog
+from fwfm_keras.serving.ranking import Towers
+
+# This decides only what `tf.keras` means, and only until something first uses that.
+os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+try:
+    import tensorflow_recommenders as tfrs
+    import tf_keras
+except ModuleNotFoundError as error:
+    raise ImportError('TF Recommenders needs `pip install "fwfm-keras[recommenders]"`.') from error
+except ImportError as error:
+    raise ImportError(
+        "TF Recommenders needs `tf.keras` to be Keras 2, but here it is Keras 3 already. Set the "
+        "environment variable TF_USE_LEGACY_KERAS=1 before Python starts; in a notebook, restart "
+        "and set it in the first cell. `import keras` stays Keras 3 either way."
+    ) from error
+
+
+class Keras3Layer(tf_keras.layers.Layer):
+    """A Keras 3 model as a Keras 2 layer. Without it, Keras 2 finds no weights and trains nothing.
+
+    Both share the same variables, so training one trains the other.
+    """
+
+    def __init__(self, model: keras.Model, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        # Behind functions, or Keras 2 would try to save the Keras 3 objects.
+        self._call, self._losses_of = model.__call__, lambda: model.losses
+        self.shared_trainable = [weight.value for weight in model.trainable_weights]
+        self.shared_state = [w.value for w in model.non_trainable_weights if not w.value.trainable]
+
+    def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
+        outputs = self._call(inputs, training=training)
+        for loss in self._losses_of():
+            self.add_loss(loss)
+        return outputs
+
+
+class RankingModel(tfrs.Model):
+    """Trains one of our models on `(encoded inputs, labels)`, with weights as an optional third.
+
+    Args:
+        model: the Keras 3 model. After `fit`, export it as usual.
+        task: by default, `tfrs.tasks.Ranking()`, whose loss is binary cross-entropy.
+    """
+
+    def __init__(self, model: keras.Model, task: Any = None) -> None:
+        super().__init__()
+        self.ranker = Keras3Layer(model)
+        self.task = task or tfrs.tasks.Ranking()
+
+    def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
+        return self.ranker(inputs, training=training)
+
+    def compute_loss(self, inputs: Any, training: bool = False) -> tf.Tensor:
+        features, labels, weights = tf_keras.utils.unpack_x_y_sample_weight(inputs)
+        scores = self(features, training=training)
+        return self.task(tf.reshape(labels, [-1, 1]), scores, sample_weight=weights)
+
+
+class Retrieval:
+    """An FM, FwFM, FmFM or FFM as two towers whose dot product is its logit, exactly.
+
+    The item vectors are those of the weights at this moment.
+
+    Args:
+        model: the trained model.
+        encoder: its encoder.
+        catalog: a file or a DataFrame with one row for each item.
+        item_key: the catalogue's column that names an item.
+
+    Attributes:
+        query_model: a layer from a `(batch,)` tensor for each context field to query vectors.
+        candidates: a dataset of batches of `(keys, item vectors)`.
+    """
+
+    def __init__(
+        self, model: keras.Model, encoder: FieldEncoder, catalog: Any, item_key: str
+    ) -> None:
+        items = Catalog.read(catalog, item_key, encoder.fields)
+        towers = Towers(model, encoder, items)
+        self.query_model = _QueryTower(towers, model, encoder)
+        self.candidates = tf.data.Dataset.from_tensor_slices((items.keys, towers.items())).batch(
+            4096
+        )
+
+    def index(self, k: int = 10) -> Any:
+        """A layer from context columns to the top `k` logits and item keys."""
+        index = tfrs.layers.factorized_top_k.BruteForce(self.query_model, k)
+        return index.index_from_dataset(self.candidates)
+
+
+class _QueryTower(tf_keras.layers.Layer):
+    def __init__(self, towers: Towers, model: keras.Model, encoder: FieldEncoder) -> None:
+        super().__init__(trainable=False)
+        self._query = tf.autograph.experimental.do_not_convert(towers.query)
+        self.shared = [encoder.rules.table, *(weight.value for weight in model.weights)]
+
+    def call(self, columns: Mapping[str, Any]) -> tf.Tensor:
+        return self._query(columns)
