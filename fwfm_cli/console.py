@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib
+import io
 import os
 import sys
 import tempfile
@@ -22,6 +23,10 @@ def new_app(summary: str) -> typer.Typer:
 
 def run(app: typer.Typer) -> None:
     """Runs an app. A failure that the user can act on becomes one message and exit code 1."""
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a field's name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Exception as error:

@@ -74,7 +74,7 @@ def _matches(pattern: str) -> list[str]:
         return [pattern]
     # Brackets are more often part of a folder's name than a set of characters.
     matches = search(pattern) or search(pattern.replace("[", "[[]"))
-    return [path for path in matches if not _is_mark(path) or _is_mark(pattern)]
+    return [path for path in matches if _count_marks(path) <= _count_marks(pattern)]
 
 
 def _files_under(path: str) -> Iterator[str]:
@@ -83,7 +83,7 @@ def _files_under(path: str) -> Iterator[str]:
     )
     if is_folder(path):
         for name in contents(path):
-            if not _is_mark(name):
+            if not _count_marks(name):
                 yield from _files_under(os.path.join(path, name))
     elif _is_uri(path) or os.path.isfile(path):
         yield path
@@ -91,8 +91,8 @@ def _files_under(path: str) -> Iterator[str]:
         raise InputError(f"{path} is a pipe or a broken link. Save the rows to a file first.")
 
 
-def _is_mark(path: str) -> bool:
-    return os.path.basename(path.rstrip("/")).startswith((".", "_"))
+def _count_marks(path: str) -> int:
+    return sum(name.startswith((".", "_")) for name in path.split("/"))
 
 
 @contextlib.contextmanager

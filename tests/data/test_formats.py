@@ -64,6 +64,7 @@ def test_folders_and_globs(tmp_path, write, gather):
     write(gzip.compress(b"y;x\nb;2\n"), folder / "day2/part.csv.gz")
     write("", folder / "day3/part.csv")
     write("x,y\n9,z\n", folder / "day1/_manifest")
+    write("x,y\n9,z\n", folder / "_temporary/part.csv")
     write("junk", folder / "day1/.part.csv.crc")
     for pattern in (folder, folder / "*", folder / "*/*", folder / "**/part.*"):
         assert gather(fk.data.read(pattern, {"x": "token"})) == {"x": ["1", "2"]}
