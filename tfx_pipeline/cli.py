@@ -1,7 +1,6 @@
 """The `fwfm-tfx` command. Subcommands import TFX when they run, so that `--help` is quick."""
 
 import contextlib
-import gc
 import importlib.util
 import logging
 import os
@@ -139,11 +138,7 @@ def _import(module: str) -> None:
             "Error: this needs TFX. In the project's folder, run `pip install '.[tfx]'`, or "
             "`make demo` on Debian 12 and Ubuntu 22.04. `fwfm train` needs no TFX."
         )
-    # The imports make millions of objects and no garbage, so collecting only costs time.
-    gc.disable()
     console.import_quietly(module)
-    gc.freeze()
-    gc.enable()
 
 
 def _load(config_file: Path, module: str) -> "Config":
@@ -180,6 +175,10 @@ def _logs(verbose: bool) -> Iterator[None]:
     with (
         open(os.devnull, "w") as nowhere,
         contextlib.redirect_stdout(nowhere),
+        # Python's own standard error stays, for the progress bar. Native code loses its.
+        open(os.dup(2), "w", buffering=1, errors="backslashreplace") as terminal,
+        console.hidden_stderr(),
+        contextlib.redirect_stderr(terminal),
         warnings.catch_warnings(),
     ):
         warnings.showwarning = show  # type: ignore[assignment]

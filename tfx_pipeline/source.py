@@ -139,8 +139,8 @@ def _span(day: str) -> int:
 
 def _by_day(parts: list[Part], pattern: re.Pattern[str]) -> dict[str, list[Part]]:
     """Each day's files, oldest day first."""
-    names: dict[int, str] = pydantic.Field(default_factory=dict)
-    groups: dict[int, list[Part]] = pydantic.Field(default_factory=dict)
+    names: dict[int, str] = {}
+    groups: dict[int, list[Part]] = {}
     for part in parts:
         match = pattern.search(part.key or os.path.basename(part.path))
         if not match or not re.search(r"\d", match[0]):

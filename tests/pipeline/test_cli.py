@@ -1,0 +1,56 @@
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from fwfm_keras import InputError
+from tfx_pipeline import demo
+
+
+def call(*arguments, before="pass"):
+    code = f"import sys; {before}; from tfx_pipeline.cli import main; main()"
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_help_imports_no_tensorflow():
+    result = call("--help", before="sys.modules.update(tensorflow=None, keras=None, tfx=None)")
+    assert result.returncode == 0
+    assert "rollback" in result.stdout
+
+
+def test_without_tfx_it_says_what_to_install():
+    result = call("run", "ads.yaml", before="sys.modules['tfx'] = None")
+    assert result.returncode == 1
+    assert "pip install '.[tfx]'" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_a_refusal_is_a_line_for_each_stage_then_the_reason(tmp_path, make_config, deliver):
+    deliver(tmp_path, rows=2000, click=lambda log: log["click"].to_numpy()[::-1])
+    (tmp_path / "ads.yaml").write_text(
+        yaml.safe_dump(make_config(tmp_path).model_dump(mode="json"), sort_keys=False)
+    )
+    result = call("run", tmp_path / "ads.yaml", "--output", tmp_path / "served")
+    assert result.returncode == 3
+    names = [line.split()[0] for line in result.stdout.splitlines()]
+    assert (names[0], names[-1], len(names)) == ("ExampleGen", "Evaluator", 7)
+    assert re.fullmatch(r"Refused, so .*\n  beat_base_rate: .*\n", result.stderr)
+    assert not (tmp_path / "served").exists()
+
+
+def test_the_demo_overwrites_no_files_but_its_own(tmp_path):
+    (tmp_path / "clicks.csv").write_text("mine")
+    with pytest.raises(InputError, match="would overwrite"):
+        demo.write_files(tmp_path)
+    assert (tmp_path / "clicks.csv").read_text() == "mine"
+
+
+@pytest.mark.slow
+def test_the_demo_finds_the_planted_pairs(tmp_path):
+    result = call("demo", tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    own, best = map(float, re.findall(r"0\.\d+", result.stdout.splitlines()[-1]))
+    assert own > best - 0.03

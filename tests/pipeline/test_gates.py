@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+
+import fwfm_keras as fk
+from fwfm_keras.config.pipeline import Gates
+from tfx_pipeline import records
+from tfx_pipeline.components import statistics
+from tfx_pipeline.gates.data import check_statistics, check_unseen
+from tfx_pipeline.gates.model import Scores, check_model
+
+
+def gates_of(reasons):
+    return [reason.partition(":")[0] for reason in reasons]
+
+
+@pytest.fixture(scope="module")
+def config(make_config):
+    return make_config(".")
+
+
+def compare(config, now, before):
+    columns = records.example_columns(config)
+    partials = (statistics._accumulate(fk.data.to_batches(log, columns)) for log in (now, before))
+    both = (
+        statistics.stats_impl.extract_statistics_output(own, statistics._generators()).datasets[0]
+        for own in partials
+    )
+    return [reason for _, reason in check_statistics(config, *both)]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"site": ""}, "max_blank_jump: 'site' is blank in 100.0% of rows, up from 0.0%"),
+        ({"price": np.nan}, "max_blank_jump: 'price'"),
+        ({"price": lambda log: log["price"] * 100}, "max_drift: 'price' drifted by 0.9"),
+        ({"country": "country_0"}, "max_drift: 'country'"),
+        ({"click": lambda log: log["click"] * (log.index % 5 == 0)}, "max_label_ratio"),
+        ({"click": lambda log: 1 - log["click"]}, "max_label_ratio"),
+    ],
+)
+def test_a_spoiled_day_fails_its_gate(config, change, reason):
+    before, now = (fk.data.generate_clicks(3000, day=day) for day in (0, 1))
+    (found,) = compare(config, now.assign(**change), before)
+    assert found.startswith(reason)
+
+
+def test_small_healthy_days_pass(config):
+    days = [fk.data.generate_clicks(40, day=day) for day in range(6)]
+    assert not [reason for day in days[1:] for reason in compare(config, day, days[0])]
+
+
+def test_an_ignored_field_may_change(make_config):
+    config = make_config(".", pipeline={"gates": {"data": {"ignore": ["site"]}}})
+    log = fk.data.generate_clicks(1000)
+    assert not compare(config, log.assign(site=""), log)
+    shares, rows = {"site": 1.0, "ad": 1.0, "device": 0.3}, (1000, 1000)
+    (reason,) = check_unseen(config, shares, dict.fromkeys(shares, 0.1), rows)
+    assert reason.startswith("max_unseen_jump: 'ad'")
+
+
+def draw(seed, rows=4000):
+    """Labels, and the logits behind them."""
+    random = np.random.default_rng(seed)
+    logits = random.normal(-1.5, 1.2, rows)
+    return (random.random(rows) < sigmoid(logits)).astype(float), logits, random
+
+
+def sigmoid(logits):
+    return 1 / (1 + np.exp(-logits))
+
+
+def judge(labels, candidate, baseline=None, task="binary", weights=None, **limits):
+    weights = np.ones(len(labels)) if weights is None else weights
+    scores = Scores(task, labels, weights, candidate, baseline)
+    return gates_of(check_model(scores, Gates(model=limits)))
+
+
+def test_noise_refuses_no_healthy_model_and_passes_no_useless_one():
+    for seed in range(100):
+        labels, logits, random = draw(seed, rows=400)
+        candidate, baseline = sigmoid(logits + random.normal(0, 0.3, (2, 400)))
+        assert not judge(labels, candidate, baseline)
+        assert judge(labels, labels.mean() + random.normal(0, 0.001, 400)) == ["beat_base_rate"]
+
+
+def test_each_limit_stops_its_own_fault():
+    labels, logits, random = draw(0)
+    good = sigmoid(logits)
+    assert judge(labels, sigmoid(logits + random.normal(0, 0.6, 4000)), good) == ["max_regression"]
+    assert judge(labels, sigmoid(logits + 0.6)) == ["max_calibration_error"]
+    assert judge(labels, good, min_auc=0.9, max_loss=0.1) == ["min_auc", "max_loss"]
+    assert "beat_base_rate" in judge(labels * 0, good)
+
+
+def test_the_auc_is_exact_for_tiny_scores():
+    labels, scores = np.array([0.0, 0, 1, 1]), np.array([0.001, 0.002, 0.003, 0.004])
+    assert not judge(labels, scores, min_auc=1, beat_base_rate=False, max_calibration_error=None)
+
+
+def test_rows_of_no_weight_do_not_count():
+    labels, logits, _ = draw(0)
+    weights = np.arange(4000) % 2.0
+    candidate = np.where(weights, sigmoid(logits), 0.99)
+    assert judge(labels, candidate)
+    assert not judge(labels, candidate, weights=weights)
+
+
+def test_a_regression_is_judged_by_its_error():
+    _, truth, random = draw(0)
+    labels = truth + random.normal(0, 1, 4000)
+    assert not judge(labels, truth, truth + 0.1, "regression")
+    assert judge(labels, truth + 0.5, truth, "regression") == ["max_regression"]
+    assert judge(labels, -truth, None, "regression") == ["beat_base_rate"]

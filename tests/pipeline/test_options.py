@@ -1,0 +1,94 @@
+"""The parts that a default run leaves out."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import fwfm_keras as fk
+import tfx_pipeline
+from tfx_pipeline import records, storage
+from tfx_pipeline.components import example_gen
+
+
+def test_search_and_batch_scoring_of_a_weighted_regression(tmp_path, make_config):
+    random = np.random.default_rng(0)
+    log = pd.DataFrame(
+        {
+            "a.b": random.choice(["x\ny", "007", "7", "é", "NA"], 2000),
+            "a_b": random.choice(["p|q", "0", ""], 2000),
+            "广告位": random.choice([0.0, 2.5, np.nan], 2000),
+            "user id": "",
+            "inputs": np.nan,
+            "weight": random.integers(1, 3, 2000),
+            "row": np.arange(2000),
+        }
+    )
+    log["stars"] = (log["a.b"] == "007") * 2 + (log["广告位"] == 0) + random.normal(0, 0.1, 2000)
+    log.to_parquet(tmp_path / "log.parquet")
+    log[:50].drop(columns="stars").to_parquet(tmp_path / "new.parquet")
+    kinds = ("categorical", "multi_categorical", "bucketized", "hashed", "numeric")
+    config = make_config(
+        tmp_path,
+        data={"train": "log.parquet", "label": "stars", "weight": "weight", "group": "a.b"},
+        fields={name: {"kind": kind} for name, kind in zip(log, kinds, strict=False)},
+        model={"task": "regression"},
+        pipeline={
+            "tune": {"space": {"train.learning_rate": [1e-6, 0.1]}},
+            "score": {"files": "new.parquet", "keys": ["row"]},
+        },
+    )
+    stages = tfx_pipeline.run(config, tmp_path / "served")
+
+    served = fk.serving.load(tmp_path / "served")
+    assert served.metadata["config"]["train"]["learning_rate"] == 0.1
+    uri = stages["BulkInferrer"].outputs["output_examples"].uri
+    batches = fk.data.read(uri, {"row": "number", "prediction": "number"})
+    scored = pa.Table.from_batches(batches).sort_by("row")
+    np.testing.assert_allclose(scored["prediction"], served.predict(log[:50]), atol=1e-5)
+
+
+def test_everything_may_be_at_a_url_and_readers_share_a_file(
+    tmp_path, make_config, deliver, monkeypatch
+):
+    monkeypatch.setattr(example_gen, "_SHARD_ROWS", 1)
+    deliver(tmp_path, rows=90_000)
+    storage.copy(str(tmp_path / "logs/clicks.csv"), "ram://bucket/logs/clicks.csv")
+    config = make_config(
+        tmp_path,
+        data={"train": "ram://bucket/logs"},
+        train={"epochs": 1},
+        pipeline={"root": "ram://bucket/root", "metadata": "metadata.sqlite", "readers": 2},
+    )
+    stages = tfx_pipeline.run(config, f"file://{tmp_path}/served")  # ram:// cannot move folders
+    assert len(records.shards(stages["ExampleGen"].outputs["examples"].uri, "train")) > 1
+    assert "67,500 rows to train on, 22,500 to evaluate" in stages["ExampleGen"].summary
+    encoder = fk.FieldEncoder(config.fields)
+    encoder.adapt(fk.data.ClickLog(config).batches("train"))
+    assert fk.serving.load(tmp_path / "served").encoder.fitted == encoder.fitted
+
+
+def test_the_pusher_waits_for_the_infra_validator(make_config):
+    config = make_config(".", pipeline={"infra": {"engine": "docker"}})
+    nodes = {node.id: node for node in tfx_pipeline.create_pipeline(config).components}
+    assert nodes["InfraValidator"] in nodes["Pusher"].upstream_nodes
+    spec = json.loads(nodes["InfraValidator"].exec_properties["serving_spec"])
+    assert spec == {"local_docker": {}, "tensorflow_serving": {"tags": ["2.20.0"]}}
+
+
+def test_kubeflow_asks_for_a_gpu_for_the_trainer_alone(tmp_path, make_config):
+    pytest.importorskip("kfp")
+    config = make_config(tmp_path, pipeline={"days": {}})
+    tfx_pipeline.compile_kubeflow(config, tmp_path / "served", tmp_path / "ads.json", "our/image")
+    spec = json.loads((tmp_path / "ads.json").read_text())["pipelineSpec"]
+    executors = spec["deploymentSpec"]["executors"]
+    containers = {name: own["container"] for name, own in executors.items() if "container" in own}
+    assert {container["image"] for container in containers.values()} == {"our/image"}
+    assert {name: own["resources"] for name, own in containers.items() if "resources" in own} == {
+        "Trainer_executor": {"accelerator": {"type": "NVIDIA_TESLA_T4", "count": "1"}}
+    }
+    tasks = spec["root"]["dag"]["tasks"]
+    assert "ExampleValidator" in tasks["Transform"]["dependentTasks"]
+    assert not any(task.get("cachingOptions") for task in tasks.values())

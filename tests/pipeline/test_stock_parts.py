@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import tensorflow_model_analysis as tfma
+from tfx import components as stock
+from tfx.orchestration.pipeline import Pipeline
+
+import fwfm_keras as fk
+from tfx_pipeline import components, history, modules, runner
+from tfx_pipeline.workspace import Workspace
+
+
+@pytest.mark.slow
+def test_the_functions_work_under_stock_transform_trainer_and_evaluator(
+    tmp_path, make_config, deliver
+):
+    deliver(tmp_path, rows=2000)
+    config = make_config(tmp_path)
+    workspace, custom = Workspace.of(config, tmp_path / "served"), modules.custom_config(config)
+    generator, schema = (
+        components.ExampleGen(config, root=workspace.root),
+        components.SchemaGen(config),
+    )
+    examples = generator.outputs["examples"]
+    transform = stock.Transform(
+        examples,
+        schema.outputs["schema"],
+        preprocessing_fn="tfx_pipeline.modules.preprocessing_fn",
+        custom_config=custom,
+        materialize=False,
+        disable_statistics=True,
+    )
+    trainer = stock.Trainer(
+        examples=examples,
+        transform_graph=transform.outputs["transform_graph"],
+        run_fn="tfx_pipeline.modules.run_fn",
+        custom_config=custom,
+    )
+    measures = tfma.EvalConfig()
+    measures.model_specs.add(label_key="click", model_type="tf_generic")
+    measures.metrics_specs.add().metrics.add(class_name="BinaryCrossEntropy")
+    evaluator = stock.Evaluator(examples, trainer.outputs["model"], eval_config=measures)
+    pipeline = Pipeline(
+        "stock",
+        workspace.root,
+        history.connection_config(workspace),
+        [generator, schema, transform, trainer, evaluator],
+        beam_pipeline_args=["--runner=FnApiRunner", "--sdk_container_image=unused"],
+    )
+    with workspace.locked():
+        launched = runner.launch(pipeline, history.History(workspace).store, "run")
+        stages = {stage.name: stage.outputs for stage in launched}
+
+    served = fk.serving.load(f"{stages['Trainer']['model'].uri}/Format-Serving")
+    encoder = fk.FieldEncoder(config.fields)
+    encoder.adapt(fk.data.ClickLog(config).batches("train"))
+    assert served.encoder.fitted == encoder.fitted
+    metrics = tfma.load_eval_result(stages["Evaluator"]["evaluation"].uri).get_metrics_for_slice()
+    np.testing.assert_allclose(
+        metrics["binary_crossentropy"]["doubleValue"], served.metadata["metrics"]["log_loss"], 1e-5
+    )
