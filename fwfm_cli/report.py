@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 def report(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="A model folder, or a version.")],
     file: Annotated[str, typer.Argument(metavar="FILE", help="A labelled file, folder or glob.")],
-    output: Annotated[Path, typer.Option(help="The page to write.")] = Path("report.html"),
+    output: Annotated[
+        Path | None, typer.Option(help="The page. By default, <model>-<version>-report.html.")
+    ] = None,
     label: Annotated[str | None, typer.Option(help="The label's column.")] = None,
     task: Annotated[str | None, typer.Option(help="binary or regression.")] = None,
     encoding: Encoding = None,
@@ -35,8 +37,9 @@ def report(
     import fwfm_keras as fk
     from fwfm_keras.analysis.report import checked_path
 
-    checked_path(output)
     served = fk.serving.load(directory)
+    version = served.path.resolve()
+    output = checked_path(output or f"{version.parent.name}-{version.name}-report.html")
     settings = served.metadata["config"] or {
         "name": "model",
         "data": {"train": file},

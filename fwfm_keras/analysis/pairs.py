@@ -88,6 +88,14 @@ def align(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     return {title: table.loc[names, names] for title, table in tables.items()}
 
 
+def colour_scale(table: pd.DataFrame) -> tuple[float, float]:
+    """The sizes that a heat map draws white and darkest. If a value is negative, white is 0."""
+    values = ranked_pairs(table).dropna().to_numpy()
+    darkest = np.abs(values).max(initial=0) or 1
+    smallest = values.min(initial=darkest)
+    return (smallest if 0 < smallest < darkest else 0), darkest
+
+
 def _table(pairs: Sequence[Fields], values: np.ndarray) -> pd.DataFrame:
     places, names = pd.factorize(np.array(pairs, object).ravel())
     table = np.full((len(names), len(names)), np.nan)

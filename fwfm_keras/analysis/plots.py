@@ -14,7 +14,7 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fwfm_keras.analysis.pairs import align
+from fwfm_keras.analysis.pairs import align, colour_scale
 from fwfm_keras.analysis.text import shorten
 from fwfm_keras.errors import FwfmError
 
@@ -68,9 +68,9 @@ def heat_maps(tables: Mapping[str, pd.DataFrame]) -> HeatMaps:
 def _draw(axes: Axes, table: pd.DataFrame, names: list[str], style: dict[str, Any]) -> None:
     values = np.ma.masked_invalid(table.to_numpy(float))
     values[np.diag_indices(len(names))] = np.ma.masked
-    largest = np.abs(values.filled(0)).max() or 1
-    colours, lowest = ("RdBu", -largest) if (values.filled(0) < 0).any() else ("Blues", 0)
-    image = axes.imshow(values, colours, vmin=lowest, vmax=largest, interpolation="none")
+    white, darkest = colour_scale(table)
+    colours, lowest = ("RdBu", -darkest) if (values.filled(0) < 0).any() else ("Blues", white)
+    image = axes.imshow(values, colours, vmin=lowest, vmax=darkest, interpolation="none")
     axes.set_xticks(range(len(names)), names, rotation=90, **style)
     axes.set_yticks(range(len(names)), names, **style)
     axes.tick_params(length=0)

@@ -25,6 +25,9 @@ def test_names_stay_text_and_tables_are_drawn_by_name(tmp_path):
     assert "$cost$ <i>" in texts
     left, right = (axes.images[0].get_array() for axes in figure.axes)
     assert left[0, 1] == first.iloc[0, 1] == -right[0, 1]
+    pairs = fk.analysis.ranked_pairs(first)
+    scales = [axes.images[0].get_clim() for axes in figure.axes]
+    assert scales == [(pairs.min(), pairs.max()), (-pairs.max(), pairs.max())]
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")

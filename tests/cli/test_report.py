@@ -32,8 +32,8 @@ def test_metrics_cover_the_whole_file_as_it_was_configured(trained, tmp_path, mo
     monkeypatch.setattr(sample, "MAX_ROWS", 100)
     fk.export(model, encoder, "ads", config=config, history=[{"epoch": 1, "log_loss": 0.5}])
     result = CliRunner().invoke(app, ["report", "ads", "log.csv"], catch_exceptions=False)
-    assert result.stdout == "Wrote report.html\n"
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert result.stdout == "Wrote ads-1-report.html\n"
+    page = (tmp_path / "ads-1-report.html").read_text(encoding="utf-8")
     scores = model(encoder.encode(LOG))
     expected = fk.analysis.metrics(LOG.click, scores, weights=LOG.shown, groups=LOG.site)
     assert f"<b>{expected['auc']:.4f}</b>AUC" in page

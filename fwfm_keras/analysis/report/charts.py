@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fwfm_keras.analysis.pairs import colour_scale
 from fwfm_keras.analysis.report.sample import Sample
 
 _CALIBRATION_BINS = 10
@@ -72,8 +73,7 @@ def calibration(sample: Sample) -> Chart:
 
 
 def heat_map(table: pd.DataFrame) -> dict[str, Any]:
-    """Each cell off the diagonal as `(row, column, value)`, and the colour scale's end."""
-    values = table.to_numpy()
-    cells = [(*at, value) for at, value in np.ndenumerate(values) if at[0] != at[1]]
-    largest = max(abs(value) for _, _, value in cells)
-    return {"names": list(table.index), "cells": cells, "largest": largest}
+    """Each cell off the diagonal as `(row, column, value)`, and the colour scale."""
+    cells = [(*at, value) for at, value in np.ndenumerate(table.to_numpy()) if at[0] != at[1]]
+    white, darkest = colour_scale(table)
+    return {"names": list(table.index), "cells": cells, "white": white, "darkest": darkest}

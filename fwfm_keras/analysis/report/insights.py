@@ -20,7 +20,7 @@ INFORMATION, STRENGTH, WEIGHTS = "Mutual information", "Learned strength", "Pair
 
 _MAX_FIELDS = 40
 _MAX_PAIR_TERMS = 2**22
-_SHOWN_TERMS = 8
+_SHOWN_TERMS = 7
 
 
 def pair_tables(model: keras.Model, layout: FieldLayout, sample: Sample) -> dict[str, pd.DataFrame]:
@@ -45,8 +45,9 @@ def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) ->
         "Highest score": order[-1],
         "Middle score": order[len(order) // 2],
         "Lowest score": order[0],
-        "Largest error": np.abs(sample.labels - sample.scores).argmax(),
     }
+    worst = np.abs(sample.labels - sample.scores).argmax()
+    chosen |= {} if worst in chosen.values() else {"Largest error": worst}
     try:
         table = explain(model, take(sample.inputs, list(chosen.values())))
     except InputError:
@@ -59,8 +60,9 @@ def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) ->
             (term, [(name, _cell(sample, columns[name], row)) for name in fields if name], value)
             for (term, *fields), value in ranked[:_SHOWN_TERMS].items()
         ]
-        if len(rest := ranked[_SHOWN_TERMS:]):
-            shown.append((f"{len(rest):,} smaller terms", [], rest.sum()))
+        for term, rest in ranked[_SHOWN_TERMS:].groupby(level="term"):
+            name = f"{term}: {len(rest):,} more" if rest.index[0][1] else term
+            shown.append((name, [], rest.sum()))
         figures = {"label": sample.labels[row], "score": sample.scores[row], "logit": terms.sum()}
         largest = max(abs(value) for _, _, value in shown)
         explained.append({"title": title, "terms": shown, "largest": largest, **figures})

@@ -66,8 +66,9 @@ def draw_sample(
         batches = (batch.filter(batch[weight].to_numpy() != 0) for batch in batches)
     rows, total = _reservoir(batches, min(MAX_ROWS, _MAX_SLOTS // layout.num_slots))
     inputs = encoder.encode(rows)
-    # For so few rows, plain calls finish before a compiled `predict` would start.
-    size = max(1, 2**21 // max(layout.num_fields**2, 512))
+    # For so few rows, plain calls finish before a compiled `predict` would start. They hold
+    # every pair's product at once in some models, so many fields make small pieces.
+    size = int(np.clip(2**21 // layout.num_fields**2, 16, 4096))
     scores = np.concatenate([model(piece, training=False) for piece in pieces(inputs, size)])
     checked = checked_columns(rows[label], scores, task, rows[weight] if weight else None)
     return Sample(total, rows, inputs, task, *checked)
