@@ -25,7 +25,7 @@ def medians(jobs: Sequence[Callable[[], Any]], rounds: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=250_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
 
     ids, _ = WORKLOADS["criteo"].draw(args.rows)

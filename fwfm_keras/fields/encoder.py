@@ -113,15 +113,11 @@ class FieldEncoder:
 
     def encode(self, data: Any) -> Any:
         """An int32 matrix `(rows, slots)`, or `{"ids", "values"}` if the layout has values."""
-        pieces = list(self.stream(data))
-        if len(pieces) == 1:
-            return pieces[0]
-        empty = [np.empty((0, self.layout.num_slots), dtype) for dtype in (np.int32, np.float32)]
-        return tf.nest.map_structure(lambda *x: np.concatenate(x), self._inputs(empty), *pieces)
+        return self._inputs([arrays for _, arrays in self._encode_tables(data)])
 
     def stream(self, data: Any) -> Iterator[Any]:
         """`encode` in pieces, for more rows than fit in memory."""
-        return (self._inputs(arrays) for _, arrays in self._encode_tables(data))
+        return (self._inputs([arrays]) for _, arrays in self._encode_tables(data))
 
     def coverage(self, data: Any) -> pd.DataFrame:
         """For each field of the layout, the share of rows that are `blank`, `unseen` or `cut`.
@@ -188,8 +184,16 @@ class FieldEncoder:
         for cached in ("layout", "rules"):
             self.__dict__.pop(cached, None)
 
-    def _inputs(self, arrays: list[np.ndarray]) -> Any:
-        return {"ids": arrays[0], "values": arrays[1]} if self.layout.has_values else arrays[0]
+    def _inputs(self, pieces: list[list[np.ndarray]]) -> Any:
+        """Pieces of `_encode_tables` joined, and laid out row by row, in one copy."""
+        shape = (sum(len(piece[0]) for piece in pieces), self.layout.num_slots)
+
+        def join(at: int, dtype: type) -> np.ndarray:
+            joined: np.ndarray = np.empty(shape, dtype)
+            return np.concatenate([joined[:0], *(piece[at] for piece in pieces)], out=joined)
+
+        ids = join(0, np.int32)
+        return {"ids": ids, "values": join(1, np.float32)} if self.layout.has_values else ids
 
     def _encode_tables(self, data: Any) -> Iterator[tuple[pa.Table, list[np.ndarray]]]:
         """Each stretch of rows with its ids, and its values if the layout has any."""
@@ -205,7 +209,7 @@ class FieldEncoder:
             map_columns(
                 functools.partial(_encode_column, rules), self.fitted, table.columns, shares
             )
-            yield table, [np.ascontiguousarray(array.T) for array in arrays]
+            yield table, [array.T for array in arrays]
 
 
 def _encode_column(
