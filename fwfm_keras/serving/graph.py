@@ -10,9 +10,11 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow.python.util import deprecation
 
 from fwfm_keras.errors import FwfmError
 from fwfm_keras.serving.signatures import Signature
+from fwfm_keras.serving.versions import Location, plain_path
 
 _PYTHON_OPS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
 
@@ -49,11 +51,11 @@ def nodes(graph: Any) -> Iterator[Any]:
 class SessionModel:
     """A SavedModel in a `tf.compat.v1` Session on the CPU, which is how TF Serving loads it."""
 
-    def __init__(self, version: Path) -> None:
+    def __init__(self, version: Location) -> None:
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         self.session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
-        with self.session.graph.as_default():
-            meta_graph = tf.compat.v1.saved_model.load(self.session, ["serve"], str(version))
+        with self.session.graph.as_default(), plain_path(version) as folder, deprecation.silence():
+            meta_graph = tf.compat.v1.saved_model.load(self.session, ["serve"], str(folder))
         self.signatures = meta_graph.signature_def
 
     def run(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:

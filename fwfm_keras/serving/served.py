@@ -15,7 +15,7 @@ from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.serving.graph import SessionModel
 from fwfm_keras.serving.signatures import score
-from fwfm_keras.serving.versions import Location, find_version
+from fwfm_keras.serving.versions import Location, find_version, plain_path
 from fwfm_keras.serving.weights import restore_weights
 from fwfm_keras.stored import reading, write_document
 
@@ -70,7 +70,8 @@ class Served:
                 "them with `keras.saving.register_keras_serializable`, and import them first."
             )
         try:
-            restore_weights(model, self.path)
+            with plain_path(self.path) as folder:
+                restore_weights(model, folder)
         except (tf.errors.OpError, IndexError, RuntimeError, ValueError) as error:
             raise InputError(f"The weights in {self.path} are damaged.") from error
         return model

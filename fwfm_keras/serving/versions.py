@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,6 +44,18 @@ def local(location: Location) -> Path:
     if "://" in os.fspath(location):
         raise InputError(f"{location} is not a local folder. `publish` copies to and from URLs.")
     return Path(location)
+
+
+@contextlib.contextmanager
+def plain_path(folder: Location) -> Iterator[Path]:
+    """The folder, through a link if TensorFlow would take its path for a glob."""
+    if not re.search(r"[*?[]", os.fspath(folder)):
+        yield Path(folder)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        link = Path(scratch, "model")
+        link.symlink_to(Path(folder).resolve())
+        yield link
 
 
 @contextlib.contextmanager

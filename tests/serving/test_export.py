@@ -143,6 +143,14 @@ def test_bad_arguments_are_refused(exported, encoder, small_encoder, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_folder_may_look_like_a_glob(small_encoder, randomized, tmp_path):
+    model = randomized(fk.models.LR(small_encoder.layout))
+    version = fk.export(model, small_encoder, tmp_path / "run [1]" / "广告")
+    fk.serving.publish(version, version.parent)
+    scores = fk.serving.load(version.parent).predict(SMALL_ROWS)
+    np.testing.assert_allclose(scores, model(small_encoder.encode(SMALL_ROWS))[:, 0])
+
+
 def test_publishing_counts_on_from_the_highest_number(exported, tmp_path):
     for name in ("9", "10", "notes", ".draft-1"):
         (tmp_path / name).mkdir()
