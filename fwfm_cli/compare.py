@@ -42,7 +42,8 @@ def compare(
 
     config = fk.config.load(config_file)
     names = presets.replace(",", " ").split() if presets else [*_USUAL_PRESETS, config.model.preset]
-    runs, failures = [], []
+    runs: list[dict[str, Any]] = []
+    failures = []
     for run in comparison.compare(
         config, [*fk.models.PRESETS] if names == ["all"] else names, seeds
     ):

@@ -11,9 +11,13 @@ from fwfm_keras.errors import InputError
 
 
 def write_document(path: Path, version: int, content: Mapping[str, Any]) -> None:
-    """Write the file whole or not at all."""
     # `float` takes the numbers that NumPy and TensorFlow wrap.
     text = json.dumps({"format_version": version, **content}, ensure_ascii=False, default=float)
+    write_whole(path, text)
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Write the file whole or not at all."""
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         draft.write_text(text, encoding="utf-8")

@@ -23,7 +23,7 @@ __all__ = [
     "term_model",
 ]
 
-# These load on first use: matplotlib is slow to import, and training imports this package.
+# These load on first use, so that the rest imports quickly and without TensorFlow.
 _LAZY_NAMES = {"heat_maps": "plots", "write_report": "report"}
 
 

@@ -81,7 +81,7 @@ class _Column:
     def __init__(self, layout: FieldLayout, name: str, path: Path) -> None:
         position = layout.names.index(name)
         self.slots = np.flatnonzero(layout.slot_fields == position)
-        self.ids, self.path = layout.sizes[position], path
+        self.ids, self.has_values, self.path = layout.sizes[position], layout.has_values, path
         key = ("key", np.uint64 if len(self.slots) > 1 else np.uint32)
         self.record = np.dtype([key, ("value", np.float32)] if layout.has_values else [key])
 
@@ -101,7 +101,7 @@ class _Column:
     def finish(self) -> None:
         records = np.fromfile(self.path, self.record)
         codes = _numbered(records["key"])
-        if len(self.record) > 1 and np.ptp(records["value"]):
+        if self.has_values and np.ptp(records["value"]):
             codes = _numbered(codes * 2 * _QUANTILES + _ranges(records["value"]))
         self.size = int(codes.max()) + 1
         self.dtype = np.min_scalar_type(-self.size)

@@ -20,6 +20,7 @@ from fwfm_keras.config import Config
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.models.assembly import Task
+from fwfm_keras.stored import write_whole
 
 _LISTED = 10
 
@@ -80,12 +81,7 @@ def write_report(
         coverage=encoder.coverage(sample.rows).assign(ids=encoder.layout.sizes),
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.getpid()}.tmp")
-    try:
-        draft.write_text(page, encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(path, page)
     return path
 
 
