@@ -1,0 +1,113 @@
+"""The callback that prunes while a model trains."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from fwfm_keras.errors import InputError
+from fwfm_keras.pruning.parts import Parts, survivors
+
+# The paper prunes every 10 steps. A short run prunes more often, so that no cut is large.
+_MOST_STEPS_BETWEEN, _FEWEST_CUTS = 10, 50
+# What the paper's curve still lacks of its target, at the point where ours ends.
+_REMAINDER = 0.02
+
+
+class GradualPruning(keras.callbacks.Callback):
+    """Zeroes a DeepFwFM's weakest parts, a few at a time. Afterwards, `shrink` drops them.
+
+    Sparsity rises as `1 - Dᵗ`, fast at first and then slowly, with `t` scaled to `fit`'s epochs.
+    What is zero already stays so, which lets a run resume or go on from a pruned model.
+
+    Args:
+        mlp: the share of each hidden layer's units to remove.
+        pairs: the share of the field pairs to remove.
+        embeddings: the share of the embedding dimensions to remove.
+        start: the share of the run that passes before the first cut.
+        end: the share of the run by which the last cut is made.
+        then: callbacks that judge epochs, such as `EarlyStopping` and `ModelCheckpoint`. They see
+            only those that end fully pruned, so they never choose a larger model.
+
+    Example:
+        >>> stop = keras.callbacks.EarlyStopping(patience=2, restore_best_weights=True)
+        >>> callbacks = [GradualPruning(mlp=0.9, embeddings=0.25, then=[stop])]
+
+    Reference: Deng et al., "DeepLight: Deep Lightweight Feature Interactions for Accelerating CTR
+    Predictions in Ad Serving", 2021.
+    """
+
+    def __init__(
+        self,
+        mlp: float = 0.85,
+        pairs: float = 0.9,
+        embeddings: float = 0.4,
+        *,
+        start: float = 0.2,
+        end: float = 0.7,
+        then: Sequence[keras.callbacks.Callback] = (),
+    ) -> None:
+        super().__init__()
+        self.targets = {"mlp": mlp, "pairs": pairs, "embeddings": embeddings}
+        for name, share in self.targets.items():
+            if not 0 <= share < 1:
+                raise InputError(f"`{name}` is a share from 0 to below 1, not {share!r}.")
+        if not 0 <= start < end <= 1:
+            raise InputError(f"Expected 0 <= `start` < `end` <= 1, not {start!r} and {end!r}.")
+        self.start, self.end, self.then = start, end, then
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if not self.params["steps"]:
+            raise InputError("Pruning needs the length of the run: give `fit` a `steps_per_epoch`.")
+        self._total = self.params["epochs"] * self.params["steps"]
+        ramp = self._total * (self.end - self.start)
+        self._between = min(_MOST_STEPS_BETWEEN, ramp / _FEWEST_CUTS)
+        self._masks: list[np.ndarray] = []
+        self._step = self._last_cut = 0
+        self._judges = keras.callbacks.CallbackList(
+            list(self.then), model=self.model, **self.params
+        )
+        self._judges.on_train_begin(logs)
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._first_step = epoch * self.params["steps"]
+        # Not sooner: another callback may restore weights as training begins.
+        self._masks = self._masks or [group.alive() for group in Parts(self.model).groups()]
+        self._judges.on_epoch_begin(epoch, logs)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._step = self._first_step + batch + 1
+        # Also after an epoch's last step, so that what is validated and saved is pruned.
+        if self._step - self._last_cut >= self._between or batch + 1 >= self.params["steps"]:
+            self._cut()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if self._progress() == 1:
+            self._judges.on_epoch_end(epoch, logs)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._judges.on_train_end(logs)
+        if self._masks and self._progress() < 1:
+            warnings.warn(
+                "Training stopped before the pruning was complete. Give `EarlyStopping` to "
+                "GradualPruning as `then=[...]`, not to `fit`.",
+                stacklevel=2,
+            )
+
+    def _progress(self) -> float:
+        """How far the sparsities are on the way to their targets, from 0 to 1."""
+        time = np.clip((self._step / self._total - self.start) / (self.end - self.start), 0, 1)
+        return (1 - _REMAINDER**time) / (1 - _REMAINDER)
+
+    def _cut(self) -> None:
+        self._last_cut = self._step
+        # On JAX, it is asking for `self.model` that brings the weights up to date.
+        for group, mask in zip(Parts(self.model).groups(), self._masks, strict=True):
+            count = survivors(group.size, self.targets[group.kind] * self._progress())
+            if count < mask.sum():
+                ranking = np.argsort(np.where(mask, -group.magnitudes(), np.inf), kind="stable")
+                mask[ranking[count:]] = False
+            if not mask.all():  # Each time, because the optimiser moves zeros too.
+                group.keep(mask)

@@ -1,0 +1,91 @@
+"""A shrunk model's layers, which keep each row's vectors side by side.
+
+Their parents work field by field, which trains faster. In a small request, though, the transposes
+and batched products that this takes cost more than a whole pruned network.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from fwfm_keras.fusion import Tensor, can_fuse, swap
+from fwfm_keras.layers import FieldEmbedding, FwFMInteraction, LinearFiLV, field_pairs
+from fwfm_keras.layers.base import Shape, field_shape, register
+from fwfm_keras.layers.embedding import table_rows
+from fwfm_keras.layers.quadratic import pair_dots
+
+# With more pairs than this for each field, one product with the whole matrix is faster.
+_MOST_PAIRS = 2
+
+
+@register
+class FlatEmbedding(FieldEmbedding):
+    """A `FieldEmbedding` that gathers row by row."""
+
+    def call(self, inputs: Any) -> Tensor:
+        if can_fuse():
+            return super().call(inputs)
+        layout = self.layout
+        rows, values = table_rows(layout, inputs)
+        vectors = self.gather(swap(rows))
+        if values is not None:
+            vectors *= ops.cast(inputs["values"], vectors.dtype)[:, :, None]
+        if layout.num_slots == layout.num_fields:
+            return vectors
+        count = ops.shape(vectors)[0] * layout.num_fields
+        owners = ops.arange(0, count, layout.num_fields, "int32")[:, None] + layout.slot_fields
+        flat = ops.reshape(vectors, (-1, self.embedding_dim))
+        pooled = ops.segment_sum(flat, ops.reshape(owners, (-1,)), count)
+        return ops.reshape(pooled, (-1, layout.num_fields, self.embedding_dim))
+
+
+@register
+class FlatFiLV(LinearFiLV):
+    """A `LinearFiLV` as one plain product."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return super().call(inputs) if can_fuse() else _dot(inputs, self.field_vectors)
+
+
+@register
+class SparseFwFMInteraction(FwFMInteraction):
+    """An `FwFMInteraction` of some field pairs only.
+
+    Args:
+        pairs: their places in the order of `field_pairs`.
+    """
+
+    def __init__(self, pairs: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.pairs = tuple(int(pair) for pair in pairs)
+
+    def build(self, input_shape: Shape) -> None:
+        self.fields, self.dim = field_shape(self, input_shape, least=2)
+        self.ends = np.stack(field_pairs(self.fields))[:, self.pairs]
+        self.pair_weights = self.add_weight((len(self.pairs),), "ones", name="pair_weights")
+
+    def matrix(self) -> Tensor:
+        weights = ops.convert_to_tensor(self.pair_weights)
+        upper = ops.scatter(self.ends.T, weights, (self.fields, self.fields))
+        return upper + ops.transpose(upper)
+
+    def pair_terms(self, vectors: Tensor) -> Tensor:
+        first, second = field_pairs(self.fields)
+        return pair_dots(vectors) * ops.take(self.matrix(), first * self.fields + second)
+
+    def call(self, vectors: Tensor) -> Tensor:
+        if can_fuse() or len(self.pairs) > _MOST_PAIRS * self.fields:
+            return super().call(vectors)
+        first, second = (ops.take(vectors, end, axis=1) for end in self.ends)
+        return _dot(first * second, ops.outer(self.pair_weights, ops.ones(self.dim, vectors.dtype)))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "pairs": list(self.pairs)}
+
+
+def _dot(vectors: Tensor, weights: Tensor) -> Tensor:
+    """`(batch, a, b)` times `(a, b)`, summed to `(batch, 1)`."""
+    size = weights.shape[0] * weights.shape[1]
+    return ops.matmul(ops.reshape(vectors, (-1, size)), ops.reshape(weights, (size, 1)))

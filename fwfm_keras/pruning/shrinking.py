@@ -1,0 +1,78 @@
+"""Turns a pruned model's zeros into a smaller model."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+from keras.ops import convert_to_numpy
+
+from fwfm_keras import layers
+from fwfm_keras.layout import FieldLayout
+from fwfm_keras.models.assembly import sum_of_terms
+from fwfm_keras.pruning.layers import FlatEmbedding, FlatFiLV, SparseFwFMInteraction
+from fwfm_keras.pruning.parts import Parts
+
+
+def shrink(model: keras.Model) -> keras.Model:
+    """A new, uncompiled model with the same scores and without what was pruned.
+
+    Hidden units, field pairs and embedding dimensions whose weights are all zero are left out, and
+    batch normalisation is folded into the kernels. It trains, saves and exports like any other.
+    """
+    old = Parts(model)
+    dims, pairs, *units = (_at_least_one(group.alive()) for group in old.groups())
+    layout = old.embedding.layout
+    places = np.array(getattr(old.pairs, "pairs", range(len(pairs))))[pairs]
+    small = build_like(old, layout, dims.sum(), places, [int(mask.sum()) for mask in units])
+
+    new = Parts(small)
+    new.bias.set_weights(old.bias.get_weights())
+    new.pairs.set_weights([old.pairs.get_weights()[0][pairs]])
+    new.embedding.set_weights([old.embedding.get_weights()[0][:, dims]])
+    columns = slice(None) if isinstance(old.linear, layers.LinearLW) else dims
+    new.linear.set_weights([old.linear.get_weights()[0][:, columns]])
+    widths = [np.tile(dims, layout.num_fields), *units, np.array([True])]
+    for depth, dense in enumerate(new.denses):
+        kernel, bias = _folded(old, depth)
+        dense.set_weights([kernel[widths[depth]][:, widths[depth + 1]], bias[widths[depth + 1]]])
+    return small
+
+
+def build_like(
+    parts: Parts,
+    layout: FieldLayout,
+    embedding_dim: int,
+    pairs: Sequence[int] | np.ndarray,
+    hidden_units: Sequence[int],
+) -> keras.Model:
+    """An untrained shrunk model of these sizes, with that model's linear term and task."""
+    inputs = layout.inputs()
+    vectors = FlatEmbedding(layout, embedding_dim, name="embedding")(inputs)
+    if isinstance(parts.linear, layers.LinearFiLV):
+        linear = FlatFiLV(name="linear")(vectors)
+    elif isinstance(parts.linear, layers.LinearFeLV):
+        linear = layers.LinearFeLV(layout, name="linear")([inputs, vectors])
+    else:
+        linear = layers.LinearLW(layout, name="linear")(inputs)
+    terms = [
+        linear,
+        SparseFwFMInteraction(list(pairs), name="pairs")(vectors),
+        layers.MLP(hidden_units, name="deep")(vectors),
+    ]
+    is_binary = parts.prediction.activation is keras.activations.sigmoid
+    return sum_of_terms(inputs, terms, "binary" if is_binary else "regression", "DeepFwFM")
+
+
+def _at_least_one(alive: np.ndarray) -> np.ndarray:
+    return alive if alive.any() else np.arange(len(alive)) == 0
+
+
+def _folded(parts: Parts, depth: int) -> tuple[np.ndarray, np.ndarray]:
+    """A layer's kernel and bias, with its normalisation worked in."""
+    kernel, bias = parts.denses[depth].get_weights()
+    if depth >= len(parts.norms):
+        return kernel, bias
+    norm = parts.norms[depth]
+    gamma, beta, mean, variance = map(convert_to_numpy, norm.weights)
+    scale = gamma / np.sqrt(variance + norm.epsilon)
+    return kernel * scale, (bias - mean) * scale + beta
