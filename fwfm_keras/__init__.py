@@ -34,6 +34,7 @@ _LAZY_NAMES = {
     "MultiCategorical": "fields",
     "Numeric": "fields",
     "Timestamp": "fields",
+    "compare": "comparison",
     "export": "serving",
     "warm_start": "training",
 }

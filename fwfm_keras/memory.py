@@ -4,8 +4,8 @@ import psutil
 
 from fwfm_keras.errors import InputError
 
-# Training holds the table, its best values so far, and one more while it starts or restores them.
-COPIES = 3
+# Training holds the table, its running average, its best values, and three more while it averages.
+COPIES = 6
 
 
 def check_table_fits(rows: int, width: int) -> None:

@@ -59,7 +59,7 @@ class FieldEmbedding(LayoutLayer):
     """
 
     def __init__(
-        self, layout: FieldLayout, embedding_dim: int, stddev: float = 1e-3, **kwargs: Any
+        self, layout: FieldLayout, embedding_dim: int, stddev: float = 3e-3, **kwargs: Any
     ) -> None:
         super().__init__(layout, **kwargs)
         self.embedding_dim = positive("embedding_dim", embedding_dim)

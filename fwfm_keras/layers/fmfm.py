@@ -13,7 +13,7 @@ Form = Literal["matrix", "vector"]
 
 @register
 class FmFMInteraction(QuadraticInteraction):
-    """`Σ_{i<j} ⟨eᵢ Mᵢⱼ, eⱼ⟩`: a trained matrix for each field pair, which starts as FM's identity.
+    """`Σ_{i<j} ⟨eᵢ Mᵢⱼ, eⱼ⟩`: a trained matrix for each field pair.
 
     Shapes: `(batch, fields, dim)` -> `(batch, 1)`.
 
@@ -35,7 +35,9 @@ class FmFMInteraction(QuadraticInteraction):
         start = ops.eye(self.dim) if self.form == "matrix" else ops.ones(self.dim)
         self.pair_weights = self.add_weight(
             (self.fields * (self.fields - 1) // 2, *start.shape),
-            lambda shape, dtype: ops.cast(ops.broadcast_to(start, shape), dtype),
+            lambda shape, dtype: ops.cast(
+                ops.broadcast_to(start * self.starting_weight, shape), dtype
+            ),
             name="pair_weights",
         )
 

@@ -24,7 +24,7 @@ class FwFMInteraction(QuadraticInteraction):
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         pairs = self.fields * (self.fields - 1) // 2
-        start = keras.initializers.Constant(1.0)
+        start = keras.initializers.Constant(self.starting_weight)
         self.pair_weights = self.add_weight((pairs,), start, name="pair_weights")
 
     def matrix(self) -> Tensor:

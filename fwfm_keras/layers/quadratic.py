@@ -15,6 +15,11 @@ class QuadraticInteraction(Term):
     def build(self, input_shape: Shape) -> None:
         self.fields, self.dim = field_shape(self, input_shape, least=2)
 
+    @property
+    def starting_weight(self) -> float:
+        """Where a pair's own weight starts. Many pairs at FM's 1 would swamp the first steps."""
+        return min(1.0, 5 / self.fields)
+
     def partners(self, vectors: Tensor) -> Tensor:
         """What each field's vector is multiplied by: a symmetric linear map of all the vectors."""
         raise NotImplementedError

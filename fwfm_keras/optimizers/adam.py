@@ -4,7 +4,6 @@ import keras
 from keras import ops
 
 from fwfm_keras.fusion import Tensor
-from fwfm_keras.optimizers.adagrad import squares
 from fwfm_keras.optimizers.base import RowSparseOptimizer, is_table
 
 
@@ -13,7 +12,6 @@ class SparseAdam(RowSparseOptimizer):
     """Adam in which each table row keeps its own clock. See `RowSparseOptimizer` for its rules.
 
     A row's averages, and their correction for starting at zero, advance only when a batch uses it.
-    Its components share one average of squares.
 
     Args:
         learning_rate: a number or a schedule.
@@ -27,7 +25,7 @@ class SparseAdam(RowSparseOptimizer):
         self,
         learning_rate: Any = 0.01,
         l2: float = 1e-5,
-        epsilon: float = 1e-8,
+        epsilon: float = 1e-7,
         beta_1: float = 0.9,
         beta_2: float = 0.999,
         **kwargs: Any,
@@ -37,15 +35,13 @@ class SparseAdam(RowSparseOptimizer):
         self.beta_2 = beta_2
 
     def slot_shapes(self, variable: keras.Variable) -> dict[str, tuple[int, ...]]:
-        shape, each_row = variable.shape, (*variable.shape[:1], 1)
-        if is_table(variable):
-            return {"mean": shape, "squares": each_row, "updates": each_row}
-        return {"mean": shape, "squares": shape, "updates": ()}
+        clocks = (variable.shape[0], 1) if is_table(variable) else ()
+        return {"mean": variable.shape, "squares": variable.shape, "updates": clocks}
 
     def rule(self, gradient: Tensor, slots: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
         mean, square, updates = slots
         mean = mean + (1 - self.beta_1) * (gradient - mean)
-        square = square + (1 - self.beta_2) * (squares(gradient, like=square) - square)
+        square = square + (1 - self.beta_2) * (ops.square(gradient) - square)
         updates = updates + 1
         direction = mean / (1 - ops.power(self.beta_1, updates))
         size = ops.sqrt(square / (1 - ops.power(self.beta_2, updates)))

@@ -34,17 +34,8 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         super().__init__(learning_rate=learning_rate, **kwargs)
         if l2 < 0 or epsilon <= 0:
             raise InputError(f"Expected `l2` >= 0 and `epsilon` > 0, not {l2!r} and {epsilon!r}.")
-        self._l2 = self.add_variable((), keras.initializers.Constant(l2), "float32", name="l2")
+        self.l2 = l2
         self.epsilon = epsilon
-
-    @property
-    def l2(self) -> float:
-        """It can be set between steps, as `learning_rate` can."""
-        return float(ops.convert_to_numpy(self._l2))
-
-    @l2.setter
-    def l2(self, value: float) -> None:
-        self._l2.assign(value)
 
     def slot_shapes(self, variable: keras.Variable) -> dict[str, tuple[int, ...]]:
         """The names and shapes of the rule's state for this variable. It starts at zero."""
@@ -86,29 +77,28 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         index = self._get_variable_index(variable)
         slots = self._slots[index]
         rate = ops.cast(learning_rate, variable.dtype) * self._rate_factors[index]
-        l2 = ops.cast(self._l2, variable.dtype)
         step = ops.cast(self.iterations, "int32") + 1
         if not self._tables[index]:
             direction, size, values = self.rule(ops.convert_to_tensor(gradient), slots)
             self.assign_sub(variable, rate * direction / (size + self.epsilon))
         elif ON_TENSORFLOW and slices.is_sparse(gradient):
             state = (variable, slots, self._scratch)
-            return slices.update_rows(self._step_rows, gradient, *state, rate, l2, step)
+            return slices.update_rows(self._step_rows, gradient, *state, rate, step)
         else:
-            shrink, move, values = self._step_rows(gradient, slots, rate, l2, step)
+            shrink, move, values = self._step_rows(gradient, slots, rate, step)
             self.assign(variable, variable * shrink - move)
         for slot, value in zip(slots, values, strict=True):
             self.assign(slot, value)
 
     def _step_rows(
-        self, gradient: Tensor, slots: list[Tensor], rate: Tensor, l2: Tensor, step: Tensor
+        self, gradient: Tensor, slots: list[Tensor], rate: Tensor, step: Tensor
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
         """What to multiply some rows by, what to subtract from them, and their new slots."""
         direction, size, values = self.rule(gradient, slots[:-1])
         # A row with no gradient, such as padding's, stays as it is.
         used = ops.any(gradient != 0, axis=1, keepdims=True)
         # The penalty is applied implicitly, so that no debt, however old, overshoots zero.
-        debt = l2 * ops.cast(step - slots[-1], rate.dtype)
+        debt = self.l2 * ops.cast(step - slots[-1], rate.dtype)
         gain = ops.where(used, rate / (size + self.epsilon + rate * debt), 0)
         values = [ops.where(used, *pair) for pair in zip([*values, step], slots, strict=True)]
         return 1 - gain * debt, gain * direction, values

@@ -1,5 +1,7 @@
 """A progress bar for each epoch, and a line when it ends."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -7,19 +9,21 @@ import rich.console
 import rich.progress
 
 
-class ProgressBar(keras.callbacks.Callback):
-    """Writes to standard error. Where that is no terminal, only the lines appear."""
+@contextlib.contextmanager
+def progress_bar(shown: bool) -> Iterator[keras.callbacks.Callback]:
+    """A callback that writes to standard error. Where that is no terminal, it has no bar."""
+    console = rich.console.Console(stderr=True, highlight=False, quiet=not shown)
+    hidden = not (shown and console.is_terminal)
+    with rich.progress.Progress(
+        console=console, transient=True, refresh_per_second=4, disable=hidden
+    ) as bar:
+        yield _Progress(bar)
 
-    def __init__(self) -> None:
+
+class _Progress(keras.callbacks.Callback):
+    def __init__(self, bar: rich.progress.Progress) -> None:
         super().__init__()
-        self.console = rich.console.Console(stderr=True, highlight=False)
-        self.bar = rich.progress.Progress(
-            console=self.console,
-            transient=True,
-            refresh_per_second=4,
-            disable=not self.console.is_terminal,
-        )
-        self.task = self.bar.add_task("")
+        self.bar, self.task = bar, bar.add_task("")
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.bar.reset(self.task, total=self.params["steps"], description=f"epoch {epoch + 1}")
@@ -31,4 +35,4 @@ class ProgressBar(keras.callbacks.Callback):
         shown = ("loss", "val_log_loss", "val_auc", "val_rmse")
         figures = "  ".join(f"{name} {logs[name]:.4f}" for name in shown if name in logs)
         rate = f"{logs['rows_per_second']:,.0f} rows/s"
-        self.console.print(f"epoch {epoch + 1:>3}  {figures}  {rate}", soft_wrap=True)
+        self.bar.console.print(f"epoch {epoch + 1:>3}  {figures}  {rate}", soft_wrap=True)

@@ -1,6 +1,5 @@
 """From a configuration and labelled rows to a trained model."""
 
-import contextlib
 import hashlib
 import math
 import os
@@ -10,22 +9,20 @@ from typing import Any
 import keras
 import pyarrow as pa
 
-from fwfm_keras import layers, optimizers
 from fwfm_keras.config import Config
-from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
-from fwfm_keras.losses import DownsampledCrossentropy
-from fwfm_keras.training import feed
+from fwfm_keras.layers import Bias
+from fwfm_keras.training import defaults, devices, feed
 from fwfm_keras.training.checkpoint import Checkpoint
-from fwfm_keras.training.progress import ProgressBar
+from fwfm_keras.training.progress import progress_bar
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.schedule import Schedule
 from fwfm_keras.training.supervisor import Supervisor
+from fwfm_keras.training.tensorboard import TensorBoardLog
 from fwfm_keras.training.trained import Trained
 from fwfm_keras.training.warm import warm_start
 
 Folder = str | os.PathLike[str]
-OPTIMIZERS = {"adagrad": optimizers.SparseAdagrad, "adam": optimizers.SparseAdam}
 
 
 def train(
@@ -37,8 +34,7 @@ def train(
 ) -> Trained:
     """Encodes batches such as `ClickLog.batches` gives, and calls `fit` with the options."""
     # The model comes first, so that one too large for the machine is refused at once.
-    keras.utils.set_random_seed(config.train.seed)
-    model = config.model.build(encoder.layout)
+    model = new_model(config, encoder)
     rows = Rows(config, encoder, train, training=True), Rows(config, encoder, validation)
     return fit(config, *rows, model=model, **options)
 
@@ -68,86 +64,49 @@ def fit(
         callbacks: more Keras callbacks.
         progress: whether to show progress on standard error.
     """
-    settings, encoder = config.train, train.encoder
-    if model is None:
-        keras.utils.set_random_seed(settings.seed)
-        model = config.model.build(encoder.layout)
-    bias, loss, constant_loss = _objective(config, train)
+    objective = defaults.Objective.of(config, train)
+    model = new_model(config, train.encoder) if model is None else model
     for layer in model.layers:
-        if isinstance(layer, layers.Bias):
-            layer.bias.assign([bias])
-    optimizer = OPTIMIZERS[settings.optimizer]()
-    model.compile(optimizer, loss, auto_scale_loss=False)
-    optimizer.build(model.trainable_variables)
+        if isinstance(layer, Bias):
+            layer.bias.assign([objective.bias])
+    with model.distribute_strategy.scope():
+        optimizer = defaults.optimizer(config, train)
+        model.compile(optimizer, objective.loss, auto_scale_loss=False)
+        optimizer.build(model.trainable_variables)
     if base is not None:
         base = base if isinstance(base, Trained) else Trained.load(base)
-        warm_start(model, encoder, base.model, base.encoder)
+        warm_start(model, train.encoder, base.model, base.encoder)
 
-    batch_size = settings.batch_size or min(4096, max(32, 2 ** round(math.log2(len(train) / 64))))
-    steps = math.ceil(len(train) / batch_size)
-    schedule = Schedule(
-        settings.learning_rate or float(optimizer.learning_rate),
-        4 / len(train) if settings.l2 is None else settings.l2,
-    )
+    batch_size = defaults.batch_size(config, train)
+    schedule = Schedule(float(optimizer.learning_rate), defaults.patience(config, train))
     checkpoint = Checkpoint(checkpoints, _run_key(config, train)) if checkpoints else None
     supervisor = Supervisor(
-        config, schedule, validation, steps * batch_size, constant_loss, checkpoint
+        config, schedule, validation, batch_size, objective.constant_loss, checkpoint
     )
     supervisor.set_model(model)
     supervisor.resume()
-    bar = ProgressBar()
-    callbacks = [*callbacks, supervisor, *([bar] if progress else [])]
-    if logs:
-        callbacks.append(_TensorBoard(logs))
     done = supervisor.schedule.epoch
-    if not supervisor.schedule.finished:
-        with bar.bar if progress else contextlib.nullcontext():
-            model.fit(
-                feed.dataset(train, batch_size, seed=[settings.seed, done]),
-                steps_per_epoch=steps,
-                initial_epoch=done,
-                epochs=settings.epochs,
-                callbacks=callbacks,
-                shuffle=False,
-                verbose=0,
-            )
-    model.set_weights(supervisor.best_weights)
-    return Trained(model, encoder, supervisor.history, supervisor.metrics)
-
-
-def _objective(config: Config, rows: Rows) -> tuple[float, Any, float]:
-    """The best constant logit, the loss, and the constant's loss."""
-    mean, keep = rows.label_mean, rows.keep_negatives
-    if rows.label_variance <= 1e-12 * mean**2:
-        raise InputError(
-            f"{config.data.train}: the column {config.data.label!r} is {mean:g} in every training "
-            "row, so there is nothing to learn."
+    with progress_bar(shown=progress) as bar:
+        model.fit(
+            feed.dataset(train, batch_size, seed=[config.train.seed, done]),
+            steps_per_epoch=math.ceil(len(train) / batch_size),
+            initial_epoch=done,
+            epochs=done if supervisor.schedule.finished else config.train.epochs,
+            callbacks=[*callbacks, supervisor, bar, *([TensorBoardLog(logs)] if logs else [])],
+            shuffle=False,
+            verbose=0,
         )
-    if config.model.task == "regression":
-        return mean, "mean_squared_error", rows.label_variance
-    loss = DownsampledCrossentropy(keep) if keep < 1 else "binary_crossentropy"
-    entropy = -mean * math.log(mean) - (1 - mean) * math.log1p(-mean)
-    return math.log(keep * mean / (1 - mean)), loss, entropy
+    model.set_weights(supervisor.best)
+    return Trained(model, train.encoder, supervisor.history, supervisor.metrics)
+
+
+def new_model(config: Config, encoder: FieldEncoder) -> keras.Model:
+    """The configured model, with starting weights that follow from the seed."""
+    keras.utils.set_random_seed(config.train.seed)
+    with devices.scope(config.train.distribute):
+        return config.model.build(encoder.layout)
 
 
 def _run_key(config: Config, rows: Rows) -> str:
     run = (config.model_dump_json(), rows.encoder.layout, len(rows), rows.label_mean)
     return hashlib.sha256(repr(run).encode()).hexdigest()
-
-
-class _TensorBoard(keras.callbacks.Callback):
-    """Keras's own callback needs the TensorBoard package even to write."""
-
-    def __init__(self, folder: Folder) -> None:
-        super().__init__()
-        import tensorflow as tf
-
-        self.writer = tf.summary.create_file_writer(os.fspath(folder))
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        import tensorflow as tf
-
-        with self.writer.as_default():
-            for name, value in logs.items():
-                tf.summary.write(name, tf.constant(value, tf.float32), step=epoch + 1)
-        self.writer.flush()

@@ -77,7 +77,7 @@ class Rows:
         return self._moments[2] / self._moments[0] - self.label_mean**2 if self._moments[0] else 0.0
 
     def batches(self, size: int, random: np.random.Generator | None = None) -> Iterator[Batch]:
-        """One pass in which the last batch may be short or, with `random`, endless shuffled ones."""
+        """One pass, whose last batch may be short. With `random`, endless shuffled passes."""
         left = np.empty(0, self._record)
         for buffer in self._shuffled(random) if random else self._read_all():
             left = np.concatenate([left, buffer]) if len(left) else buffer

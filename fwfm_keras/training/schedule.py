@@ -1,26 +1,37 @@
-"""Decides, from each epoch's validation figure, how the next epoch trains and when to stop."""
+"""Decides, from each epoch's validation error, when to lower the rate and when to stop."""
 
 import math
 from dataclasses import dataclass
 
+RATE_CUT = 0.3
+PLATEAUS = 2
+# An epoch counts as better only if it takes this share off the error.
+GAIN = 1e-4
+
 
 @dataclass
 class Schedule:
+    """A plateau is `patience` epochs with no gain. The first lowers the rate, the second stops."""
+
     learning_rate: float
-    l2: float
-    patience: int = 2
+    patience: int
     epoch: int = 0
     best: float = math.inf
     waited: int = 0
-    finished: bool = False
+    plateaus: int = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.plateaus >= PLATEAUS
 
     def record(self, error: float) -> bool:
-        """Takes the figure, where lower is better, and says whether it is the best so far."""
+        """Takes an epoch's error, and says whether it is the best so far."""
         self.epoch += 1
-        if error < self.best:
+        if error < self.best * (1 - GAIN):
             self.best, self.waited = error, 0
             return True
         self.waited += 1
-        self.learning_rate *= 0.3
-        self.finished = self.waited >= self.patience
+        if self.waited == self.patience:
+            self.learning_rate *= RATE_CUT
+            self.waited, self.plateaus = 0, self.plateaus + 1
         return False

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 import keras
+import numpy as np
 from keras.ops import convert_to_numpy
 
 from fwfm_keras.config import Config
@@ -20,21 +21,24 @@ DIVERGED = 1e4
 
 
 class Supervisor(keras.callbacks.Callback):
+    """Validates a running average of the epochs' weights, which does better than the last ones."""
+
     def __init__(
         self,
         config: Config,
         schedule: Schedule,
         validation: Rows,
-        epoch_rows: int,
+        batch_size: int,
         constant_loss: float,
         checkpoint: Checkpoint | None,
     ) -> None:
         super().__init__()
         self.config, self.schedule, self.validation = config, schedule, validation
-        self.epoch_rows, self.constant_loss, self.checkpoint = epoch_rows, constant_loss, checkpoint
+        self.batch_size, self.constant_loss, self.checkpoint = batch_size, constant_loss, checkpoint
         self.history: list[dict[str, float]] = []
         self.metrics: dict[str, float] = {}
-        self.best_weights: list[Any] = []
+        self.average: list[np.ndarray] = []
+        self.best: list[np.ndarray] = []
 
     def resume(self) -> None:
         """Takes up the checkpoint, if there is one."""
@@ -45,11 +49,10 @@ class Supervisor(keras.callbacks.Callback):
         self.history, self.metrics = state["history"], state["metrics"]
         for variable in self._variables():
             variable.assign(arrays.pop(0))
-        self.best_weights = arrays
+        self.average, self.best = arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.model.optimizer.learning_rate = self.schedule.learning_rate
-        self.model.optimizer.l2 = self.schedule.l2
         self.started = time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
@@ -61,18 +64,30 @@ class Supervisor(keras.callbacks.Callback):
             )
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        metrics = evaluate(self.model, self.validation, self.config.model.task)
+        metrics = self._validate_average(epoch)
         logs |= {f"val_{name}": value for name, value in metrics.items()}
-        logs |= {"learning_rate": self.schedule.learning_rate, "l2": self.schedule.l2}
+        logs["learning_rate"] = self.schedule.learning_rate
         if self.schedule.record(self._error(metrics)):
-            self.metrics, self.best_weights = metrics, self.model.get_weights()
-        logs["rows_per_second"] = self.epoch_rows / (time.perf_counter() - self.started)
-        self.history.append({"epoch": epoch + 1, **{k: float(v) for k, v in logs.items()}})
+            self.metrics, self.best = metrics, self.average
         self.model.stop_training = self.schedule.finished
+        seconds = time.perf_counter() - self.started
+        logs["rows_per_second"] = self.params["steps"] * self.batch_size / seconds
+        self.history.append({"epoch": epoch + 1, **{k: float(v) for k, v in logs.items()}})
         if self.checkpoint:
             state = {"history": self.history, "metrics": self.metrics}
-            arrays = [*map(convert_to_numpy, self._variables()), *self.best_weights]
+            arrays = [*map(convert_to_numpy, self._variables()), *self.average, *self.best]
             self.checkpoint.write({"schedule": dataclasses.asdict(self.schedule), **state}, arrays)
+
+    def _validate_average(self, epoch: int) -> dict[str, float]:
+        latest = self.model.get_weights()
+        # The first epochs are poor, so at first the average forgets quickly.
+        share = max(1 - self.config.train.averaging, 2 / (epoch + 2))
+        pairs = zip(self.average or latest, latest, strict=True)
+        self.average = [old + share * (new - old) for old, new in pairs]
+        self.model.set_weights(self.average)
+        metrics = evaluate(self.model, self.validation, self.config.model.task)
+        self.model.set_weights(latest)
+        return metrics
 
     def _variables(self) -> list[keras.Variable]:
         return [*self.model.variables, *self.model.optimizer.variables]
@@ -84,4 +99,4 @@ class Supervisor(keras.callbacks.Callback):
             return metrics["log_loss"]
         if math.isnan(metrics["auc"]):
             raise TrainingError("`train.monitor` is auc, but the validation rows have one class.")
-        return -metrics["auc"]
+        return 1 - metrics["auc"]
