@@ -1,0 +1,33 @@
+"""The loop that each library's process runs: build a model, then time it whenever asked."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+
+import numpy as np
+
+from benchmarks.workload import WORKLOADS, Workload
+
+Run = Callable[[np.ndarray, np.ndarray], object]
+Build = Callable[[str, Workload], tuple[Run, Run] | None]
+
+
+def serve(build: Build) -> None:
+    """Answer one JSON line for each one read. `build` gives a model's train and predict calls."""
+    for line in sys.stdin:
+        request = json.loads(line)
+        workload = WORKLOADS[request["workload"]]
+        with redirect_stdout(sys.stderr):
+            if request["do"] == "build":
+                runs = None  # Frees the last model first.
+                runs = build(request["preset"], workload)
+                answer: float = runs is not None
+            else:
+                assert runs is not None
+                ids, labels = workload.draw(request["steps"] * workload.batch_size)
+                start = time.perf_counter()
+                runs[request["do"] == "predict"](ids, labels)
+                answer = time.perf_counter() - start
+        print(json.dumps(answer), flush=True)
