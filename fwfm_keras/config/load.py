@@ -6,13 +6,14 @@ import re
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 import pydantic
 
 from fwfm_keras.config.data import DataConfig
 from fwfm_keras.config.model import ModelConfig
 from fwfm_keras.config.pipeline import PipelineConfig
+from fwfm_keras.config.prune import PruneConfig
 from fwfm_keras.config.section import Section
 from fwfm_keras.config.serving import ServingConfig
 from fwfm_keras.config.train import TrainConfig
@@ -40,6 +41,7 @@ class Config(Section):
     fields: Annotated[dict[str, Field], pydantic.Field(min_length=1, max_length=MAX_FIELDS)]
     model: ModelConfig = pydantic.Field(default_factory=ModelConfig)
     train: TrainConfig = pydantic.Field(default_factory=TrainConfig)
+    prune: PruneConfig | None = None
     serving: ServingConfig = pydantic.Field(default_factory=ServingConfig)
     pipeline: PipelineConfig = pydantic.Field(default_factory=PipelineConfig)
 
@@ -83,6 +85,8 @@ class Config(Section):
             raise ValueError(f"the group {data.group!r} is a token, but its field holds numbers")
         if self.model.task != "binary" and (data.keep_negatives < 1 or data.positive_label):
             raise ValueError("`keep_negatives` and `positive_label` need the binary task")
+        if self.prune and self.model.preset != "DeepFwFM":
+            raise ValueError(f"`prune` needs the preset DeepFwFM, not {self.model.preset}")
         return self
 
 
@@ -159,5 +163,6 @@ def _keys_at(place: tuple[Any, ...]) -> list[str]:
     if place[0] == "fields":
         return list(vars(pydantic.TypeAdapter(Field).validate_python({"kind": place[2]})))
     if len(place) == 2:
-        return list(getattr(Config.model_fields[place[0]].annotation, "model_fields", ()))
+        section = Config.model_fields[place[0]].annotation
+        return list(getattr((*get_args(section), section)[0], "model_fields", ()))
     return []

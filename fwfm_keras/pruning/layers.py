@@ -7,6 +7,7 @@ and batched products that this takes cost more than a whole pruned network.
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -64,7 +65,8 @@ class SparseFwFMInteraction(FwFMInteraction):
     def build(self, input_shape: Shape) -> None:
         self.fields, self.dim = field_shape(self, input_shape, least=2)
         self.ends = np.stack(field_pairs(self.fields))[:, self.pairs]
-        self.pair_weights = self.add_weight((len(self.pairs),), "ones", name="pair_weights")
+        start = keras.initializers.Constant(self.starting_weight)
+        self.pair_weights = self.add_weight((len(self.pairs),), start, name="pair_weights")
 
     def matrix(self) -> Tensor:
         weights = ops.convert_to_tensor(self.pair_weights)
@@ -79,7 +81,8 @@ class SparseFwFMInteraction(FwFMInteraction):
         if can_fuse() or len(self.pairs) > _MOST_PAIRS * self.fields:
             return super().call(vectors)
         first, second = (ops.take(vectors, end, axis=1) for end in self.ends)
-        return _dot(first * second, ops.outer(self.pair_weights, ops.ones(self.dim, vectors.dtype)))
+        weights = ops.repeat(ops.expand_dims(self.pair_weights, 1), self.dim, axis=1)
+        return _dot(first * second, weights)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "pairs": list(self.pairs)}

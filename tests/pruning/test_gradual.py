@@ -6,7 +6,7 @@ import fwfm_keras as fk
 from fwfm_keras.pruning import GradualPruning, shrink
 from fwfm_keras.pruning.parts import Parts
 
-LAYOUT = fk.FieldLayout({name: 4 for name in "abcde"})
+LAYOUT = fk.FieldLayout(dict.fromkeys("abcde", 4))
 IDS = np.random.default_rng(0).integers(1, 4, (512, 5), "int32")
 LABELS = (IDS[:, 0] == IDS[:, 3]).astype("float32")
 TARGETS = {"mlp": 0.75, "pairs": 0.8, "embeddings": 0.5}

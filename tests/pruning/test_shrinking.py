@@ -8,7 +8,7 @@ import fwfm_keras as fk
 from fwfm_keras.pruning import shrink
 from fwfm_keras.pruning.parts import Parts
 
-SIZES = {name: 7 for name in "abcdef"}
+SIZES = dict.fromkeys("abcdef", 7)
 LAYOUTS = {
     "ids": fk.FieldLayout(SIZES),
     "values": fk.FieldLayout(SIZES, has_values=True),
