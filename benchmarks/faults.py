@@ -1,6 +1,6 @@
 """Kills, full disks and a double start, each on a night of its own.
 
-    unshare --map-root-user --mount python -m benchmarks.faults
+    unshare --map-root-user --mount python -m benchmarks.faults [WORD]
 
 The mount namespace is for the small disks. After each fault, the old versions must be unchanged
 and any new one must answer. The next run must then leave exactly one version for that night.
@@ -9,7 +9,9 @@ and any new one must answer. The next run must then leave exactly one version fo
 import contextlib
 import hashlib
 import os
+import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -19,34 +21,31 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.nightly import Site
+from benchmarks.pipeline import STAGES
 from fwfm_keras import serving
 
-STAGES = ("ExampleGen", "StatisticsGen", "SchemaGen", "ExampleValidator", "Transform", "Trainer")
-STAGES += ("Evaluator", "Pusher")
 DISK_BYTES = 200 << 20
 
 
-def kill_at(folder: str, pattern: str, site: Site) -> str:
-    """Sends SIGKILL as soon as a new path matches."""
-    place: Path = getattr(site, folder)
-    known, process = _glob(place, pattern), site.start()
-    while not _glob(place, pattern) - known:
-        _require(process.poll() is None, f"the run ended before {pattern} appeared")
-        time.sleep(0.0005)
+def kill(folder: str, pattern: str, site: Site) -> str:
+    process = _run_until(site, getattr(site, folder), pattern)
     process.kill()
     process.communicate()
     _require(process.returncode == -9, "the kill came too late")
     return "killed"
 
 
-def fill_disk(folder: str, spare: int, site: Site) -> str:
+def fill(folder: str, pattern: str, site: Site) -> str:
     disk: Path = getattr(site, folder)
-    space, ballast = os.statvfs(disk), disk / "ballast"
-    with open(ballast, "wb") as file:
-        os.posix_fallocate(file.fileno(), 0, space.f_bavail * space.f_frsize - spare)
-    code, text = site.call()
-    ballast.unlink()
-    _require(code == 1 and "Traceback" not in text, f"exit code {code}:\n{text}")
+    process = _run_until(site, disk, pattern)
+    process.send_signal(signal.SIGSTOP)
+    space = os.statvfs(disk)
+    with open(disk / "ballast", "wb") as file:
+        os.posix_fallocate(file.fileno(), 0, space.f_bavail * space.f_frsize)
+    process.send_signal(signal.SIGCONT)
+    text, _ = process.communicate()
+    (disk / "ballast").unlink()
+    _require(process.returncode == 1 and "Traceback" not in text, f"on a full disk:\n{text}")
     return text.splitlines()[-1].replace(str(site.logs.parent), "")
 
 
@@ -57,19 +56,23 @@ def start_twice(site: Site) -> str:
     return endings[1][1].strip().replace(str(site.logs.parent), "")
 
 
+def _start_of(stage: str) -> tuple[str, str]:
+    return "work", f"ads/{stage}/[a-z]*/[0-9]*"
+
+
 FAULTS: dict[str, Callable[[Site], str]] = {
+    # SchemaGen first, as it is cached after the first night.
+    **{f"kill in {stage}": partial(kill, *_start_of(stage)) for stage in ("SchemaGen", *STAGES)},
+    "kill while shards are written": partial(kill, "work", "ads/ExampleGen/.system/*/*/.temp/*"),
+    "kill after a checkpoint": partial(kill, "work", "ads/checkpoints/*/checkpoint*"),
+    "kill in the export": partial(kill, "work", "ads/Trainer/model/*/.draft-*/variables"),
+    "kill during the push": partial(kill, "served", ".draft-*"),
+    "kill just after the push": partial(kill, "served", "[0-9]*"),
     **{
-        f"kill in {stage}": partial(kill_at, "work", f"ads/{stage}/[a-z]*/[0-9]*")
-        for stage in STAGES
+        f"disk fills in {stage}": partial(fill, *_start_of(stage))
+        for stage in ("ExampleGen", "Transform", "Trainer", "Evaluator")
     },
-    "kill while shards are written": partial(kill_at, "work", "ads/ExampleGen/.system/*/*/.temp/*"),
-    "kill after a checkpoint": partial(kill_at, "work", "ads/checkpoints/*/checkpoint*"),
-    "kill in the export": partial(kill_at, "work", "ads/Trainer/model/*/.draft-*/variables"),
-    "kill during the push": partial(kill_at, "served", ".draft-*"),
-    "kill just after the push": partial(kill_at, "served", "[0-9]*"),
-    "work disk full": partial(fill_disk, "work", 0),
-    "work disk fills up later": partial(fill_disk, "work", 3 << 20),
-    "model folder's disk fills up": partial(fill_disk, "served", 100 << 10),
+    "disk fills during the push": partial(fill, "served", ".draft-*"),
     "two runs at once": start_twice,
 }
 
@@ -89,6 +92,15 @@ def try_fault(site: Site, fault: Callable[[Site], str]) -> str:
     cached = sum(" cached" in line for line in lines.values())
     resumed = ", resumed" * ("resumed" in lines["Trainer"] and "cached" not in lines["Trainer"])
     return f"{said} | {cached} stages cached{resumed}, {lines['Pusher'].split(' s  ')[1]}"
+
+
+def _run_until(site: Site, folder: Path, pattern: str) -> subprocess.Popen[str]:
+    """Starts a run, and returns as soon as a new path matches."""
+    known, process = _glob(folder, pattern), site.start()
+    while not _glob(folder, pattern) - known:
+        _require(process.poll() is None, f"the run ended before {pattern} appeared")
+        time.sleep(0.001)
+    return process
 
 
 def _glob(folder: Path, pattern: str) -> set[Path]:
@@ -123,7 +135,8 @@ def main() -> None:
         with _small_disk(site.work), _small_disk(site.served):
             print("| Fault | The run | The next run |\n|---|---|---|")
             for name, fault in FAULTS.items():
-                print(f"| {name} | {try_fault(site, fault)} |", flush=True)
+                if all(word in name for word in sys.argv[1:]):
+                    print(f"| {name} | {try_fault(site, fault)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -19,8 +19,10 @@ import yaml
 
 from benchmarks.workload import WORKLOADS
 
-STAGES = ("ExampleGen", "StatisticsGen", "SchemaGen", "ExampleValidator", "Transform", "Trainer")
-STAGES += ("Evaluator", "Pusher")
+STAGES = (
+    *("ExampleGen", "SchemaGen", "StatisticsGen", "ExampleValidator"),
+    *("Transform", "Trainer", "Evaluator", "Pusher"),
+)
 WHOLE = "Whole command"
 
 Costs = dict[str, tuple[float, float]]  # seconds and MiB

@@ -152,7 +152,7 @@ def _accepting_data(config: "Config") -> "Config":
     from fwfm_keras.config.pipeline import DataGates
 
     limits = {name: None for name in DataGates.model_fields if name.startswith("max_")}
-    gates = config.pipeline.gates.model_copy(update={"data": DataGates(**limits)})
+    gates = config.pipeline.gates.model_copy(update={"data": DataGates.model_validate(limits)})
     pipeline = config.pipeline.model_copy(update={"gates": gates})
     return config.model_copy(update={"pipeline": pipeline})
 

@@ -27,7 +27,7 @@ class Run:
     started: datetime.datetime
     outcome: str
     data: str
-    evaluation: str
+    results: list[str]
     artifacts: list[Artifact]
 
 
@@ -84,9 +84,10 @@ class History:
     def _run(self, context: Any) -> Run:
         artifacts = self.store.get_artifacts_by_context(context.id)
         started = datetime.datetime.fromtimestamp(context.create_time_since_epoch / 1000)
-        evaluation = "".join(text(own, SUMMARY) for own in artifacts if text(own, METRICS))
+        judged = [own for own in artifacts if text(own, METRICS) or text(own, PUSHED_ID)]
+        results = [text(own, SUMMARY) for own in sorted(judged, key=lambda own: own.id)]
         data = "".join(text(artifact, "data") for artifact in artifacts)
-        return Run(started, text(context, OUTCOME), data, evaluation, artifacts)
+        return Run(started, text(context, OUTCOME), data, results, artifacts)
 
 
 def connection_config(workspace: Workspace) -> ConnectionConfig:

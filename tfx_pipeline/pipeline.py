@@ -1,6 +1,7 @@
 """The wiring. It reads no data and runs nothing."""
 
 from tfx import components as stock
+from tfx.dsl.components.base.base_node import BaseNode
 from tfx.dsl.components.common.resolver import Resolver
 from tfx.dsl.input_resolution.strategies.latest_blessed_model_strategy import (
     LatestBlessedModelStrategy,
@@ -34,7 +35,7 @@ def create_pipeline(
     workspace, options = Workspace.of(config, output), config.pipeline
     nodes = []
 
-    def add(node, *, after=None):  # type: ignore[no-untyped-def]
+    def add(node: BaseNode, *, after: BaseNode | None = None) -> BaseNode:
         if after:
             node.add_upstream_node(after)
         nodes.append(node)
@@ -94,6 +95,11 @@ def _check(config: Config) -> None:
     if options.days and config.data.validation:
         raise InputError(
             "`pipeline.days` evaluates on a share of the newest day. Remove `data.validation`."
+        )
+    if config.train.distribute == "multi_worker":
+        raise InputError(
+            "train.distribute: the pipeline's Trainer is one process, so use `mirrored`. Several "
+            "workers can each run `fwfm train`, or `tfx_pipeline.modules.run_fn`."
         )
     for name in gates.data.ignore:
         if name not in config.fields:

@@ -17,6 +17,7 @@ from tfx_pipeline import storage
 TRAIN, EVAL, HISTORY = "train", "eval", "history"
 
 _BATCH_ROWS = 8192
+_BUNDLE_BYTES = 32 << 20
 _GZIP = tf.io.TFRecordOptions("GZIP", compression_level=1)
 
 
@@ -31,6 +32,16 @@ def shards(examples_uri: str, *splits: str) -> list[str]:
 
 def shards_in(folders: Iterable[str]) -> list[str]:
     return [path for folder in folders for path in storage.children(folder)]
+
+
+def bundles(examples_uri: str, *splits: str) -> list[list[str]]:
+    """The shards in groups that are each worth a worker's start, however small the input files."""
+    groups: dict[int, list[str]] = {}
+    size = 0
+    for path in shards(examples_uri, *splits):
+        groups.setdefault(size // _BUNDLE_BYTES, []).append(path)
+        size += storage.gfile.stat(path).length
+    return list(groups.values())
 
 
 def write(path: str, batches: Iterable[pa.RecordBatch]) -> int:

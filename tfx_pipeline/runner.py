@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from tfx.orchestration.local import runner_utils
 from tfx.orchestration.pipeline import Pipeline
 from tfx.orchestration.portable import launcher, runtime_parameter_utils
 
-from fwfm_keras import FwfmError, serving
+from fwfm_keras import FwfmError, InputError, serving
 from fwfm_keras.config import Config
 from tfx_pipeline import history, storage
 from tfx_pipeline.gates import Refused
@@ -58,12 +59,14 @@ def run(
     """
     pipeline, workspace = create_pipeline(config, output), Workspace.of(config, output)
     serving.read_catalog(config)
+    if os.path.isfile(workspace.output):
+        raise InputError(f"{workspace.output} is a file. The output is a folder of versions.")
     stages = {}
     with workspace.locked(), _recorded(workspace, config.pipeline.keep_runs) as (past, run_id):
         for stage in launch(pipeline, past.store, run_id):
             stages[stage.name] = stage
             report(stage)
-        past.record(run_id, stages["Pusher"].summary)
+        past.record(run_id, "done")
     return stages
 
 
@@ -134,4 +137,5 @@ def _explained(stage: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split()) or type(error).__name__
+        cause = re.sub(r" query: [A-Z]{6} .*", "", cause)  # ML Metadata appends its SQL
         raise FwfmError(f"{stage} failed: {cause:.500}") from error

@@ -22,10 +22,8 @@ def describe(config: Config, output: Location | None = None, last: int = 20) -> 
 
 def _run_lines(run: history.Run) -> Iterator[str]:
     yield f"{run.started:%Y-%m-%d %H:%M:%S}  {run.data}".rstrip()
-    outcome = run.outcome or "unfinished: killed, or still running"
-    for line in (run.evaluation, *outcome.splitlines()):
-        if line:
-            yield f"    {line}"
+    outcome = run.outcome or "unfinished: killed, still running, or not started by fwfm-tfx"
+    yield from (f"    {line}" for line in (*run.results, *outcome.splitlines()) if line != "done")
 
 
 def _served_lines(output: str) -> Iterator[str]:

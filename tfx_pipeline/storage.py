@@ -89,6 +89,7 @@ def local_source(path: str) -> Iterator[Path]:
 def local_target(path: str) -> Iterator[Path]:
     """A local place for a file or folder, which is uploaded afterwards if need be."""
     with _stand_in(path) as local:
+        local.parent.mkdir(parents=True, exist_ok=True)
         yield local
         if is_url(path) and local.exists():
             copy(str(local), path)

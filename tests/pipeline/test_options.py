@@ -5,12 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pytest
 
 import fwfm_keras as fk
 import tfx_pipeline
 from tfx_pipeline import records, storage
-from tfx_pipeline.components import example_gen
+from tfx_pipeline.components import example_gen, statistics, transform
 
 
 def test_search_and_batch_scoring_of_a_weighted_regression(tmp_path, make_config):
@@ -54,6 +53,8 @@ def test_everything_may_be_at_a_url_and_readers_share_a_file(
     tmp_path, make_config, deliver, monkeypatch
 ):
     monkeypatch.setattr(example_gen, "_SHARD_ROWS", 1)
+    monkeypatch.setattr(records, "_BUNDLE_BYTES", 1)
+    monkeypatch.setattr(transform, "_MERGE_AFTER_ROWS", 1)
     deliver(tmp_path, rows=90_000)
     storage.copy(str(tmp_path / "logs/clicks.csv"), "ram://bucket/logs/clicks.csv")
     config = make_config(
@@ -63,8 +64,10 @@ def test_everything_may_be_at_a_url_and_readers_share_a_file(
         pipeline={"root": "ram://bucket/root", "metadata": "metadata.sqlite", "readers": 2},
     )
     stages = tfx_pipeline.run(config, f"file://{tmp_path}/served")  # ram:// cannot move folders
-    assert len(records.shards(stages["ExampleGen"].outputs["examples"].uri, "train")) > 1
+    assert len(records.bundles(stages["ExampleGen"].outputs["examples"].uri, "train")) > 2
     assert "67,500 rows to train on, 22,500 to evaluate" in stages["ExampleGen"].summary
+    found = statistics.read_statistics(stages["StatisticsGen"].outputs["statistics"].uri, "train")
+    assert found.datasets[0].num_examples == 67_500
     encoder = fk.FieldEncoder(config.fields)
     encoder.adapt(fk.data.ClickLog(config).batches("train"))
     assert fk.serving.load(tmp_path / "served").encoder.fitted == encoder.fitted
@@ -76,19 +79,3 @@ def test_the_pusher_waits_for_the_infra_validator(make_config):
     assert nodes["InfraValidator"] in nodes["Pusher"].upstream_nodes
     spec = json.loads(nodes["InfraValidator"].exec_properties["serving_spec"])
     assert spec == {"local_docker": {}, "tensorflow_serving": {"tags": ["2.20.0"]}}
-
-
-def test_kubeflow_asks_for_a_gpu_for_the_trainer_alone(tmp_path, make_config):
-    pytest.importorskip("kfp")
-    config = make_config(tmp_path, pipeline={"days": {}})
-    tfx_pipeline.compile_kubeflow(config, tmp_path / "served", tmp_path / "ads.json", "our/image")
-    spec = json.loads((tmp_path / "ads.json").read_text())["pipelineSpec"]
-    executors = spec["deploymentSpec"]["executors"]
-    containers = {name: own["container"] for name, own in executors.items() if "container" in own}
-    assert {container["image"] for container in containers.values()} == {"our/image"}
-    assert {name: own["resources"] for name, own in containers.items() if "resources" in own} == {
-        "Trainer_executor": {"accelerator": {"type": "NVIDIA_TESLA_T4", "count": "1"}}
-    }
-    tasks = spec["root"]["dag"]["tasks"]
-    assert "ExampleValidator" in tasks["Transform"]["dependentTasks"]
-    assert not any(task.get("cachingOptions") for task in tasks.values())

@@ -44,8 +44,8 @@ class Executor(base.BatchExecutor, StockExecutor):  # Kubeflow looks for the sto
         baseline, note = _choose_baseline(inputs, source)
         models = {"candidate": candidate, **({"baseline": baseline} if baseline else {})}
         paths = {role: ModelFolder(model.uri).saved_model for role, model in models.items()}
-        score = functools.partial(_score_shard, config, paths)
-        results = list(self.spread(score, records.shards(examples.uri, records.EVAL)))
+        score = functools.partial(_score_shards, config, paths)
+        results = list(self.spread(score, records.bundles(examples.uri, records.EVAL)))
 
         if broken := [result for result in results if isinstance(result, _ExportError)]:
             _record(blessing, models, [f"export: {broken[0]}"], {}, note)
@@ -84,17 +84,17 @@ def _choose_baseline(inputs: Artifacts, source: Source) -> tuple[Artifact | None
     return None, note and f"; not compared with the served model, {note}"
 
 
-def _score_shard(
-    config: Config, models: Mapping[str, str], shard: str
+def _score_shards(
+    config: Config, models: Mapping[str, str], shards: list[str]
 ) -> pd.DataFrame | _ExportError:
     """Each model's scores under `("scores", role)`, and the columns that the gates need."""
     data, types = config.data, records.example_columns(config)
     names = [data.label, data.weight, data.group]
     names += [limits.field for limits in config.pipeline.gates.model.slices]
     columns = {name: types[name] for name in names if name}
-    rows = pd.concat(batch.to_pandas() for batch in records.read([shard], columns))
+    rows = pd.concat(batch.to_pandas() for batch in records.read(shards, columns))
     try:
-        scores = {role: _predict(role, path, shard) for role, path in models.items()}
+        scores = {role: _predict(role, path, shards) for role, path in models.items()}
     except _ExportError as error:
         return error
     return pd.concat(
@@ -102,10 +102,10 @@ def _score_shard(
     )
 
 
-def _predict(role: str, saved_model: str, shard: str) -> np.ndarray:
-    batches = [batch.numpy() for batch in records.read_serialized([shard])]
+def _predict(role: str, saved_model: str, shards: list[str]) -> np.ndarray:
+    batches = [batch.numpy() for batch in records.read_serialized(shards)]
     try:
-        with serving.SessionModel(saved_model) as session:
+        with storage.local_source(saved_model) as path, serving.SessionModel(path) as session:
             answers = [session.run("serving_default", {"inputs": batch}) for batch in batches]
     except (tf.errors.OpError, OSError, RuntimeError) as error:
         cause = " ".join(str(error).split())

@@ -31,10 +31,12 @@ class StatisticsExecutor(base.BatchExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         (examples,), (statistics,) = inputs["examples"], outputs["statistics"]
         columns = records.example_columns(base.config_of(properties))
-        shards = {path: split for split in SPLITS for path in records.shards(examples.uri, split)}
-        results = self.spread(functools.partial(_accumulate_shard, columns), list(shards))
-        generators, totals = _generators(), {}
-        for split, partials in zip(shards.values(), results, strict=True):
+        tasks = [(split, own) for split in SPLITS for own in records.bundles(examples.uri, split)]
+        accumulate = functools.partial(_accumulate_shards, columns)
+        results = self.spread(accumulate, [shards for _, shards in tasks])
+        generators = _generators()
+        totals: dict[str, list[Any]] = {}
+        for (split, _), partials in zip(tasks, results, strict=True):
             if split in totals:
                 pairs = zip(generators, totals[split], partials, strict=True)
                 partials = [generator.merge_accumulators(both) for generator, *both in pairs]
@@ -90,8 +92,8 @@ def _generators() -> list[Any]:
     return stats_impl.get_generators(options, in_memory=True)
 
 
-def _accumulate_shard(columns: Columns, shard: str) -> list[Any]:
-    return _accumulate(records.read([shard], columns))
+def _accumulate_shards(columns: Columns, shards: list[str]) -> list[Any]:
+    return _accumulate(records.read(shards, columns))
 
 
 def _accumulate(batches: Iterable[pa.RecordBatch]) -> list[Any]:

@@ -117,14 +117,15 @@ class Tuner(components.Tuner):
 
 def custom_config(config: Config) -> dict[str, str]:
     """All that training depends on, with digests of the user's own model code and catalogue."""
-    found = base.settings(config, model=True, train=True, serving=True, pipeline={"tune"})
+    sections = dict.fromkeys(Config.model_fields, True) | {"pipeline": {"tune"}}
+    found = base.settings(config, **sections)
     paths = [inspect.getsourcefile(inspect.unwrap(config.model.function())), config.serving.catalog]
-    own = [file_digest(str(path), os.path.getsize(path)) for path in paths if _is_file(path)]
+    own = [
+        file_digest(str(path), os.path.getsize(path))
+        for path in paths
+        if path and os.path.isfile(path)
+    ]
     return found | {"code": storage.digest(found["code"], *own)}
-
-
-def _is_file(path: Any) -> bool:
-    return path is not None and os.path.isfile(path)
 
 
 def _tuned_settings(inputs: Artifacts) -> dict[str, Any]:

@@ -33,8 +33,8 @@ class Executor(base.BatchExecutor):
 
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         config, (graph,) = base.config_of(properties), outputs["transform_graph"]
-        shards = records.shards(inputs["examples"][0].uri, records.HISTORY, records.TRAIN)
-        counts = _add_up(self.spread(functools.partial(_count, config.fields), shards))
+        bundles = records.bundles(inputs["examples"][0].uri, records.HISTORY, records.TRAIN)
+        counts = _add_up(self.spread(functools.partial(_count, config.fields), bundles))
         earlier = ModelFolder.given(inputs, "base_model")
         encoder = FieldEncoder.from_counts(config.fields, counts, earlier and earlier.encoder())
         with storage.local_target(os.path.join(graph.uri, ENCODER)) as path:
@@ -64,8 +64,8 @@ def read_encoder(config: Config, uri: str, earlier: ModelFolder | None = None) -
     return FieldEncoder.from_counts(config.fields, counts, earlier and earlier.encoder())
 
 
-def _count(declared: Mapping[str, fields.Field], shard: str) -> pa.Table:
-    return fields.count_table(declared, records.read([shard], FieldEncoder(declared).columns))
+def _count(declared: Mapping[str, fields.Field], shards: list[str]) -> pa.Table:
+    return fields.count_table(declared, records.read(shards, FieldEncoder(declared).columns))
 
 
 def _add_up(tables: Iterable[pa.Table]) -> pa.Table:
