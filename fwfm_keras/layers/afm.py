@@ -37,8 +37,10 @@ class AFMInteraction(Term):
         fields, dim = field_shape(self, input_shape, least=2)
         self.pairs = fields * (fields - 1) // 2
         self.pooling.build((None, self.pairs, dim))
-        # Even attention averages the pairs. Starting at their number makes the term FM's sum.
-        start = keras.initializers.Constant(self.pairs)
+        # Products of small vectors are tiny. With the usual starting values attention would stay
+        # even, and its average of the pairs would be too small to learn from.
+        self.pooling.query.assign(8 * self.pooling.query)
+        start = keras.initializers.Constant(self.pairs * min(1, 3 / fields))
         self.projection = self.add_weight((dim, 1), start, name="projection")
 
     def attention(self, vectors: Tensor) -> Tensor:

@@ -2,7 +2,7 @@ import numpy as np
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.fusion import Tensor, compiled
 from fwfm_keras.layers.base import Shape, field_pairs, register
 from fwfm_keras.layers.quadratic import QuadraticInteraction
 
@@ -39,7 +39,8 @@ class FFMInteraction(QuadraticInteraction):
         ours, theirs = self._places()
         opposite = np.empty(2 * len(ours), "int32")
         opposite[ours], opposite[theirs] = theirs, ours
-        return ops.reshape(self._take(vectors, opposite), (-1, self.fields, self.dim))
+        swapped = compiled(lambda vectors: self._take(vectors, opposite))(vectors)
+        return ops.reshape(swapped, (-1, self.fields, self.dim))
 
     def pair_terms(self, vectors: Tensor) -> Tensor:
         ours, theirs = self._places()

@@ -10,6 +10,11 @@ from fwfm_keras.losses import DownsampledCrossentropy
 from fwfm_keras.optimizers import RowSparseOptimizer, SparseAdagrad, SparseAdam
 from fwfm_keras.training.rows import Rows
 
+# The presets that gain from a higher rate than 0.1, which is safe for all.
+ADAGRAD_RATES = dict.fromkeys(("LR", "FM", "FFM", "FwFM", "NFM"), 0.4)
+# These cannot turn a useless pair down, so they overfit sooner as the fields grow in number.
+UNWEIGHTED_PAIRS = ("Poly2", "FM", "HOFM", "AFM", "DeepFM")
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -46,12 +51,14 @@ def patience(config: Config, rows: Rows) -> int:
 
 def optimizer(config: Config, rows: Rows) -> RowSparseOptimizer:
     settings = config.train
-    l2 = settings.l2
+    preset, fields, l2 = config.model.preset, rows.encoder.layout.num_fields, settings.l2
     if l2 is None:
         # A fixed prior on each weight, which more fields must share and more rows outweigh.
-        l2 = 4 * math.sqrt(rows.encoder.layout.num_fields) / len(rows)
+        l2 = 4 * math.sqrt(fields) / len(rows)
+        if preset in UNWEIGHTED_PAIRS:
+            l2 *= max(1, fields / 10)
     if settings.optimizer == "adam":
         return SparseAdam(settings.learning_rate or 0.01, l2)
     # With about one row's gradient as epsilon, an id seen once takes no full step.
     epsilon = 0.5 / batch_size(config, rows)
-    return SparseAdagrad(settings.learning_rate or 0.4, l2, epsilon)
+    return SparseAdagrad(settings.learning_rate or ADAGRAD_RATES.get(preset, 0.1), l2, epsilon)

@@ -1,0 +1,15 @@
+name: frappe-LR
+data: {train: train.csv.gz, validation: validation.csv.gz, test: test.csv.gz, label: label}
+fields:
+  user: &token {kind: categorical, min_count: 1}
+  item: *token
+  daytime: *token
+  weekday: *token
+  isweekend: *token
+  homework: *token
+  cost: *token
+  weather: *token
+  country: *token
+  city: *token
+model: {preset: LR}
+train: {l2: 0.000001, monitor: auc}
