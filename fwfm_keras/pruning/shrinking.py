@@ -7,7 +7,6 @@ import numpy as np
 from keras.ops import convert_to_numpy
 
 from fwfm_keras import layers
-from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.assembly import sum_of_terms
 from fwfm_keras.pruning.layers import FlatEmbedding, FlatFiLV, SparseFwFMInteraction
 from fwfm_keras.pruning.parts import Parts
@@ -21,9 +20,8 @@ def shrink(model: keras.Model) -> keras.Model:
     """
     old = Parts(model)
     dims, pairs, *units = (_at_least_one(group.alive()) for group in old.groups())
-    layout = old.embedding.layout
     places = np.array(getattr(old.pairs, "pairs", range(len(pairs))))[pairs]
-    small = build_like(old, layout, dims.sum(), places, [int(mask.sum()) for mask in units])
+    small = build_like(old, dims.sum(), places, [int(mask.sum()) for mask in units])
 
     new = Parts(small)
     new.bias.set_weights(old.bias.get_weights())
@@ -31,7 +29,7 @@ def shrink(model: keras.Model) -> keras.Model:
     new.embedding.set_weights([old.embedding.get_weights()[0][:, dims]])
     columns = slice(None) if isinstance(old.linear, layers.LinearLW) else dims
     new.linear.set_weights([old.linear.get_weights()[0][:, columns]])
-    widths = [np.tile(dims, layout.num_fields), *units, np.array([True])]
+    widths = [np.tile(dims, old.pairs.fields), *units, np.array([True])]
     for depth, dense in enumerate(new.denses):
         kernel, bias = _folded(old, depth)
         dense.set_weights([kernel[widths[depth]][:, widths[depth + 1]], bias[widths[depth + 1]]])
@@ -40,12 +38,12 @@ def shrink(model: keras.Model) -> keras.Model:
 
 def build_like(
     parts: Parts,
-    layout: FieldLayout,
     embedding_dim: int,
     pairs: Sequence[int] | np.ndarray,
     hidden_units: Sequence[int],
 ) -> keras.Model:
-    """An untrained shrunk model of these sizes, with that model's linear term and task."""
+    """An untrained shrunk model of these sizes, and otherwise like that one."""
+    layout = parts.embedding.layout
     inputs = layout.inputs()
     vectors = FlatEmbedding(layout, embedding_dim, name="embedding")(inputs)
     if isinstance(parts.linear, layers.LinearFiLV):
@@ -57,7 +55,7 @@ def build_like(
     terms = [
         linear,
         SparseFwFMInteraction(list(pairs), name="pairs")(vectors),
-        layers.MLP(hidden_units, name="deep")(vectors),
+        layers.MLP(hidden_units, parts.deep.dropout, name="deep")(vectors),
     ]
     is_binary = parts.prediction.activation is keras.activations.sigmoid
     return sum_of_terms(inputs, terms, "binary" if is_binary else "regression", "DeepFwFM")

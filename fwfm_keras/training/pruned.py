@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import keras
 
 from fwfm_keras.config import Config
 from fwfm_keras.pruning import GradualPruning, shrink
+from fwfm_keras.pruning.layers import SparseFwFMInteraction
 from fwfm_keras.pruning.parts import Parts, survivors
 from fwfm_keras.pruning.shrinking import build_like
 from fwfm_keras.training.trained import Trained
@@ -17,13 +19,13 @@ from fwfm_keras.training.warm import NotAlike
 
 
 class Stages:
-    """Each stage is a run of the plain recipe, with folders of its own.
+    """Each stage is a run of the plain recipe, with its own checkpoints and logs.
 
-    The last trains the shrunk model, so whichever epoch it restores is fully pruned.
+    The last one trains the shrunk model, so whichever epoch it restores is fully pruned.
 
     Args:
-        fit: the recipe, given all but its configuration and its keywords.
-        config: a configuration with a `prune` section.
+        fit: the recipe with its rows filled in.
+        config: a configuration that has a `prune` section.
         options: the recipe's `checkpoints`, `logs`, `callbacks` and `progress`.
     """
 
@@ -32,59 +34,73 @@ class Stages:
         self.fit, self.config, self.prune, self.options = fit, config, config.prune, options
 
     def run(self, model: keras.Model, base: Trained | None) -> Trained:
-        """A small model, from an untrained dense one and an earlier result of either size."""
-        with model.distribute_strategy.scope():
-            small = self._like(base, model) if base and _is_shrunk(base.model) else None
-        if small:
-            return self._stage("shrunk", small, base)
-        return self.prune_from(self._stage("dense", model, base))
+        """Trains and prunes the dense model, unless the base is shrunk already: that goes on."""
+        parts = Parts(model)  # First, so that a model of another kind costs no training.
+        if base and any(isinstance(layer, SparseFwFMInteraction) for layer in base.model.layers):
+            with model.distribute_strategy.scope():
+                blank = self._shrunk_like(base, parts)
+            return self._stage("shrunk", blank, base)
+        return self.after(self._stage("dense", model, base))
 
-    def prune_from(self, dense: Trained) -> Trained:
-        """The stages that follow the dense one. Their history goes on from its."""
+    def after(self, dense: Trained) -> Trained:
+        """The stages that follow the dense one, with the history of all three."""
         cut = self._cut(dense)
         with cut.model.distribute_strategy.scope():
-            start, small = shrink(cut.model), shrink(cut.model)
-        tuned = self._stage("shrunk", small, Trained(start, cut.encoder, [], {}))
-        epochs = [*dense.history, *cut.history, *tuned.history]
+            blank, start = shrink(cut.model), shrink(cut.model)
+        small = self._stage("shrunk", blank, dataclasses.replace(cut, model=start))
+        epochs = [*dense.history, *cut.history, *small.history]
         history = [figures | {"epoch": number} for number, figures in enumerate(epochs, 1)]
-        metrics = {f"dense_{name}": dense.metrics[name] for name in _HEADLINES & set(dense.metrics)}
-        return dataclasses.replace(tuned, history=history, metrics=tuned.metrics | metrics)
+        before = {
+            f"dense_{name}": dense.metrics[name]
+            for name in ("auc", "log_loss", "rmse")
+            if name in dense.metrics
+        }
+        return dataclasses.replace(small, history=history, metrics=small.metrics | before)
 
     def _cut(self, dense: Trained) -> Trained:
-        """A copy of the dense model with its last weights, however earlier epochs validated."""
-        prune, last = self.prune, []
+        """A pruned copy. It has the last step's weights, as the best epoch is the least pruned."""
+        prune = self.prune
         pruning = GradualPruning(prune.mlp, prune.pairs, prune.embeddings, start=0, end=1)
+        last: list[Any] = []
         keep = keras.callbacks.LambdaCallback(
             on_train_end=lambda _: last.extend(pruning.model.get_weights())
         )
         epochs = prune.epochs or math.ceil(len(dense.history) / 2)
         settings = {"epochs": epochs, "patience": epochs, "averaging": 0.0}
-        cut = self._stage("pruning", None, dense, pruning, keep, **settings)
+        with dense.model.distribute_strategy.scope():
+            copy = keras.models.clone_model(dense.model)
+        cut = self._stage("pruning", copy, dense, pruning, keep, **settings)
         cut.model.set_weights(last)
         return cut
 
-    def _like(self, base: Trained, dense: keras.Model) -> keras.Model:
+    def _shrunk_like(self, base: Trained, parts: Parts) -> keras.Model:
         """An untrained model of the sizes that pruning would leave, with the base's pairs."""
-        parts, pairs = Parts(dense), Parts(base.model).pairs.pairs
-        dims, count, *units = (
+        old = Parts(base.model).pairs
+        dims, pairs, *units = (
             survivors(group.size, getattr(self.prune, group.kind)) for group in parts.groups()
         )
-        if count != len(pairs) or parts.embedding.layout.names != base.encoder.layout.names:
+        if (pairs, parts.pairs.fields) != (len(old.pairs), old.fields):
             raise NotAlike("it was pruned to other field pairs")
-        return build_like(parts, dims, pairs, units)
+        return build_like(parts, dims, old.pairs, units)
 
     def _stage(
         self,
         name: str,
-        model: keras.Model | None,
+        model: keras.Model,
         base: Trained | None,
         *callbacks: keras.callbacks.Callback,
         **settings: Any,
     ) -> Trained:
         options = dict(self.options)
-        for key in ("checkpoints", "logs"):
-            options[key] = options.get(key) and Path(options[key], name)
         options["callbacks"] = [*callbacks, *options.get("callbacks", ())]
+        if logs := options.get("logs"):
+            options["logs"] = Path(logs, name)
+        if checkpoints := options.get("checkpoints"):
+            # The stage's own configuration has no `prune` section to tell its runs apart by.
+            shares = () if name == "dense" else self.prune.model_dump().values()
+            options["checkpoints"] = Path(checkpoints, "-".join(map(str, (name, *shares))))
+        if options.get("progress"):
+            print(f"stage: {name}", file=sys.stderr)
         train = self.config.train.model_copy(update=settings)
         config = self.config.model_copy(update={"train": train, "prune": None})
         return self.fit(config, model=model, base=base, **options)

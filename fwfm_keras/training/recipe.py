@@ -1,5 +1,6 @@
 """From a configuration and labelled rows to a trained model."""
 
+import functools
 import hashlib
 import math
 import os
@@ -15,6 +16,7 @@ from fwfm_keras.layers import Bias
 from fwfm_keras.training import defaults, devices, feed
 from fwfm_keras.training.checkpoint import Checkpoint
 from fwfm_keras.training.progress import progress_bar
+from fwfm_keras.training.pruned import Stages
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.schedule import Schedule
 from fwfm_keras.training.supervisor import Supervisor
@@ -66,6 +68,11 @@ def fit(
     """
     objective = defaults.Objective.of(config, train)
     model = new_model(config, train.encoder) if model is None else model
+    base = base if base is None or isinstance(base, Trained) else Trained.load(base)
+    if config.prune:
+        plain = functools.partial(fit, train=train, validation=validation)
+        options = {"checkpoints": checkpoints, "logs": logs, "callbacks": callbacks}
+        return Stages(plain, config, progress=progress, **options).run(model, base)
     for layer in model.layers:
         if isinstance(layer, Bias):
             layer.bias.assign([objective.bias])
@@ -74,7 +81,6 @@ def fit(
         model.compile(optimizer, objective.loss, auto_scale_loss=False)
         optimizer.build(model.trainable_variables)
     if base is not None:
-        base = base if isinstance(base, Trained) else Trained.load(base)
         warm_start(model, train.encoder, base.model, base.encoder)
 
     batch_size = defaults.batch_size(config, train)
