@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from fwfm_keras import layers, losses, models, optimizers
+from fwfm_keras import layers, losses, models, optimizers, pruning
 from fwfm_keras.errors import FwfmError, InputError, TrainingError
 from fwfm_keras.fusion import ON_TENSORFLOW
 from fwfm_keras.layout import FieldLayout
@@ -22,6 +22,7 @@ __all__ = [
     "losses",
     "models",
     "optimizers",
+    "pruning",
 ]
 
 # These need TensorFlow or Arrow, so they load on first use: the rest runs on JAX alone.

@@ -1,7 +1,7 @@
 import keras
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, swap
+from fwfm_keras.fusion import Tensor, can_fuse, swap
 from fwfm_keras.layers.base import Shape, register
 from fwfm_keras.layers.quadratic import QuadraticInteraction, half_dot, pair_dots, pair_grid
 
@@ -33,8 +33,11 @@ class FwFMInteraction(QuadraticInteraction):
         return upper + ops.transpose(upper)
 
     def _mix(self, by_field: Tensor) -> Tensor:
-        # With a leading axis this is a batched product, whose gradient runs four times as fast.
-        mixed = ops.matmul(self.matrix()[None], ops.reshape(by_field, (1, self.fields, -1)))
+        # A leading axis makes it a batched product, whose gradient runs four times as fast. A
+        # plain one starts sooner, which counts in a small request.
+        lead = (1,) if can_fuse() else ()
+        matrix = ops.reshape(self.matrix(), (*lead, self.fields, self.fields))
+        mixed = ops.matmul(matrix, ops.reshape(by_field, (*lead, self.fields, -1)))
         return ops.reshape(mixed, (self.fields, -1, self.dim))
 
     def partners(self, vectors: Tensor) -> Tensor:

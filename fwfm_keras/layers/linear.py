@@ -82,5 +82,5 @@ class LinearFiLV(Term):
         return ops.sum(inputs * self.field_vectors, axis=2)
 
     def call(self, inputs: Tensor) -> Tensor:
-        terms = ops.matmul(swap(inputs), ops.expand_dims(self.field_vectors, 2))
-        return fused(sum_over_fields, [terms])
+        weights = ops.reshape(self.field_vectors, (-1, 1))
+        return ops.matmul(ops.reshape(inputs, (-1, weights.shape[0])), weights)

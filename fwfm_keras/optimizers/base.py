@@ -18,6 +18,10 @@ def is_table(variable: keras.Variable) -> bool:
     return variable.name == "embeddings" and len(variable.shape) == 2
 
 
+def _read(slots: list[keras.Variable]) -> list[Tensor]:
+    return [ops.convert_to_tensor(slot) for slot in slots]
+
+
 class RowSparseOptimizer(keras.optimizers.Optimizer):
     """An optimiser whose step changes only the table rows that have a gradient.
 
@@ -79,14 +83,14 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         rate = ops.cast(learning_rate, variable.dtype) * self._rate_factors[index]
         step = ops.cast(self.iterations, "int32") + 1
         if not self._tables[index]:
-            direction, size, values = self.rule(ops.convert_to_tensor(gradient), slots)
+            direction, size, values = self.rule(ops.convert_to_tensor(gradient), _read(slots))
             self.assign_sub(variable, rate * direction / (size + self.epsilon))
         elif ON_TENSORFLOW and slices.is_sparse(gradient):
             state = (variable, slots, self._scratch)
             return slices.update_rows(self._step_rows, gradient, *state, rate, step)
         else:
-            shrink, move, values = self._step_rows(gradient, slots, rate, step)
-            self.assign(variable, variable * shrink - move)
+            shrink, move, values = self._step_rows(gradient, _read(slots), rate, step)
+            self.assign(variable, ops.multiply(variable, shrink) - move)
         for slot, value in zip(slots, values, strict=True):
             self.assign(slot, value)
 
