@@ -22,9 +22,9 @@ import numpy as np
 
 from benchmarks.nightly import Site
 from benchmarks.pipeline import STAGES
-from fwfm_keras import serving
+from fwfm_keras import data, serving
 
-DISK_BYTES = 200 << 20
+DISK_BYTES = 1 << 30
 
 
 def kill(folder: str, pattern: str, site: Site) -> str:
@@ -98,7 +98,10 @@ def _run_until(site: Site, folder: Path, pattern: str) -> subprocess.Popen[str]:
     """Starts a run, and returns as soon as a new path matches."""
     known, process = _glob(folder, pattern), site.start()
     while not _glob(folder, pattern) - known:
-        _require(process.poll() is None, f"the run ended before {pattern} appeared")
+        if process.poll() is not None:
+            raise SystemExit(
+                f"The run ended before {pattern} was seen:\n{process.communicate()[0]}"
+            )
         time.sleep(0.001)
     return process
 
@@ -131,7 +134,9 @@ def _small_disk(folder: Path) -> Iterator[None]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        site = Site(Path(folder), rows=10_000)
+        # A large table, so that a push lasts long enough to be hit.
+        fields = data.click_fields() | {"user": {"kind": "hashed", "buckets": 400_000}}
+        site = Site(Path(folder), rows=10_000, fields=fields)
         with _small_disk(site.work), _small_disk(site.served):
             print("| Fault | The run | The next run |\n|---|---|---|")
             for name, fault in FAULTS.items():

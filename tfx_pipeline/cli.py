@@ -171,7 +171,7 @@ def _logs(verbose: bool) -> Iterator[None]:
         if category.__module__.startswith("fwfm_keras"):
             print(f"Warning: {message}", file=sys.stderr)
 
-    logging.disable()
+    logging.disable()  # for good, as some of Beam's runners log while Python exits
     with (
         open(os.devnull, "w") as nowhere,
         contextlib.redirect_stdout(nowhere),
@@ -182,7 +182,4 @@ def _logs(verbose: bool) -> Iterator[None]:
         warnings.catch_warnings(),
     ):
         warnings.showwarning = show  # type: ignore[assignment]
-        try:
-            yield
-        finally:
-            logging.disable(logging.NOTSET)
+        yield

@@ -9,7 +9,7 @@ import pyarrow as pa
 import fwfm_keras as fk
 import tfx_pipeline
 from tfx_pipeline import records, storage
-from tfx_pipeline.components import example_gen, statistics, transform
+from tfx_pipeline.components import statistics, transform
 
 
 def test_search_and_batch_scoring_of_a_weighted_regression(tmp_path, make_config):
@@ -52,7 +52,6 @@ def test_search_and_batch_scoring_of_a_weighted_regression(tmp_path, make_config
 def test_everything_may_be_at_a_url_and_readers_share_a_file(
     tmp_path, make_config, deliver, monkeypatch
 ):
-    monkeypatch.setattr(example_gen, "_SHARD_ROWS", 1)
     monkeypatch.setattr(records, "_BUNDLE_BYTES", 1)
     monkeypatch.setattr(transform, "_MERGE_AFTER_ROWS", 1)
     deliver(tmp_path, rows=90_000)
@@ -64,7 +63,7 @@ def test_everything_may_be_at_a_url_and_readers_share_a_file(
         pipeline={"root": "ram://bucket/root", "metadata": "metadata.sqlite", "readers": 2},
     )
     stages = tfx_pipeline.run(config, f"file://{tmp_path}/served")  # ram:// cannot move folders
-    assert len(records.bundles(stages["ExampleGen"].outputs["examples"].uri, "train")) > 2
+    assert len(records.bundles(stages["ExampleGen"].outputs["examples"].uri, "train")) > 1
     assert "67,500 rows to train on, 22,500 to evaluate" in stages["ExampleGen"].summary
     found = statistics.read_statistics(stages["StatisticsGen"].outputs["statistics"].uri, "train")
     assert found.datasets[0].num_examples == 67_500

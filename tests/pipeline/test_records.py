@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfx_pipeline import records
+from tfx_pipeline.components import example_gen
 
 COLUMNS = {"user id": "token", "广告位": "number"}
 
@@ -36,3 +37,11 @@ def test_zero_is_a_value_and_a_blank_is_an_empty_feature(tmp_path):
     assert full["广告位"].float_list.value == [0.0]
     assert not blank["user id"].bytes_list.value
     assert not blank["广告位"].float_list.value
+
+
+def test_a_long_file_is_cut_into_shards_in_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(example_gen, "_SHARD_ROWS", 4)
+    rows = pa.table({"n": np.arange(10, dtype=np.float32)})
+    shards = example_gen.write_shards(rows.to_batches(2), str(tmp_path))
+    assert list(shards.values()) == [4, 4, 2]
+    assert pa.Table.from_batches(records.read(shards, {"n": "number"})) == rows
