@@ -16,7 +16,7 @@ class PruneConfig(Section):
         mlp: the share of each hidden layer's units.
         pairs: the share of the field pairs.
         embeddings: the share of the embedding dimensions.
-        epochs: how many the cuts are spread over. By default, half as many as the dense model took.
+        epochs: how many the cuts are spread over. By default, a quarter of the dense model's.
     """
 
     mlp: Share = 0.85

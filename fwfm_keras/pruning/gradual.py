@@ -104,9 +104,12 @@ class GradualPruning(keras.callbacks.Callback):
     def _cut(self) -> None:
         self._last_cut = self._step
         # On JAX, it is asking for `self.model` that brings the weights up to date.
-        for group, mask in zip(Parts(self.model).groups(), self._masks, strict=True):
+        parts = Parts(self.model)
+        for group, mask in zip(parts.groups(), self._masks, strict=True):
             count = survivors(group.size, self.targets[group.kind] * self._progress())
             if count < mask.sum():
+                if group.kind == "embeddings" and mask.all():
+                    parts.align()
                 ranking = np.argsort(np.where(mask, -group.magnitudes(), np.inf), kind="stable")
                 mask[ranking[count:]] = False
             if not mask.all():  # Each time, because the optimiser moves zeros too.

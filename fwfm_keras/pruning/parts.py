@@ -88,6 +88,19 @@ class Parts:
             *map(self._units, range(len(self.denses) - 1)),
         ]
 
+    def align(self) -> None:
+        """Turns the embedding dimensions to the table's principal axes, which changes no score.
+
+        Training spreads what matters over all dimensions. After this the weakest hold the least.
+        """
+        table = self.embedding.embeddings
+        gram = ops.convert_to_numpy(ops.matmul(ops.transpose(table), table))
+        axes = np.linalg.eigh(gram).eigenvectors
+        for variable, axis in self._dimensions().weights:
+            values = np.moveaxis(ops.convert_to_numpy(variable), axis, -1)
+            turned = values.reshape(-1, len(axes)) @ axes
+            variable.assign(np.moveaxis(turned.reshape(values.shape), -1, axis))
+
     def _dimensions(self) -> Group:
         table = (self.embedding.embeddings, 1)
         weights = [table, (self.denses[0].kernel, 0)]

@@ -16,12 +16,13 @@ def shrink(model: keras.Model) -> keras.Model:
     """A new, uncompiled model with the same scores and without what was pruned.
 
     Hidden units, field pairs and embedding dimensions whose weights are all zero are left out, and
-    batch normalisation is folded into the kernels. It trains, saves and exports like any other.
+    batch normalisation is folded into the kernels. It has no dropout. It trains, saves and exports
+    like any other model.
     """
     old = Parts(model)
     dims, pairs, *units = (_at_least_one(group.alive()) for group in old.groups())
     places = np.array(getattr(old.pairs, "pairs", range(len(pairs))))[pairs]
-    small = build_like(old, dims.sum(), places, [int(mask.sum()) for mask in units])
+    small = _build_like(old, dims.sum(), places, [int(mask.sum()) for mask in units])
 
     new = Parts(small)
     new.bias.set_weights(old.bias.get_weights())
@@ -36,13 +37,13 @@ def shrink(model: keras.Model) -> keras.Model:
     return small
 
 
-def build_like(
+def _build_like(
     parts: Parts,
     embedding_dim: int,
-    pairs: Sequence[int] | np.ndarray,
+    pairs: np.ndarray,
     hidden_units: Sequence[int],
 ) -> keras.Model:
-    """An untrained shrunk model of these sizes, and otherwise like that one."""
+    """An untrained shrunk model of these sizes, with that one's linear term and task."""
     layout = parts.embedding.layout
     inputs = layout.inputs()
     vectors = FlatEmbedding(layout, embedding_dim, name="embedding")(inputs)
@@ -55,7 +56,7 @@ def build_like(
     terms = [
         linear,
         SparseFwFMInteraction(list(pairs), name="pairs")(vectors),
-        layers.MLP(hidden_units, parts.deep.dropout, name="deep")(vectors),
+        layers.MLP(hidden_units, name="deep")(vectors),
     ]
     is_binary = parts.prediction.activation is keras.activations.sigmoid
     return sum_of_terms(inputs, terms, "binary" if is_binary else "regression", "DeepFwFM")

@@ -1,21 +1,52 @@
 """The recipe with a `prune:` section: train, cut, and train what is left."""
 
-import dataclasses
 import math
+import os
 import sys
+import tempfile
+import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from fwfm_keras.config import Config
 from fwfm_keras.pruning import GradualPruning, shrink
-from fwfm_keras.pruning.layers import SparseFwFMInteraction
-from fwfm_keras.pruning.parts import Parts, survivors
-from fwfm_keras.pruning.shrinking import build_like
+from fwfm_keras.pruning.parts import Parts
+from fwfm_keras.training.rows import Rows
+from fwfm_keras.training.schedule import RATE_CUT
+from fwfm_keras.training.scoring import BATCH_SIZE
 from fwfm_keras.training.trained import Trained
-from fwfm_keras.training.warm import NotAlike
+
+
+@dataclass(frozen=True)
+class Pruned(Trained):
+    """A shrunk model, with the history of all stages, and the dense one that it came from."""
+
+    dense: Trained
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Saves the dense model: a later run goes on from that, and prunes it afresh."""
+        self.dense.save(folder)
+
+
+class ScoredRows(Rows):
+    """A copy of some rows, with a model's scores for labels."""
+
+    def __init__(self, rows: Rows, model: keras.Model) -> None:
+        vars(self).update(vars(rows))
+        self._file = tempfile.TemporaryFile(prefix="fwfm-rows-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        for records in map(np.copy, rows._read_all()):
+            scores = model.predict(rows._unpack(records).inputs, BATCH_SIZE, verbose=0).ravel()
+            if self.keep_negatives < 1:  # The loss expects the rate among the rows that were kept.
+                scores = scores / (scores + (1 - scores) * self.keep_negatives)
+            records["label"] = scores
+            self._file.write(records.data)
+        self._file.flush()
 
 
 class Stages:
@@ -24,70 +55,70 @@ class Stages:
     The last one trains the shrunk model, so whichever epoch it restores is fully pruned.
 
     Args:
-        fit: the recipe with its rows filled in.
+        fit: the recipe.
         config: a configuration that has a `prune` section.
-        options: the recipe's `checkpoints`, `logs`, `callbacks` and `progress`.
+        train: the rows to learn from.
+        options: the recipe's `validation`, `checkpoints`, `logs`, `callbacks` and `progress`.
     """
 
-    def __init__(self, fit: Callable[..., Trained], config: Config, **options: Any) -> None:
+    def __init__(
+        self, fit: Callable[..., Trained], config: Config, train: Rows, **options: Any
+    ) -> None:
         assert config.prune
-        self.fit, self.config, self.prune, self.options = fit, config, config.prune, options
+        self.fit, self.config, self.prune = fit, config, config.prune
+        self.train, self.options = train, options
 
-    def run(self, model: keras.Model, base: Trained | None) -> Trained:
-        """Trains and prunes the dense model, unless the base is shrunk already: that goes on."""
-        parts = Parts(model)  # First, so that a model of another kind costs no training.
-        if base and any(isinstance(layer, SparseFwFMInteraction) for layer in base.model.layers):
-            with model.distribute_strategy.scope():
-                blank = self._shrunk_like(base, parts)
-            return self._stage("shrunk", blank, base)
-        return self.after(self._stage("dense", model, base))
+    def run(self, model: keras.Model, base: Trained | None) -> Pruned:
+        Parts(model)  # First, so that a model of another kind costs no training.
+        base = base.dense if isinstance(base, Pruned) else base
+        return self.after(self._stage("dense", model, base, self.train))
 
-    def after(self, dense: Trained) -> Trained:
-        """The stages that follow the dense one, with the history of all three."""
-        cut = self._cut(dense)
-        with cut.model.distribute_strategy.scope():
-            blank, start = shrink(cut.model), shrink(cut.model)
-        small = self._stage("shrunk", blank, dataclasses.replace(cut, model=start))
-        epochs = [*dense.history, *cut.history, *small.history]
-        history = [figures | {"epoch": number} for number, figures in enumerate(epochs, 1)]
-        before = {
-            f"dense_{name}": dense.metrics[name]
-            for name in ("auc", "log_loss", "rmse")
-            if name in dense.metrics
-        }
-        return dataclasses.replace(small, history=history, metrics=small.metrics | before)
+    def after(self, dense: Trained) -> Pruned:
+        """The stages that follow the dense one.
 
-    def _cut(self, dense: Trained) -> Trained:
-        """A pruned copy. It has the last step's weights, as the best epoch is the least pruned."""
-        prune = self.prune
+        They learn the dense model's scores, as more epochs on the labels would overfit. Those
+        scores have had their L2 penalty already.
+        """
+        rows, prune = ScoredRows(self.train, dense.model), self.prune
+        settings = {"l2": 0.0, "learning_rate": RATE_CUT * dense.history[0]["learning_rate"]}
+
+        def imitate(name: str, start: keras.Model, *callbacks: Any, **more: Any) -> Trained:
+            with start.distribute_strategy.scope():
+                model, source = (keras.models.clone_model(start) for _ in range(2))
+            source.set_weights(start.get_weights())  # A base with no optimiser to carry over.
+            base = Trained(source, dense.encoder, [], {})
+            return self._stage(name, model, base, rows, *callbacks, **settings, **more)
+
+        # The recipe restores its best epoch, which is the least pruned, so the last is kept here.
         pruning = GradualPruning(prune.mlp, prune.pairs, prune.embeddings, start=0, end=1)
-        last: list[Any] = []
+        last: list[np.ndarray] = []
         keep = keras.callbacks.LambdaCallback(
             on_train_end=lambda _: last.extend(pruning.model.get_weights())
         )
-        epochs = prune.epochs or math.ceil(len(dense.history) / 2)
-        settings = {"epochs": epochs, "patience": epochs, "averaging": 0.0}
-        with dense.model.distribute_strategy.scope():
-            copy = keras.models.clone_model(dense.model)
-        cut = self._stage("pruning", copy, dense, pruning, keep, **settings)
+        epochs = prune.epochs or math.ceil(len(dense.history) / 4)
+        fixed = {"epochs": epochs, "patience": epochs, "averaging": 0.0}
+        cut = imitate("pruning", dense.model, pruning, keep, **fixed)
         cut.model.set_weights(last)
-        return cut
+        with cut.model.distribute_strategy.scope():
+            shrunk = shrink(cut.model)
+        small = imitate("shrunk", shrunk)
 
-    def _shrunk_like(self, base: Trained, parts: Parts) -> keras.Model:
-        """An untrained model of the sizes that pruning would leave, with the base's pairs."""
-        old = Parts(base.model).pairs
-        dims, pairs, *units = (
-            survivors(group.size, getattr(self.prune, group.kind)) for group in parts.groups()
+        history = enumerate([*dense.history, *cut.history, *small.history], 1)
+        compared = [name for name in ("auc", "log_loss", "rmse") if name in dense.metrics]
+        return Pruned(
+            small.model,
+            small.encoder,
+            [figures | {"epoch": epoch} for epoch, figures in history],
+            small.metrics | {f"dense_{name}": dense.metrics[name] for name in compared},
+            dense,
         )
-        if (pairs, parts.pairs.fields) != (len(old.pairs), old.fields):
-            raise NotAlike("it was pruned to other field pairs")
-        return build_like(parts, dims, old.pairs, units)
 
     def _stage(
         self,
         name: str,
         model: keras.Model,
         base: Trained | None,
+        rows: Rows,
         *callbacks: keras.callbacks.Callback,
         **settings: Any,
     ) -> Trained:
@@ -103,4 +134,4 @@ class Stages:
             print(f"stage: {name}", file=sys.stderr)
         train = self.config.train.model_copy(update=settings)
         config = self.config.model_copy(update={"train": train, "prune": None})
-        return self.fit(config, model=model, base=base, **options)
+        return self.fit(config, rows, model=model, base=base, **options)

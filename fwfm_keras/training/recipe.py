@@ -1,6 +1,5 @@
 """From a configuration and labelled rows to a trained model."""
 
-import functools
 import hashlib
 import math
 import os
@@ -70,9 +69,9 @@ def fit(
     model = new_model(config, train.encoder) if model is None else model
     base = base if base is None or isinstance(base, Trained) else Trained.load(base)
     if config.prune:
-        plain = functools.partial(fit, train=train, validation=validation)
         options = {"checkpoints": checkpoints, "logs": logs, "callbacks": callbacks}
-        return Stages(plain, config, progress=progress, **options).run(model, base)
+        stages = Stages(fit, config, train, validation=validation, progress=progress, **options)
+        return stages.run(model, base)
     for layer in model.layers:
         if isinstance(layer, Bias):
             layer.bias.assign([objective.bias])
