@@ -42,8 +42,8 @@ def table_rows(layout: FieldLayout, inputs: Any) -> tuple[Tensor, Tensor | None]
 class FieldEmbedding(LayoutLayer):
     """Gives each field one vector: the sum of its ids' rows, each times its value.
 
-    An id outside its field's range reads the field's row 0, which starts at zero. Other rows start
-    close to zero, so a row that training never meets is neutral.
+    An id outside its field's range reads the field's row 0. Rows 0 and 1, the encoder's unseen
+    and missing values, start at zero and the others close to it, so an untrained row is neutral.
 
     Shapes: `layout.inputs()` -> `(batch, fields, embedding_dim)`.
 
@@ -59,7 +59,7 @@ class FieldEmbedding(LayoutLayer):
     """
 
     def __init__(
-        self, layout: FieldLayout, embedding_dim: int, stddev: float = 3e-3, **kwargs: Any
+        self, layout: FieldLayout, embedding_dim: int, stddev: float = 0.01, **kwargs: Any
     ) -> None:
         super().__init__(layout, **kwargs)
         self.embedding_dim = positive("embedding_dim", embedding_dim)
@@ -77,8 +77,9 @@ class FieldEmbedding(LayoutLayer):
         if not self.stddev:
             return ops.zeros(shape, dtype)
         bound = np.full((shape[0], 1), self.stddev * 3**0.5, dtype)
-        # A field's only row must not be zero: a model of such fields would have no gradient.
-        bound[self.layout.offsets[np.array(self.layout.sizes) > 1]] = 0
+        # Each field keeps at least one random row: with none, products would have no gradient.
+        for row in range(2):
+            bound[self.layout.offsets[np.array(self.layout.sizes) > row + 1] + row] = 0
         return keras.initializers.RandomUniform(-1, 1)(shape, dtype) * bound
 
     def gather(self, rows: Tensor) -> Tensor:

@@ -11,17 +11,24 @@ from fwfm_keras.optimizers.base import RowSparseOptimizer, is_table
 class SparseAdagrad(RowSparseOptimizer):
     """Adagrad with one accumulator for each table row. See `RowSparseOptimizer` for its rules.
 
+    A table of width 1, such as the linear weights, takes a quarter of the rate.
+
     Args:
         learning_rate: a number or a schedule.
         l2: the penalty on table rows, as in `mean loss + l2 / 2 * ‖table‖²`.
-        epsilon: added to the root of the accumulator. At about half of 1 / batch size, it keeps
-            an id that was seen once from taking a full step.
+        epsilon: added to the root of the accumulator. At about 0.1 / batch size, it keeps a
+            faint gradient from taking a full step.
     """
 
     def __init__(
-        self, learning_rate: Any = 0.2, l2: float = 1e-5, epsilon: float = 5e-4, **kwargs: Any
+        self, learning_rate: Any = 0.2, l2: float = 1e-5, epsilon: float = 1e-4, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate, l2, epsilon, **kwargs)
+
+    def rate_factor(self, variable: keras.Variable) -> float:
+        # A linear weight moves the logit at once; a vector only by way of its small partners.
+        linear = is_table(variable) and variable.shape[1] == 1
+        return 0.25 if linear else super().rate_factor(variable)
 
     def slot_shapes(self, variable: keras.Variable) -> dict[str, tuple[int, ...]]:
         return {"squares": (variable.shape[0], 1) if is_table(variable) else variable.shape}

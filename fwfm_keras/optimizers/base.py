@@ -41,6 +41,10 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         self.l2 = l2
         self.epsilon = epsilon
 
+    def rate_factor(self, variable: keras.Variable) -> float:
+        """The share of the learning rate that this variable takes."""
+        return math.prod(variable.shape[:-1]) ** -0.5 if variable.name == "kernel" else 1.0
+
     def slot_shapes(self, variable: keras.Variable) -> dict[str, tuple[int, ...]]:
         """The names and shapes of the rule's state for this variable. It starts at zero."""
         raise NotImplementedError
@@ -54,10 +58,7 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
             return
         super().build(variables)
         self._tables = [is_table(variable) for variable in variables]
-        self._rate_factors = [
-            math.prod(variable.shape[:-1]) ** -0.5 if variable.name == "kernel" else 1.0
-            for variable in variables
-        ]
+        self._rate_factors = [self.rate_factor(variable) for variable in variables]
         self._slots = [self._add_slots(variable) for variable in variables]
         height = max((variable.shape[0] for variable in variables if is_table(variable)), default=1)
         self._scratch = self.add_variable((height,), dtype="int32", name="scratch")

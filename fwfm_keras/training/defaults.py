@@ -10,8 +10,9 @@ from fwfm_keras.losses import DownsampledCrossentropy
 from fwfm_keras.optimizers import RowSparseOptimizer, SparseAdagrad, SparseAdam
 from fwfm_keras.training.rows import Rows
 
-# The presets that gain from a higher rate than 0.1, which is safe for all.
-ADAGRAD_RATES = dict.fromkeys(("LR", "FM", "FFM", "FwFM", "NFM"), 0.4)
+# Adagrad's rate on 15,000 rows. Other presets, and users' own models, take the cautious one.
+ADAGRAD_RATES = {"LR": 0.4, "FM": 0.16, "FFM": 0.16, "FwFM": 0.16, "NFM": 0.16}
+CAUTIOUS_RATE = 0.06
 # These cannot turn a useless pair down, so they overfit sooner as the fields grow in number.
 UNWEIGHTED_PAIRS = ("Poly2", "FM", "HOFM", "AFM", "DeepFM")
 
@@ -50,15 +51,16 @@ def patience(config: Config, rows: Rows) -> int:
 
 
 def optimizer(config: Config, rows: Rows) -> RowSparseOptimizer:
+    """The constants here were fitted on validation rows, of logs of 2,000 to 700,000 rows."""
     settings = config.train
     preset, fields, l2 = config.model.preset, rows.encoder.layout.num_fields, settings.l2
+    growth = (max(len(rows), 15_000) / 15_000) ** 0.2
     if l2 is None:
-        # A fixed prior on each weight, which more fields must share and more rows outweigh.
-        l2 = 4 * math.sqrt(fields) / len(rows)
+        # A prior on each weight, which more fields must share and more rows outweigh.
+        l2 = 1.7 * growth * math.sqrt(fields) / len(rows)
         if preset in UNWEIGHTED_PAIRS:
-            l2 *= max(1, fields / 10)
+            l2 *= max(1, fields / 10) ** 1.5
     if settings.optimizer == "adam":
         return SparseAdam(settings.learning_rate or 0.01, l2)
-    # With about one row's gradient as epsilon, an id seen once takes no full step.
-    epsilon = 0.5 / batch_size(config, rows)
-    return SparseAdagrad(settings.learning_rate or ADAGRAD_RATES.get(preset, 0.1), l2, epsilon)
+    rate = ADAGRAD_RATES.get(preset, CAUTIOUS_RATE) * min(growth, 2)
+    return SparseAdagrad(settings.learning_rate or rate, l2, 0.08 / batch_size(config, rows))

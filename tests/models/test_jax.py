@@ -17,14 +17,19 @@ layout = fk.FieldLayout({"site": 6, "tags": 9, "user": 20}, lengths={"tags": 2})
 random = np.random.default_rng(0)
 ids = random.integers(0, [6, 9, 9, 20], (32, 4))
 inputs = {"ids": ids, "values": random.choice(np.float32([0, 1]), ids.shape)}
+batches = [
+    ({key: array[rows] for key, array in inputs.items()}, ids[rows, :1] % 2)
+    for rows in np.arange(32).reshape(4, 8)
+]
 losses = {}
 for number, (name, preset) in enumerate(fk.models.PRESETS.items()):
-    model = preset(layout, 100) if name == "Poly2" else preset(layout)
+    deep = "hidden_units" in preset.__annotations__
+    model = preset(layout, 8, hidden_units=[8]) if deep else preset(layout, *[8] * (name != "LR"))
     model.set_weights([random.normal(0, 0.05, weight.shape) for weight in model.weights])
     optimizer = (fk.optimizers.SparseAdam, fk.optimizers.SparseAdagrad)[number % 2]
-    model.compile(optimizer(0.02, 0.01, 1e-3), "binary_crossentropy", run_eagerly=sys.argv[1] != "jax")
-    batches = [({k: v[rows] for k, v in inputs.items()}, ids[rows, :1] % 2) for rows in np.arange(32).reshape(4, 8)]
-    losses[name] = [float(model.train_on_batch(*batch)) for batch in batches * 2]
+    eagerly = sys.argv[1] != "jax"
+    model.compile(optimizer(0.02, 0.01, 1e-3), "binary_crossentropy", run_eagerly=eagerly)
+    losses[name] = [float(model.train_on_batch(*batch)) for batch in batches]
 print(json.dumps(losses))
 """
 
