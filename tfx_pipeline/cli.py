@@ -56,10 +56,10 @@ def run(
 
     try:
         with _logs(verbose):
-            stages = runner.run(_accepting_data(config) if accept_data else config, output, report)
+            stages = runner.run(config, output, report, accept_data=accept_data)
     except Refused as refusal:
-        reasons = "".join(f"\n  {line}" for line in str(refusal).splitlines())
-        print(f"Refused, so the served version is unchanged:{reasons}", file=sys.stderr)
+        lines = [*str(refusal).splitlines(), *refusal.advice.splitlines()]
+        print("Refused, so the served version is unchanged:", *lines, sep="\n  ", file=sys.stderr)
         raise typer.Exit(REFUSED) from None
     except FwfmError:
         if verbose:
@@ -146,15 +146,6 @@ def _load(config_file: Path, module: str) -> "Config":
     from fwfm_keras import config
 
     return config.load(config_file)
-
-
-def _accepting_data(config: "Config") -> "Config":
-    from fwfm_keras.config.pipeline import DataGates
-
-    limits = {name: None for name in DataGates.model_fields if name.startswith("max_")}
-    gates = config.pipeline.gates.model_copy(update={"data": DataGates.model_validate(limits)})
-    pipeline = config.pipeline.model_copy(update={"gates": gates})
-    return config.model_copy(update={"pipeline": pipeline})
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from tfx.components.tuner.component import TunerFnResult
 
 from fwfm_keras import fields
 from fwfm_keras.config import Config
+from fwfm_keras.training import devices
 from tfx_pipeline import fitting, records, search
 from tfx_pipeline.components.base import config_of
 from tfx_pipeline.components.trainer import custom_config
@@ -39,13 +40,21 @@ def preprocessing_fn(
 
 
 def run_fn(fn_args: FnArgs) -> None:
-    """Trains on raw examples. A `base_model` must be one that this function wrote."""
+    """Trains on raw examples. A `base_model` must be one that this function wrote.
+
+    With `train.distribute: multi_worker`, each worker calls it, and only the chief writes.
+    """
     config = search.apply(config_of(fn_args.custom_config), search.chosen(fn_args.hyperparameters))
+    distribute = config.train.distribute
+    is_chief = not distribute or devices.strategy(distribute).extended.should_checkpoint
     base = ModelFolder(os.path.dirname(fn_args.base_model)) if fn_args.base_model else None
     encoder = read_encoder(config, fn_args.transform_graph_path, base)
     train, evaluate = _files(fn_args)
-    trained = fitting.fit(config, encoder, train, evaluate, base=base, logs=fn_args.model_run_dir)
-    fitting.save(trained, config, ModelFolder(os.path.dirname(fn_args.serving_model_dir)), evaluate)
+    logs = fn_args.model_run_dir if is_chief else None
+    trained = fitting.fit(config, encoder, train, evaluate, base=base, logs=logs)
+    if is_chief:
+        folder = ModelFolder(os.path.dirname(fn_args.serving_model_dir))
+        fitting.save(trained, config, folder, evaluate)
 
 
 def tuner_fn(fn_args: FnArgs) -> TunerFnResult:

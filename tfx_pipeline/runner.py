@@ -17,6 +17,7 @@ from tfx.orchestration.portable import launcher, runtime_parameter_utils
 
 from fwfm_keras import FwfmError, InputError, serving
 from fwfm_keras.config import Config
+from fwfm_keras.config.pipeline import DataGates
 from tfx_pipeline import history, storage
 from tfx_pipeline.gates import Refused
 from tfx_pipeline.pipeline import create_pipeline
@@ -45,6 +46,8 @@ def run(
     config: Config,
     output: Location | None = None,
     report: Callable[[Stage], object] = lambda stage: None,
+    *,
+    accept_data: bool = False,
 ) -> dict[str, Stage]:
     """Runs the pipeline, and returns its stages by name once the model is served.
 
@@ -52,11 +55,13 @@ def run(
         config: from `fk.config.load`.
         output: the TF Serving model folder. The default is `saved_models/<name>`.
         report: called after each stage.
+        accept_data: do not compare the data with that behind the served model.
 
     Raises:
         Refused: a gate stopped the push.
         FwfmError: bad input, a stage that failed, or another run in progress.
     """
+    config = _without_data_gates(config) if accept_data else config
     pipeline, workspace = create_pipeline(config, output), Workspace.of(config, output)
     serving.read_catalog(config)
     if os.path.isfile(workspace.output):
@@ -95,6 +100,13 @@ def launch(pipeline: Pipeline, store: Any, run_id: str) -> Iterator[Stage]:
         if node.outputs.outputs and runner_utils.extract_executor_spec(deployment, name):
             outputs = _outputs(store, info.execution_id)
             yield Stage(name, time.perf_counter() - start, state == Execution.CACHED, outputs)
+
+
+def _without_data_gates(config: Config) -> Config:
+    limits = {name: None for name in DataGates.model_fields if name.startswith("max_")}
+    gates = config.pipeline.gates.model_copy(update={"data": DataGates.model_validate(limits)})
+    pipeline = config.pipeline.model_copy(update={"gates": gates})
+    return config.model_copy(update={"pipeline": pipeline})
 
 
 def _outputs(store: Any, execution_id: int) -> dict[str, Artifact]:

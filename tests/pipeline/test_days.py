@@ -32,7 +32,7 @@ def test_nights_of_good_and_bad_logs_then_a_rollback(tmp_path, make_config, deli
 
     deliver(tmp_path, "2025-01-05", day=2, price=lambda log: log["price"] * 1.2)
     stages = run()
-    assert "warm start from day 2025-01-01" in stages["Trainer"].summary
+    assert "warm start from 2025-01-01" in stages["Trainer"].summary
     assert "baseline" in stages["Evaluator"].summary
     source = Lineage.of(str(output / "2")).source
     assert [day.name for day in source.days] == ["2025-01-01", "2025-01-05"]
@@ -56,6 +56,6 @@ def test_nights_of_good_and_bad_logs_then_a_rollback(tmp_path, make_config, deli
 
     deliver(tmp_path, "2025-01-06", day=3)
     stages = run()
-    assert "warm start from day 2025-01-01" in stages["Trainer"].summary
+    assert "warm start from 2025-01-01" in stages["Trainer"].summary
     assert "2025-01-05 left out (rolled back)" in stages["ExampleGen"].summary
     assert stages["Pusher"].summary == "pushed version 4"

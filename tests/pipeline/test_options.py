@@ -8,7 +8,7 @@ import pyarrow as pa
 
 import fwfm_keras as fk
 import tfx_pipeline
-from tfx_pipeline import records, storage
+from tfx_pipeline import modules, records, storage
 from tfx_pipeline.components import statistics, transform
 
 
@@ -78,3 +78,23 @@ def test_the_pusher_waits_for_the_infra_validator(make_config):
     assert nodes["InfraValidator"] in nodes["Pusher"].upstream_nodes
     spec = json.loads(nodes["InfraValidator"].exec_properties["serving_spec"])
     assert spec == {"local_docker": {}, "tensorflow_serving": {"tags": ["2.20.0"]}}
+
+
+def test_a_change_in_the_catalogue_or_the_users_model_misses_the_cache(
+    tmp_path, make_config, monkeypatch
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    code, items = tmp_path / "own_model.py", tmp_path / "items" / "part.csv"
+    items.parent.mkdir()
+    code.write_text("def build(layout): ...")
+    items.write_text("ad\nad_1\n")
+    config = make_config(
+        tmp_path,
+        model={"preset": "own_model:build"},
+        serving={"catalog": "items", "item_key": "ad"},
+    )
+    keys = {modules.custom_config(config)["code"]}
+    for path in (code, items):
+        path.write_text(path.read_text() + "\n#")
+        keys.add(modules.custom_config(config)["code"])
+    assert len(keys) == 3

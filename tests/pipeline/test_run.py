@@ -154,3 +154,13 @@ def test_bad_input_is_named_and_nothing_is_served(
     with pytest.raises(fk.FwfmError, match=message):
         tfx_pipeline.run(make_config(tmp_path, **sections), tmp_path / "served")
     assert not (tmp_path / "served").exists()
+
+
+def test_a_rewritten_log_is_accepted_on_request_and_not_judged_by_the_old_model(first, deliver):
+    """Last in this file, as it changes the log."""
+    deliver(first.folder, day=1, visits=np.nan)
+    with pytest.raises(tfx_pipeline.Refused, match="max_blank_jump: 'visits'"):
+        tfx_pipeline.run(first.config, first.output)
+    stages = tfx_pipeline.run(first.config, first.output, accept_data=True)
+    assert "not compared with the served model" in stages["Evaluator"].summary
+    assert tfx_pipeline.run(first.config, first.output)["Pusher"].summary.endswith("as version 2")

@@ -1,5 +1,6 @@
 """Trainer and Tuner."""
 
+import contextlib
 import functools
 import inspect
 import json
@@ -14,6 +15,7 @@ from tfx.proto import trainer_pb2
 from tfx.types import BaseChannel
 from tfx.types import standard_artifacts as types
 
+from fwfm_keras import InputError, data
 from fwfm_keras.config import Config
 from fwfm_keras.training.warm import NotAlike
 from tfx_pipeline import fitting, history, records, search, storage
@@ -119,12 +121,11 @@ def custom_config(config: Config) -> dict[str, str]:
     """All that training depends on, with digests of the user's own model code and catalogue."""
     sections = dict.fromkeys(Config.model_fields, True) | {"pipeline": {"tune"}}
     found = base.settings(config, **sections)
-    paths = [inspect.getsourcefile(inspect.unwrap(config.model.function())), config.serving.catalog]
-    own = [
-        file_digest(str(path), os.path.getsize(path))
-        for path in paths
-        if path and os.path.isfile(path)
-    ]
+    paths = []
+    for place in (inspect.getsourcefile(config.model.function()), config.serving.catalog):
+        with contextlib.suppress(InputError):  # it may exist only where the Trainer runs
+            paths += data.find_files(place) if place else []
+    own = (file_digest(path, os.path.getsize(path)) for path in paths)
     return found | {"code": storage.digest(found["code"], *own)}
 
 
@@ -142,7 +143,7 @@ def _choose_base(inputs: Artifacts, source: Source) -> tuple[ModelFolder | None,
         model = ModelFolder(lineage.base) if lineage.base else None
     if not model:
         return None, "from scratch"
-    return model, f"warm start from day {lineage.source.newest.name}"
+    return model, f"warm start from {lineage.source.newest.name or 'the served model'}"
 
 
 def _checkpoints(inputs: Artifacts, properties: Properties) -> str | None:

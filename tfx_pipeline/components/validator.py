@@ -26,6 +26,10 @@ from tfx_pipeline.model_folder import ModelFolder
 from tfx_pipeline.source import Source
 
 _UNSEEN_BATCHES = 8
+_ADVICE = (
+    "If the change is meant, run once with --accept-data. "
+    "List fields that change every day in `pipeline.gates.data.ignore`."
+)
 
 
 class Executor(BaseExecutor):
@@ -41,14 +45,16 @@ class Executor(BaseExecutor):
             path = os.path.join(anomalies.uri, f"Split-{split}", "SchemaDiff.pb")
             storage.write_bytes(path, found.SerializeToString())
             reasons += _explain(found)
-        summary = "the schema holds"
+        summary, advice = "the schema holds", ""
         if previous and source.newest.verdict() != "passed":
-            reasons += _compare_statistics(config, statistics, previous)
-            reasons += _compare_unseen(config, examples, previous)
+            changes = _compare_statistics(config, statistics, previous)
+            changes += _compare_unseen(config, examples, previous)
+            reasons += changes
+            advice = _ADVICE if changes else ""
             summary += ", and the data is like the served model's"
         if reasons:
             source.newest.record("refused")
-            raise gates.Refused(reasons)
+            raise gates.Refused(reasons, advice)
         anomalies.span = source.newest.span
         anomalies.split_names = artifact_utils.encode_split_names(list(SPLITS))
         anomalies.set_string_custom_property(SUMMARY, summary)

@@ -10,9 +10,9 @@ _MOST_SHOWN = 12
 class Refused(FwfmError):
     """A gate stopped the run, and the served version was left alone."""
 
-    def __init__(self, reasons: Sequence[str]) -> None:
+    def __init__(self, reasons: Sequence[str], advice: str = "") -> None:
         super().__init__(reasons)
-        self.reasons = list(reasons)
+        self.reasons, self.advice = list(reasons), advice
 
     def __str__(self) -> str:
         hidden = len(self.reasons) - _MOST_SHOWN
