@@ -77,6 +77,17 @@ def _no_garbage_collection() -> Iterator[None]:
         gc.enable()
 
 
+@contextlib.contextmanager
+def hidden_native_log() -> Iterator[None]:
+    """As `hidden_stderr`, but what Python writes there, such as progress, is still shown."""
+    with (
+        open(os.dup(2), "w", buffering=1) as real,
+        hidden_stderr(),
+        contextlib.redirect_stderr(real),
+    ):
+        yield
+
+
 def _is_expected(error: Exception) -> bool:
     from fwfm_keras.errors import FwfmError
 

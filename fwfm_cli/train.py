@@ -21,9 +21,15 @@ def train(
 ) -> None:
     """Train a model and add it to a TF Serving model folder as a new version."""
     console.import_quietly()
+    with console.hidden_native_log():
+        _train(config_file, output, warm_start, logs)
+
+
+def _train(config_file: Path, output: Path | None, warm_start: bool, logs: Path | None) -> None:
     import fwfm_keras as fk
 
     config = fk.config.load(config_file)
+    fk.training.devices.scope(config.train.distribute)
     output = output or Path("saved_models", config.name)
     log = fk.data.ClickLog(config)
     # What can be wrong with the arguments is found before the training that it would waste.
@@ -38,6 +44,8 @@ def train(
     trained = fk.training.train(
         config, encoder, log.batches("train"), log.batches("validation"), base=base, logs=logs
     )
+    if not fk.training.devices.is_chief(config.train.distribute):
+        return
     model, results = trained.model, {"history": trained.history, "metrics": trained.metrics}
     lines = [_line("validation", trained.metrics)]
     if config.data.test:

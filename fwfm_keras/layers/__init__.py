@@ -17,6 +17,7 @@ from fwfm_keras.layers.pairwise import PairwiseProducts
 from fwfm_keras.layers.poly2 import Poly2Interaction
 from fwfm_keras.layers.quadratic import QuadraticInteraction
 from fwfm_keras.layers.residual import ResidualUnit
+from fwfm_keras.layers.scale import Scale
 
 __all__ = [
     "MLP",
@@ -38,5 +39,6 @@ __all__ = [
     "Poly2Interaction",
     "QuadraticInteraction",
     "ResidualUnit",
+    "Scale",
     "field_pairs",
 ]

@@ -34,11 +34,13 @@ def linear_term(
 
 def sum_of_terms(inputs: Any, terms: list[Tensor], task: Task, name: str) -> keras.Model:
     """The model whose logit is a bias plus the terms, each of shape `(batch, 1)`."""
-    activations = {"binary": "sigmoid", "regression": "linear"}
-    if task not in activations:
+    if task not in ("binary", "regression"):
         raise InputError(f"`task` must be 'binary' or 'regression', not {task!r}.")
     # Probabilities need more digits than mixed precision has.
     bias = layers.Bias(name="bias", dtype="float32")(inputs)
     logit = keras.layers.Add(name="logit", dtype="float32")([bias, *terms])
-    prediction = keras.layers.Activation(activations[task], name="prediction", dtype="float32")
+    if task == "binary":
+        prediction = keras.layers.Activation("sigmoid", name="prediction", dtype="float32")
+    else:
+        prediction = layers.Scale(name="prediction", dtype="float32")
     return keras.Model(inputs, prediction(logit), name=name)

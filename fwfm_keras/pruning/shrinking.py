@@ -58,8 +58,11 @@ def _build_like(
         SparseFwFMInteraction(list(pairs), name="pairs")(vectors),
         layers.MLP(hidden_units, name="deep")(vectors),
     ]
-    is_binary = parts.prediction.activation is keras.activations.sigmoid
-    return sum_of_terms(inputs, terms, "binary" if is_binary else "regression", "DeepFwFM")
+    is_scaled = isinstance(parts.prediction, layers.Scale)
+    model = sum_of_terms(inputs, terms, "regression" if is_scaled else "binary", "DeepFwFM")
+    if is_scaled:
+        model.layers[-1].factor = parts.prediction.factor
+    return model
 
 
 def _at_least_one(alive: np.ndarray) -> np.ndarray:

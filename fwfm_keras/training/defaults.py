@@ -19,14 +19,16 @@ UNWEIGHTED_PAIRS = ("Poly2", "FM", "HOFM", "AFM", "DeepFM")
 
 @dataclass(frozen=True)
 class Objective:
-    """A loss, the best constant logit under it, and that constant's loss."""
+    """A loss, the best constant logit under it, that constant's loss, and the labels' unit."""
 
     loss: Any
     bias: float
     constant_loss: float
+    unit: float = 1.0
 
     @classmethod
-    def of(cls, config: Config, rows: Rows) -> Self:
+    def of(cls, config: Config, rows: Rows, unit: float | None) -> Self:
+        """With no `unit`, a regression takes the power of ten nearest to its labels' spread."""
         mean, keep = rows.label_mean, rows.keep_negatives
         if rows.label_variance <= 1e-12 * mean**2:
             raise InputError(
@@ -34,7 +36,8 @@ class Objective:
                 "training row, so there is nothing to learn."
             )
         if config.model.task == "regression":
-            return cls("mean_squared_error", mean, rows.label_variance)
+            unit = unit or 10.0 ** round(math.log10(rows.label_variance) / 2)
+            return cls("mean_squared_error", mean / unit, rows.label_variance / unit**2, unit)
         loss = DownsampledCrossentropy(keep) if keep < 1 else "binary_crossentropy"
         entropy = -mean * math.log(mean) - (1 - mean) * math.log1p(-mean)
         return cls(loss, math.log(keep * mean / (1 - mean)), entropy)

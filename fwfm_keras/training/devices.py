@@ -20,3 +20,8 @@ def strategy(distribute: str) -> tf.distribute.Strategy:
 
 def scope(distribute: str | None) -> contextlib.AbstractContextManager[object]:
     return strategy(distribute).scope() if distribute else contextlib.nullcontext()
+
+
+def is_chief(distribute: str | None) -> bool:
+    """Whether this is the one process, among those that train together, that should write."""
+    return not distribute or strategy(distribute).extended.should_checkpoint

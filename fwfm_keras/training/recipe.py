@@ -11,13 +11,15 @@ import pyarrow as pa
 
 from fwfm_keras.config import Config
 from fwfm_keras.fields import FieldEncoder
-from fwfm_keras.layers import Bias
+from fwfm_keras.layers import Bias, Scale
 from fwfm_keras.training import defaults, devices, feed
+from fwfm_keras.training.centring import centre
 from fwfm_keras.training.checkpoint import Checkpoint
 from fwfm_keras.training.progress import progress_bar
 from fwfm_keras.training.pruned import Stages
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.schedule import Schedule
+from fwfm_keras.training.scoring import evaluate
 from fwfm_keras.training.supervisor import Supervisor
 from fwfm_keras.training.tensorboard import TensorBoardLog
 from fwfm_keras.training.trained import Trained
@@ -65,25 +67,19 @@ def fit(
         callbacks: more Keras callbacks.
         progress: whether to show progress on standard error.
     """
-    objective = defaults.Objective.of(config, train)
     model = new_model(config, train.encoder) if model is None else model
     base = base if base is None or isinstance(base, Trained) else Trained.load(base)
     if config.prune:
         options = {"checkpoints": checkpoints, "logs": logs, "callbacks": callbacks}
         stages = Stages(fit, config, train, validation=validation, progress=progress, **options)
         return stages.run(model, base)
-    for layer in model.layers:
-        if isinstance(layer, Bias):
-            layer.bias.assign([objective.bias])
-    with model.distribute_strategy.scope():
-        optimizer = defaults.optimizer(config, train)
-        model.compile(optimizer, objective.loss, auto_scale_loss=False)
-        optimizer.build(model.trainable_variables)
+    objective = _compile(config, model, train, base)
     if base is not None:
         warm_start(model, train.encoder, base.model, base.encoder)
 
     batch_size = defaults.batch_size(config, train)
-    schedule = Schedule(float(optimizer.learning_rate), defaults.patience(config, train))
+    rate = float(keras.ops.convert_to_numpy(model.optimizer.learning_rate))
+    schedule = Schedule(rate, defaults.patience(config, train))
     checkpoint = Checkpoint(checkpoints, _run_key(config, train)) if checkpoints else None
     supervisor = Supervisor(
         config, schedule, validation, batch_size, objective.constant_loss, checkpoint
@@ -102,7 +98,9 @@ def fit(
             verbose=0,
         )
     model.set_weights(supervisor.best)
-    return Trained(model, train.encoder, supervisor.history, supervisor.metrics)
+    centre(model, train, config.model.task, objective.unit)
+    metrics = evaluate(model, validation, config.model.task)
+    return Trained(model, train.encoder, supervisor.history, metrics)
 
 
 def new_model(config: Config, encoder: FieldEncoder) -> keras.Model:
@@ -110,6 +108,26 @@ def new_model(config: Config, encoder: FieldEncoder) -> keras.Model:
     keras.utils.set_random_seed(config.train.seed)
     with devices.scope(config.train.distribute):
         return config.model.build(encoder.layout)
+
+
+def _compile(
+    config: Config, model: keras.Model, rows: Rows, base: Trained | None
+) -> defaults.Objective:
+    """Starts the model at the best constant prediction, and gives it its loss and optimiser."""
+    scale = model.layers[-1] if isinstance(model.layers[-1], Scale) else None
+    # The earlier weights mean what they did only in the earlier unit.
+    unit = getattr(base.model.layers[-1], "factor", 1.0) if base else None
+    objective = defaults.Objective.of(config, rows, unit if scale else 1.0)
+    if scale:
+        scale.factor = objective.unit
+    for layer in model.layers:
+        if isinstance(layer, Bias):
+            layer.bias.assign([objective.bias])
+    with model.distribute_strategy.scope():
+        optimizer, weight = defaults.optimizer(config, rows), objective.unit**-2
+        model.compile(optimizer, objective.loss, loss_weights=weight, auto_scale_loss=False)
+        optimizer.build(model.trainable_variables)
+    return objective
 
 
 def _run_key(config: Config, rows: Rows) -> str:

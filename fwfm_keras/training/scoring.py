@@ -1,5 +1,8 @@
 """Exact metrics of a model on encoded rows."""
 
+import itertools
+from typing import Any
+
 import keras
 import numpy as np
 
@@ -13,19 +16,25 @@ BATCH_SIZE = 4096
 
 def evaluate(model: keras.Model, rows: Rows, task: Task = "binary") -> dict[str, float]:
     """What `analysis.metrics` gives for all the rows."""
-    size = min(BATCH_SIZE, len(rows))
+    labels, scores, weights, groups = scored(model, rows)
+    return analysis.metrics(labels, scores, task, weights, groups)
+
+
+def scored(model: keras.Model, rows: Rows, most: int | None = None) -> list[Any]:
+    """The labels, scores, weights and groups of all the rows, or of a random `most` of them."""
+    batches = rows.batches(BATCH_SIZE)
+    if most and len(rows) > most:
+        shuffled = rows.batches(BATCH_SIZE, np.random.default_rng(0))
+        batches = itertools.islice(shuffled, most // BATCH_SIZE)
 
     def filled(array: np.ndarray) -> np.ndarray:
         # One size for all batches means one compilation.
-        return array if len(array) == size else np.resize(array, (size, *array.shape[1:]))
+        return np.resize(array, (BATCH_SIZE, *array.shape[1:]))
 
     parts = []
-    for inputs, labels, weights, groups in rows.batches(size):
+    for inputs, labels, weights, groups in batches:
         scores = model.predict_on_batch(keras.tree.map_structure(filled, inputs))[: len(labels)]
         if not np.isfinite(scores).all():
             raise TrainingError("The model gives scores that are not finite numbers.")
         parts.append((labels, scores, weights, groups))
-    labels, scores, weights, groups = (
-        None if column[0] is None else np.concatenate(column) for column in zip(*parts, strict=True)
-    )
-    return analysis.metrics(labels, scores, task, weights, groups)  # type: ignore[arg-type]
+    return [None if part[0] is None else np.concatenate(part) for part in zip(*parts, strict=True)]

@@ -36,7 +36,6 @@ class Supervisor(keras.callbacks.Callback):
         self.config, self.schedule, self.validation = config, schedule, validation
         self.batch_size, self.constant_loss, self.checkpoint = batch_size, constant_loss, checkpoint
         self.history: list[dict[str, float]] = []
-        self.metrics: dict[str, float] = {}
         self.average: list[np.ndarray] = []
         self.best: list[np.ndarray] = []
 
@@ -46,7 +45,7 @@ class Supervisor(keras.callbacks.Callback):
             return
         state, arrays = stored
         self.schedule = Schedule(**state["schedule"])
-        self.history, self.metrics = state["history"], state["metrics"]
+        self.history = state["history"]
         for variable in self._variables():
             variable.assign(arrays.pop(0))
         self.average, self.best = arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]
@@ -68,15 +67,15 @@ class Supervisor(keras.callbacks.Callback):
         logs |= {f"val_{name}": value for name, value in metrics.items()}
         logs["learning_rate"] = self.schedule.learning_rate
         if self.schedule.record(self._error(metrics)):
-            self.metrics, self.best = metrics, self.average
+            self.best = self.average
         self.model.stop_training = self.schedule.finished
         seconds = time.perf_counter() - self.started
         logs["rows_per_second"] = self.params["steps"] * self.batch_size / seconds
         self.history.append({"epoch": epoch + 1, **{k: float(v) for k, v in logs.items()}})
         if self.checkpoint:
-            state = {"history": self.history, "metrics": self.metrics}
+            state = {"schedule": dataclasses.asdict(self.schedule), "history": self.history}
             arrays = [*map(convert_to_numpy, self._variables()), *self.average, *self.best]
-            self.checkpoint.write({"schedule": dataclasses.asdict(self.schedule), **state}, arrays)
+            self.checkpoint.write(state, arrays)
 
     def _validate_average(self, epoch: int) -> dict[str, float]:
         latest = self.model.get_weights()

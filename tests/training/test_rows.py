@@ -1,0 +1,44 @@
+import itertools
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import fwfm_keras as fk
+from fwfm_keras.training import Rows, rows
+
+COUNT = 20_000
+
+
+@pytest.fixture
+def numbered(monkeypatch):
+    """A sorted log whose label is the row's number, many times the size of the buffer."""
+    monkeypatch.setattr(rows, "BLOCK_BYTES", 128)
+    monkeypatch.setattr(rows, "BUFFER_BYTES", 2**14)
+    monkeypatch.setattr("fwfm_keras.fields.tensors._CELLS_AT_ONCE", 2000)
+    data = {"train": "unread", "label": "y", "weight": "w"}
+    fields = {"site": fk.Categorical()}
+    config = fk.config.parse({"name": "a", "data": data, "fields": fields})
+    number = np.arange(COUNT, dtype="float32")
+    table = pa.table({"site": (np.arange(COUNT) % 2).astype(str), "y": number, "w": 2 * number})
+    encoder = fk.FieldEncoder(fields)
+    encoder.adapt(table)
+    return Rows(config, encoder, table.to_batches(500))
+
+
+def test_a_pass_has_each_row_once_with_its_own_columns(numbered):
+    endless = numbered.batches(250, np.random.default_rng(0))
+    for batches in (list(numbered.batches(333)), list(itertools.islice(endless, 80))):
+        ids, labels, weights = (
+            np.concatenate(column) for column in list(zip(*batches, strict=True))[:3]
+        )
+        np.testing.assert_array_equal(np.sort(labels), np.arange(COUNT))
+        np.testing.assert_array_equal(weights, 2 * labels)
+        expected = numbered.encoder.encode({"site": labels.astype(int) % 2})
+        np.testing.assert_array_equal(ids, expected)
+
+
+def test_each_batch_of_a_sorted_log_looks_like_the_whole(numbered):
+    batches = list(itertools.islice(numbered.batches(250, np.random.default_rng(0)), 160))
+    assert all(abs(batch.labels.mean() / COUNT - 0.5) < 0.12 for batch in batches)
+    assert not np.array_equal(batches[0].labels, batches[80].labels)

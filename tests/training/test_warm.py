@@ -1,0 +1,73 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import fwfm_keras as fk
+from fwfm_keras.data import click_fields, generate_clicks
+
+FIELDS = {"ad": fk.Categorical(min_count=1), "site": fk.Categorical(), "price": fk.Bucketized(3)}
+MONDAY = pd.DataFrame({"ad": list("aaabbc"), "site": list("xxyyxy"), "price": [1.0, 2, 3, 4, 5, 6]})
+TUESDAY = MONDAY.assign(ad=list("cccdda"), price=100.0)
+TUESDAY.loc[6] = ["b", "y", 7.0]
+
+
+def adapted(rows, base=None, fields=FIELDS):
+    encoder = fk.FieldEncoder(fields)
+    encoder.adapt(rows, base=base)
+    return encoder
+
+
+@pytest.mark.parametrize("kind", [fk.optimizers.SparseAdagrad, fk.optimizers.SparseAdam])
+@pytest.mark.parametrize("preset", [fk.models.FwFM, fk.models.DeepFM])
+def test_known_tokens_keep_their_scores_and_state(preset, kind):
+    old_encoder = adapted(MONDAY)
+    encoder = adapted(TUESDAY, base=old_encoder)
+    old, new = preset(old_encoder.layout, 4), preset(encoder.layout, 4)
+    for model in (old, new):
+        model.compile(kind(), "binary_crossentropy", run_eagerly=True)
+    taught, labels = MONDAY.assign(ad=list("a?abbc")), np.array([1.0, 1, 0, 0, 1, 0])
+    old.train_on_batch(old_encoder.encode(taught), labels)
+    fk.warm_start(new, encoder, old, old_encoder)
+
+    probe = MONDAY.assign(ad=list("abcd?a"))
+    assert not np.array_equal(encoder.encode(probe), old_encoder.encode(probe))
+    np.testing.assert_allclose(
+        new(encoder.encode(probe)), old(old_encoder.encode(probe)), atol=1e-7
+    )
+    # With the optimiser's state carried over, the next step is the same too.
+    for model, its_encoder in ((old, old_encoder), (new, encoder)):
+        model.train_on_batch(its_encoder.encode(MONDAY), labels)
+    np.testing.assert_allclose(
+        new(encoder.encode(probe)), old(old_encoder.encode(probe)), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("make_encoder", "width", "reason"),
+    [
+        (lambda old: adapted(TUESDAY), 4, "'price' had other edges"),
+        (lambda old: adapted(TUESDAY, old), 8, "other layers or widths"),
+        (lambda old: adapted(TUESDAY, old, dict(reversed(FIELDS.items()))), 4, "were ad, site"),
+        (lambda old: adapted(TUESDAY, old, FIELDS | {"ad": fk.Hashed(9)}), 4, "was categorical"),
+    ],
+)
+def test_weights_that_would_mean_something_else_are_refused(make_encoder, width, reason):
+    old_encoder = adapted(MONDAY)
+    encoder = make_encoder(old_encoder)
+    new, old = fk.models.FM(encoder.layout, width), fk.models.FM(old_encoder.layout, 4)
+    with pytest.raises(fk.InputError, match=reason):
+        fk.warm_start(new, encoder, old, old_encoder)
+
+
+def test_a_warm_start_needs_a_third_of_the_steps(run, tmp_path):
+    run(generate_clicks(20_000), click_fields()).save(tmp_path / "monday")
+    tuesday = generate_clicks(20_000, seed=1, day=1)
+    cold = run(tuesday, click_fields())
+    warm = run(tuesday, click_fields(), base=fk.training.Trained.load(tmp_path / "monday"))
+    goal = cold.metrics["log_loss"]
+    cold_epochs, warm_epochs = (
+        next(epoch["epoch"] for epoch in trained.history if epoch["val_log_loss"] <= goal)
+        for trained in (cold, warm)
+    )
+    print(f"epochs to {goal:.4f}: {cold_epochs} cold, {warm_epochs} warm")
+    assert warm_epochs <= cold_epochs / 3
