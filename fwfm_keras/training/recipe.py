@@ -98,6 +98,7 @@ def fit(
             verbose=0,
         )
     model.set_weights(supervisor.best)
+    model = devices.on_one_device(model)
     centre(model, train, config.model.task, objective.unit)
     metrics = evaluate(model, validation, config.model.task)
     return Trained(model, train.encoder, supervisor.history, metrics)

@@ -17,13 +17,13 @@ distribute = None if how == "single" else how
 fk.training.devices.scope(distribute)
 results = {}
 
-# The recipe.
+# The recipe, on nine rows in batches of four.
 config = fk.config.parse(
     {
         "name": "test",
         "data": {"train": folder / "log.parquet", "label": "click"},
         "fields": fk.data.click_fields(7),
-        "train": {"distribute": distribute, "epochs": 2, "batch_size": 64},
+        "train": {"distribute": distribute, "epochs": 2, "batch_size": 4},
     }
 )
 log, encoder = fk.data.ClickLog(config), fk.FieldEncoder(config.fields)
@@ -33,9 +33,9 @@ results["recipe"] = np.concatenate([weight.ravel() for weight in trained.model.g
 version = fk.export(trained.model, encoder, folder / "served")
 results["served"] = fk.serving.load(version).predict(log.batches("validation"))
 
-# Plain `fit`: nine rows in batches of four, with id 2 on both devices.
+# Plain `fit`, with id 2 on both devices. Keras weighs devices alike, so batches divide evenly.
 if how != "multi_worker":
-    ids = np.array([[2, 0], [1, 1], [2, 2], [0, 1], [2, 1], [2, 2], [1, 0], [2, 0], [0, 2]])
+    ids = np.array([[2, 0], [1, 1], [2, 2], [0, 1], [2, 1], [2, 2], [1, 0], [2, 0]])
     keras.utils.set_random_seed(0)
     with fk.training.devices.scope(distribute):
         model = fk.models.FwFM(fk.FieldLayout({"a": 3, "b": 3}), 4)

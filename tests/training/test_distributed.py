@@ -30,7 +30,7 @@ def train(how, folder, environments=({},)):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("distributed")
-    fk.data.generate_clicks(1000, num_fields=7).to_parquet(folder / "log.parquet")
+    fk.data.generate_clicks(10, num_fields=7, click_rate=0.5).to_parquet(folder / "log.parquet")
     return folder
 
 
