@@ -82,13 +82,14 @@ class FittedList(WithVocabulary):
             weights = tf.math.divide_no_nan(weights, tf.gather(totals, lists))
         slots = tf.stack([rows, tf.gather(starts, members) + places], axis=1)
         shape = [tf.shape(raw)[0], int(lengths.sum())]
-        ids = tf.scatter_nd(slots, lookup(tokens, members), shape)
-        values = tf.scatter_nd(slots, weights, shape)
-
-        # An empty list is one missing item.
+        # Each list starts as one missing item, which its first item, if any, overwrites.
         is_start = np.isin(np.arange(lengths.sum()), starts)
-        blank = ~tf.cast(tf.scatter_nd(slots, tf.ones_like(rows), shape), tf.bool) & is_start
-        return Encoded(tf.where(blank, MISSING, ids), tf.where(blank, 1.0, values))
+        ids = tf.broadcast_to(MISSING * is_start.astype(np.int32), shape)
+        values = tf.broadcast_to(is_start.astype(np.float32), shape)
+        return Encoded(
+            tf.tensor_scatter_nd_update(ids, slots, lookup(tokens, members)),
+            tf.tensor_scatter_nd_update(values, slots, weights),
+        )
 
     def parts(self) -> list[Part]:
         return [Part(self.name, len(self.tokens), self.length)]

@@ -25,8 +25,9 @@ LookupTableImportV2 MatMul Maximum MergeV2Checkpoints Minimum Mul NoOp NotEqual 
 ParseExampleV2 PartitionedCall Placeholder Range ReadVariableOp RealDiv Reshape ResourceGather
 RestoreV2 SaveV2 ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Sigmoid Sign Size
 Squeeze StatefulPartitionedCall StaticRegexFullMatch StaticRegexReplace StopGradient StridedSlice
-StringJoin StringSplitV2 StringStrip StringToHashBucketFast StringToNumber Sub Sum Tile Transpose
-Unpack UnsortedSegmentSum UpperBound VarHandleOp VarIsInitializedOp Where
+StringJoin StringSplitV2 StringStrip StringToHashBucketFast StringToNumber Sub Sum
+TensorScatterUpdate Tile Transpose Unpack UnsortedSegmentSum UpperBound VarHandleOp VarIsInitializedOp
+Where
 """
 
 WITHOUT_OUR_PACKAGE = """
