@@ -72,7 +72,7 @@ def compare(config: Config, presets: Sequence[str], seeds: int = 3) -> Iterator[
 
 
 def _with_preset(config: Config, preset: str) -> Config:
-    settings = config.model_dump()
+    settings = config.model_dump(exclude=None if preset == "DeepFwFM" else {"prune"})
     model = {"preset": preset, "task": config.model.task}
     accepted = inspect.signature(parse({**settings, "model": model}).model.function()).parameters
     shared = {key: value for key, value in settings["model"].items() if key in accepted}

@@ -6,6 +6,7 @@ from fwfm_keras.config.infer import infer
 from fwfm_keras.config.load import FORMAT_VERSION, Config, load, parse
 from fwfm_keras.config.model import ModelConfig
 from fwfm_keras.config.pipeline import PipelineConfig
+from fwfm_keras.config.prune import PruneConfig
 from fwfm_keras.config.serving import ServingConfig
 from fwfm_keras.config.train import TrainConfig
 
@@ -16,6 +17,7 @@ __all__ = [
     "Draft",
     "ModelConfig",
     "PipelineConfig",
+    "PruneConfig",
     "ServingConfig",
     "TrainConfig",
     "infer",

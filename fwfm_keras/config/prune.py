@@ -19,7 +19,7 @@ class PruneConfig(Section):
         epochs: how many the cuts are spread over. By default, a quarter of the dense model's.
     """
 
-    mlp: Share = 0.85
-    pairs: Share = 0.9
-    embeddings: Share = 0.4
+    mlp: Share = 0.9
+    pairs: Share = 0.8
+    embeddings: Share = 0.0
     epochs: PositiveInt | None = None

@@ -41,9 +41,9 @@ class GradualPruning(keras.callbacks.Callback):
 
     def __init__(
         self,
-        mlp: float = 0.85,
-        pairs: float = 0.9,
-        embeddings: float = 0.4,
+        mlp: float = 0.9,
+        pairs: float = 0.8,
+        embeddings: float = 0.0,
         *,
         start: float = 0.2,
         end: float = 0.7,

@@ -4,6 +4,7 @@ Their parents work field by field, which trains faster. In a small request, thou
 and batched products that this takes cost more than a whole pruned network.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,8 +18,8 @@ from fwfm_keras.layers.base import Shape, field_shape, register
 from fwfm_keras.layers.embedding import table_rows
 from fwfm_keras.layers.quadratic import pair_dots
 
-# With more pairs than this for each field, one product with the whole matrix is faster.
-_MOST_PAIRS = 2
+# Past these the work here keeps growing, while the parents' does not.
+_MOST_RUNS, _MOST_PAIRS_A_FIELD = 8, 2
 
 
 @register
@@ -26,20 +27,22 @@ class FlatEmbedding(FieldEmbedding):
     """A `FieldEmbedding` that gathers row by row."""
 
     def call(self, inputs: Any) -> Tensor:
-        if can_fuse():
-            return super().call(inputs)
         layout = self.layout
+        # Adjacent fields with as many slots are pooled together.
+        runs = [(length, len(list(run))) for length, run in itertools.groupby(layout.lengths)]
+        if can_fuse() or len(runs) > _MOST_RUNS:
+            return super().call(inputs)
         rows, values = table_rows(layout, inputs)
         vectors = self.gather(swap(rows))
         if values is not None:
             vectors *= ops.cast(inputs["values"], vectors.dtype)[:, :, None]
-        if layout.num_slots == layout.num_fields:
-            return vectors
-        count = ops.shape(vectors)[0] * layout.num_fields
-        owners = ops.arange(0, count, layout.num_fields, "int32")[:, None] + layout.slot_fields
-        flat = ops.reshape(vectors, (-1, self.embedding_dim))
-        pooled = ops.segment_sum(flat, ops.reshape(owners, (-1,)), count)
-        return ops.reshape(pooled, (-1, layout.num_fields, self.embedding_dim))
+        ends = list(itertools.accumulate(length * count for length, count in runs))
+        blocks = list(ops.split(vectors, ends[:-1], axis=1)) if len(runs) > 1 else [vectors]
+        for place, (length, count) in enumerate(runs):
+            if length > 1:
+                lists = ops.reshape(blocks[place], (-1, count, length, self.embedding_dim))
+                blocks[place] = ops.sum(lists, axis=2)
+        return ops.concatenate(blocks, axis=1)
 
 
 @register
@@ -78,7 +81,7 @@ class SparseFwFMInteraction(FwFMInteraction):
         return pair_dots(vectors) * ops.take(self.matrix(), first * self.fields + second)
 
     def call(self, vectors: Tensor) -> Tensor:
-        if can_fuse() or len(self.pairs) > _MOST_PAIRS * self.fields:
+        if can_fuse() or len(self.pairs) > _MOST_PAIRS_A_FIELD * self.fields:
             return super().call(vectors)
         first, second = (ops.take(vectors, end, axis=1) for end in self.ends)
         weights = ops.repeat(ops.expand_dims(self.pair_weights, 1), self.dim, axis=1)

@@ -16,6 +16,7 @@ import numpy as np
 from fwfm_keras.config import Config
 from fwfm_keras.pruning import GradualPruning, shrink
 from fwfm_keras.pruning.parts import Parts
+from fwfm_keras.training import devices
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.schedule import RATE_CUT
 from fwfm_keras.training.scoring import BATCH_SIZE
@@ -83,9 +84,10 @@ class Stages:
         settings = {"l2": 0.0, "learning_rate": RATE_CUT * dense.history[0]["learning_rate"]}
 
         def imitate(name: str, start: keras.Model, *callbacks: Any, **more: Any) -> Trained:
-            with start.distribute_strategy.scope():
-                model, source = (keras.models.clone_model(start) for _ in range(2))
-            source.set_weights(start.get_weights())  # A base with no optimiser to carry over.
+            with devices.scope(self.config.train.distribute):
+                model = keras.models.clone_model(start)
+            source = keras.models.clone_model(start)  # A base with no optimiser to carry over.
+            source.set_weights(start.get_weights())
             base = Trained(source, dense.encoder, [], {})
             return self._stage(name, model, base, rows, *callbacks, **settings, **more)
 
@@ -99,9 +101,7 @@ class Stages:
         fixed = {"epochs": epochs, "patience": epochs, "averaging": 0.0}
         cut = imitate("pruning", dense.model, pruning, keep, **fixed)
         cut.model.set_weights(last)
-        with cut.model.distribute_strategy.scope():
-            shrunk = shrink(cut.model)
-        small = imitate("shrunk", shrunk)
+        small = imitate("shrunk", shrink(cut.model))
 
         history = enumerate([*dense.history, *cut.history, *small.history], 1)
         compared = [name for name in ("auc", "log_loss", "rmse") if name in dense.metrics]

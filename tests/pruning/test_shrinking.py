@@ -12,7 +12,7 @@ SIZES = dict.fromkeys("abcdef", 7)
 LAYOUTS = {
     "ids": fk.FieldLayout(SIZES),
     "values": fk.FieldLayout(SIZES, has_values=True),
-    "lists": fk.FieldLayout(SIZES, lengths={"b": 3, "f": 2}),
+    "lists": fk.FieldLayout(SIZES, lengths={"b": 3, "c": 3, "f": 2}),
 }
 
 
@@ -54,6 +54,18 @@ def test_shrinking_keeps_the_scores_and_drops_the_zeros(kind, linear, batch_norm
     np.testing.assert_allclose(small(inputs), model(inputs), rtol=1e-5, atol=1e-5)
     sizes = [group.size for group in Parts(small).groups()]
     assert sizes == [max(1, mask.sum()) for mask in masks]
+
+
+@pytest.mark.parametrize("linear", ["LW", "FeLV", "FiLV"])
+def test_aligning_keeps_the_scores_and_gathers_the_table_into_few_dimensions(linear):
+    random, layout = np.random.default_rng(0), LAYOUTS["lists"]
+    model, inputs = pruned_at_random(layout, random, 1, linear=linear)[0], rows(layout, random)
+    parts = Parts(model)
+    parts.embedding.set_weights([random.normal(0, 0.2, (42, 2)) @ random.normal(size=(2, 6))])
+    before = model(inputs)
+    parts.align()
+    np.testing.assert_allclose(model(inputs), before, atol=1e-5)
+    assert (parts.groups()[0].magnitudes() > 1e-4).sum() == 2
 
 
 def test_a_shrunk_model_can_be_pruned_and_shrunk_again():

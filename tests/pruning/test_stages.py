@@ -4,7 +4,7 @@ import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.pruning.parts import Parts
-from fwfm_keras.training.warm import NotAlike
+from fwfm_keras.training.pruned import ScoredRows
 
 PRUNE = {"mlp": 0.75, "pairs": 0.7, "embeddings": 0.5, "epochs": 2}
 SETTINGS = {
@@ -17,7 +17,7 @@ SETTINGS = {
         "hidden_units": [256, 256],
         "batch_norm": True,
     },
-    "train": {"epochs": 2, "batch_size": 128},
+    "train": {"epochs": 2, "batch_size": 64},
     "prune": PRUNE,
 }
 CONFIG = fk.config.parse(SETTINGS)
@@ -68,8 +68,8 @@ def test_an_interrupted_run_goes_on_to_a_small_good_model(resumed):
     assert [figures["epoch"] for figures in trained.history] == [1, 2, 3, 4, 5, 6]
     assert sizes(trained.model) == [4, 2, 64, 64]
     assert trained.metrics["auc"] > 0.99
-    for key, stage in (("log_loss", trained.history[4:]), ("dense_log_loss", trained.history[:2])):
-        assert trained.metrics[key] == min(figures["val_log_loss"] for figures in stage)
+    assert trained.metrics["dense_log_loss"] == trained.dense.metrics["log_loss"]
+    assert trained.metrics["log_loss"] != trained.metrics["dense_log_loss"]
 
 
 def test_the_export_holds_only_what_is_left(resumed, tmp_path):
@@ -83,26 +83,35 @@ def test_the_export_holds_only_what_is_left(resumed, tmp_path):
     np.testing.assert_allclose(fk.serving.load(version).predict(log), expected[:, 0], atol=1e-6)
 
 
-def test_a_warm_start_trains_the_small_model_and_cuts_no_more(resumed, tmp_path):
+def test_a_warm_start_goes_on_from_the_dense_model_and_prunes_it_afresh(resumed, tmp_path):
     resumed[0].save(tmp_path)
-    log, first = clicks(1, tokens="vwxyz"), []
-    known = {name: np.array(list("wxyzw" if name == "a" else "wxyzx")) for name in "abcd"}
-    start = keras.callbacks.LambdaCallback(
-        on_train_begin=lambda _: first.extend(start.model.get_weights())
+    known, starts = clicks(2), []
+    encoder = fk.FieldEncoder(CONFIG.fields)
+    encoder.adapt(log := clicks(1, tokens="vwxyz"))
+    watch = keras.callbacks.LambdaCallback(
+        on_train_begin=lambda _: starts.append(watch.model(encoder.encode(known)))
     )
-    trained = train(CONFIG, log, base=tmp_path, callbacks=[start])
-    assert len(trained.history) == 2
-    assert sizes(trained.model) == sizes(resumed[0].model)
+    config = fk.config.parse(SETTINGS | {"prune": PRUNE | {"mlp": 0.5}})
+    trained = train(config, log, base=tmp_path, callbacks=[watch])
 
-    trained.model.set_weights(first)
-    before, after = (each.model(each.encoder.encode(known)) for each in (resumed[0], trained))
-    np.testing.assert_allclose(after, before, atol=1e-6)
+    dense = resumed[0].dense
+    np.testing.assert_allclose(starts[0], dense.model(dense.encoder.encode(known)), atol=1e-6)
+    assert sizes(trained.model) == [4, 2, 128, 128]
 
 
-@pytest.mark.parametrize("prune", [None, PRUNE | {"mlp": 0.5}, PRUNE | {"pairs": 0.5}])
-def test_a_base_that_was_pruned_otherwise_is_not_started_from(resumed, prune):
-    with pytest.raises(NotAlike):
-        train(fk.config.parse(SETTINGS | {"prune": prune}), clicks(1), base=resumed[0])
+def test_scored_rows_keep_a_down_sampled_model_calibrated(resumed):
+    """On them, the loss is least at the scoring model's own predictions."""
+    config = fk.config.parse(SETTINGS | {"data": SETTINGS["data"] | {"keep_negatives": 0.1}})
+    model, encoder, log = resumed[0].dense.model, resumed[0].encoder, clicks(1)
+    batches = fk.data.to_batches(log, encoder.columns | {"click": "number"})
+    rows = fk.training.Rows(config, encoder, batches, training=True)
+    scored = next(ScoredRows(rows, model).batches(len(rows)))
+    scores = model(scored.inputs).numpy()
+
+    loss = fk.losses.DownsampledCrossentropy(0.1)
+    shifted = (odds * scores / (1 - scores + odds * scores) for odds in (0.9, 1, 1.1))
+    assert np.argmin([loss(scored.labels, each) for each in shifted]) == 1
+    assert set(next(rows.batches(len(rows))).labels) == {0, 1}
 
 
 @pytest.mark.parametrize(
