@@ -1,0 +1,46 @@
+"""Runs the examples in the manual and in the docstrings."""
+
+import doctest
+import importlib
+import importlib.util
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import pytest
+
+import fwfm_keras as fk
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+WITH_DOCTESTS = [path for path in ROOT.glob("fwfm_keras/**/*.py") if ">>>" in path.read_text()]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_a_pages_examples_run_in_order(page, tmp_path):
+    blocks = examples(page)
+    if not importlib.util.find_spec("tensorflow_recommenders"):
+        blocks = [block for block in blocks if "recommenders" not in block]
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(blocks))
+    run = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr[-3000:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("path", sorted(WITH_DOCTESTS), ids=lambda path: path.name)
+def test_docstring_examples(path):
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    names = {"fk": fk, "keras": keras, "FieldLayout": fk.FieldLayout, **fk.models.PRESETS}
+    assert doctest.testmod(importlib.import_module(name), extraglobs=names).failed == 0
