@@ -3,11 +3,13 @@
 import argparse
 import json
 import math
+import shutil
 import statistics
 import subprocess
 import sys
 from collections import defaultdict
 
+from benchmarks.trainers import libffm
 from benchmarks.workload import WORKLOADS
 
 PRESETS = (
@@ -41,7 +43,7 @@ def measure(
 ) -> dict[tuple[str, str], float]:
     """Median rows/s by (job, library), and under "first" the seconds until one step is done."""
     libraries = [library for library in libraries if library.ask("build", workload, preset=preset)]
-    samples = defaultdict(list)
+    samples, batch_size = defaultdict(list), WORKLOADS[workload].batch_size
     for job in ("train", "predict"):
         steps = {}
         for library in libraries:
@@ -49,16 +51,16 @@ def measure(
             if job == "train":
                 samples["first", library.name].append(first)
             # Lengthen the call until it fills its time, so that fixed costs weigh on all alike.
-            count, taken = 2, library.ask(job, workload, steps=2)
+            count, taken = 1, library.ask(job, workload, steps=1)
             while taken < seconds / 2:
                 count = math.ceil(count * min(seconds / taken, 10))
                 taken = library.ask(job, workload, steps=count)
             steps[library.name] = count
-        for _ in range(rounds):
+            samples[job, library.name].append(count * batch_size / taken)
+        for _ in range(rounds - 1):
             for library in libraries:
-                rows = steps[library.name] * WORKLOADS[workload].batch_size
                 taken = library.ask(job, workload, steps=steps[library.name])
-                samples[job, library.name].append(rows / taken)
+                samples[job, library.name].append(steps[library.name] * batch_size / taken)
     return {key: statistics.median(values) for key, values in samples.items()}
 
 
@@ -93,6 +95,9 @@ def main() -> None:
         for preset in args.presets:
             figures = measure(libraries, preset, workload, args.rounds, args.seconds)
             print(table_row(preset, figures, peers), flush=True)
+            if preset == "FFM" and shutil.which("ffm-train"):
+                rate = libffm.rows_per_second(WORKLOADS[workload])
+                print(f"| libffm | {rate:,.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from benchmarks.trainers.worker import Run, serve
 from benchmarks.workload import Workload
 
 
-def build(preset: str, workload: Workload, gpu: int = -1) -> tuple[Run, Run] | None:
+def build(preset: str, workload: Workload) -> tuple[Run, Run] | None:
     # FFMv2 is the same model as its FFM without the Python loop over pairs.
     name = {"FFM": "FFMv2", "DeepFwFM": "DeepFM"}.get(preset, preset)
     if not hasattr(models, name):
@@ -36,8 +36,10 @@ def build(preset: str, workload: Workload, gpu: int = -1) -> tuple[Run, Run] | N
         metrics=[],
         model_root="",
         verbose=0,
-        gpu=gpu,
+        gpu=0 if torch.cuda.is_available() else -1,
     )
+    # It makes its optimiser before it moves the weights, which leaves Adagrad's sums behind.
+    model.optimizer = torch.optim.Adagrad(model.parameters())
     for part in model.modules():  # Today's PyTorch wants its masks as booleans.
         for key, value in (vars(part) | part._parameters).items():
             if key.endswith("_mask"):
