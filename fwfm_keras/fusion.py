@@ -151,4 +151,4 @@ def sum_over_fields(vectors: Tensor, others: Tensor | None = None, axis: int = 0
 
 def tile_for(floats_per_row: int) -> int:
     """How many rows keep a temporary of this size within a core's cache."""
-    return max(1, 400_000 // floats_per_row)
+    return min(512, max(1, 400_000 // floats_per_row))

@@ -33,9 +33,8 @@ def table_rows(layout: FieldLayout, inputs: Any) -> tuple[Tensor, Tensor | None]
         ids = ops.cast(ids, "int32")
         return swap(ops.where((ids >= 0) & (ids < sizes), ids, 0) + offsets)
 
-    return once(ids, layout, lambda: compiled(locate)(ids)), values if values is None else swap(
-        values
-    )
+    rows = once(ids, layout, lambda: compiled(locate)(ids))
+    return rows, None if values is None else swap(values)
 
 
 @register
@@ -89,7 +88,7 @@ class FieldEmbedding(LayoutLayer):
     def call(self, inputs: Any) -> Tensor:
         rows, values = table_rows(self.layout, inputs)
         if values is not None:
-            return swap(fused(self._pool, [self.gather(rows), values]))
+            return swap(fused(lambda vectors: self._pool(vectors, values), [self.gather(rows)]))
         if self.embedding_dim > WIDE:
             return self.gather(swap(rows))
         return swap(self.gather(rows))

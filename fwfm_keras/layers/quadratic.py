@@ -43,7 +43,6 @@ def half_dot(vectors: Tensor, partners: Tensor, axis: int) -> Tensor:
     def run(vectors: Tensor, partners: Tensor) -> Any:
         def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
             upstream = ops.expand_dims(upstream, axis)
-
             scale = compiled(lambda a, b: a * b)
             return scale(upstream, partners), scale(0.5 * upstream, vectors)
 

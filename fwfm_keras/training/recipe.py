@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import pyarrow as pa
 
+from fwfm_keras import memory
 from fwfm_keras.config import Config
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.layers import Bias, Scale
@@ -107,7 +108,7 @@ def fit(
 def new_model(config: Config, encoder: FieldEncoder) -> keras.Model:
     """The configured model, with starting weights that follow from the seed."""
     keras.utils.set_random_seed(config.train.seed)
-    with devices.scope(config.train.distribute):
+    with devices.scope(config.train.distribute), memory.for_the_recipe():
         return config.model.build(encoder.layout)
 
 
