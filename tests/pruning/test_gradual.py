@@ -53,7 +53,7 @@ def test_the_schedule_scales_to_the_run(model, epochs):
     assert tenths[:2] == [DENSE] * 2
     assert tenths[6:] == [PRUNED] * 4
     assert [count[2] for count in tenths[2:6]] == [19, 13, 10, 9]  # 32 (1 - s) on the curve
-    assert fk.analysis.metrics(LABELS, shrink(model)(IDS).numpy())["auc"] > 0.99
+    assert fk.analysis.metrics(LABELS, np.asarray(shrink(model)(IDS)))["auc"] > 0.99
 
 
 def test_the_weakest_go_first(model):
