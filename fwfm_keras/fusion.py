@@ -138,8 +138,8 @@ def swap(tensor: Tensor) -> Tensor:
     return ops.transpose(tensor, (1, 0, *range(2, len(tensor.shape))))
 
 
-def sum_over_fields(vectors: Tensor, others: Tensor | None = None, axis: int = 0) -> Tensor:
-    """`sum(vectors * others, axis)`, in the form that its compiler runs fastest."""
+def short_sum(vectors: Tensor, others: Tensor | None = None, axis: int = 0) -> Tensor:
+    """`sum(vectors * others, axis)` over a short axis, such as the fields, in its fastest form."""
     if not in_xla():
         return ops.sum(vectors if others is None else vectors * others, axis=axis)
     # XLA on a CPU writes a product out before it reduces it, but fuses an unrolled sum.
@@ -151,4 +151,4 @@ def sum_over_fields(vectors: Tensor, others: Tensor | None = None, axis: int = 0
 
 def tile_for(floats_per_row: int) -> int:
     """How many rows keep a temporary of this size within a core's cache."""
-    return min(512, max(1, 400_000 // floats_per_row))
+    return min(512, max(1, 300_000 // floats_per_row))

@@ -54,7 +54,7 @@ class AFMInteraction(Term):
 
     def call(self, vectors: Tensor, training: bool = False) -> Tensor:
         pooled = fused(
-            lambda v, *weights: pool(ops.multiply(*pair_vectors(v)), *weights),
+            _pool_pairs,
             [vectors],
             self.pooling.network(),
             tile=tile_for(self.pairs * max(vectors.shape[2], self.pooling.attention_dim)),
@@ -64,3 +64,10 @@ class AFMInteraction(Term):
     def get_config(self) -> dict[str, Any]:
         settings = {"attention_dim": self.pooling.attention_dim, "l2": self.pooling.l2}
         return {**super().get_config(), **settings, "dropout": self.dropout.rate}
+
+
+def _pool_pairs(vectors: Tensor, *network: Tensor) -> Tensor:
+    # Pooling ignores order, so the pairs come by distance, which takes slices and no gather.
+    by_dim = ops.transpose(vectors)
+    products = [by_dim[:, :-gap] * by_dim[:, gap:] for gap in range(1, by_dim.shape[1])]
+    return pool(ops.concatenate(products, axis=1), *network)

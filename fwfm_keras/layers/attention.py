@@ -3,18 +3,24 @@ from typing import Any
 import keras
 from keras import ops
 
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.fusion import Tensor, short_sum
 from fwfm_keras.layers.base import Shape, field_shape, positive, register
 
 
 def attend(items: Tensor, kernel: Tensor, bias: Tensor, query: Tensor) -> Tensor:
-    """`softmax(hᵀ ReLU(W z + b))` over the items, as `(batch, items)`."""
-    hidden = ops.relu(ops.matmul(ops.reshape(items, (-1, items.shape[2])), kernel) + bias)
-    return ops.softmax(ops.reshape(ops.matmul(hidden, query), (-1, items.shape[1])), axis=1)
+    """`softmax(hᵀ ReLU(W z + b))`, from `(dim, items, batch)` to `(items, batch)`.
+
+    With the batch last, each step works on long runs of adjacent numbers.
+    """
+    dim, count, _ = items.shape
+    hidden = ops.matmul(ops.transpose(kernel), ops.reshape(items, (dim, -1)))
+    scores = short_sum(ops.relu(hidden + bias[:, None]) * query)
+    return ops.softmax(ops.reshape(scores, (count, -1)), axis=0)
 
 
-def pool(items: Tensor, *weights: Tensor) -> Tensor:
-    return ops.squeeze(ops.matmul(attend(items, *weights)[:, None, :], items), axis=1)
+def pool(items: Tensor, *network: Tensor) -> Tensor:
+    """The items weighed by their attention, from `(dim, items, batch)` to `(batch, dim)`."""
+    return ops.transpose(ops.sum(items * attend(items, *network), axis=1))
 
 
 @register
@@ -45,16 +51,16 @@ class AttentionPooling(keras.layers.Layer):
         start = keras.initializers.RandomNormal(stddev=1.0)
         self.query = self.add_weight((self.attention_dim, 1), start, name="query")
 
-    def network(self) -> tuple[Tensor, Tensor, Tensor]:
+    def network(self) -> tuple[Tensor, ...]:
         """The attention network's `W`, `b` and `h`."""
-        return self.kernel, self.bias, self.query
+        return tuple(map(ops.convert_to_tensor, (self.kernel, self.bias, self.query)))
 
     def attention(self, items: Tensor) -> Tensor:
         """Each item's weight, as `(batch, items)`. A row's weights add up to 1."""
-        return attend(items, *self.network())
+        return ops.transpose(attend(ops.transpose(items), *self.network()))
 
     def call(self, items: Tensor) -> Tensor:
-        return pool(items, *self.network())
+        return pool(ops.transpose(items), *self.network())
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], input_shape[2])

@@ -3,7 +3,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, compiled, sum_over_fields, swap
+from fwfm_keras.fusion import Tensor, compiled, short_sum, swap
 from fwfm_keras.layers.base import Shape, field_shape, register
 
 
@@ -12,8 +12,8 @@ def sum_of_products(by_field: Tensor) -> Any:
     """`Σ_{i<j} eᵢ ⊙ eⱼ`, as `½ ((Σ eᵢ)² - Σ eᵢ²)`, from `(fields, batch, dim)`."""
 
     def forward(vectors: Tensor) -> tuple[Tensor, Tensor]:
-        total = sum_over_fields(vectors)
-        return total, 0.5 * (ops.square(total) - sum_over_fields(vectors, vectors))
+        total = short_sum(vectors)
+        return total, 0.5 * (ops.square(total) - short_sum(vectors, vectors))
 
     def backward(upstream: Tensor, total: Tensor, vectors: Tensor) -> Tensor:
         # One long axis vectorises better than batch and dim apart.

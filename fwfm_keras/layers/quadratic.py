@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, compiled, sum_over_fields
+from fwfm_keras.fusion import Tensor, compiled, short_sum
 from fwfm_keras.layers.base import Shape, Term, field_pairs, field_shape
 
 
@@ -46,7 +46,7 @@ def half_dot(vectors: Tensor, partners: Tensor, axis: int) -> Tensor:
             scale = compiled(lambda a, b: a * b)
             return scale(upstream, partners), scale(0.5 * upstream, vectors)
 
-        dot = compiled(lambda a, b: ops.sum(sum_over_fields(a, b, axis), axis=1, keepdims=True))
+        dot = compiled(lambda a, b: ops.sum(short_sum(a, b, axis), axis=1, keepdims=True))
         return 0.5 * dot(vectors, partners), gradient
 
     return run(vectors, partners)
