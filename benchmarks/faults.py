@@ -39,6 +39,7 @@ def fill(folder: str, pattern: str, site: Site) -> str:
     disk: Path = getattr(site, folder)
     process = _run_until(site, disk, pattern)
     process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
     space = os.statvfs(disk)
     with open(disk / "ballast", "wb") as file:
         os.posix_fallocate(file.fileno(), 0, space.f_bavail * space.f_frsize)

@@ -45,8 +45,7 @@ def run_fn(fn_args: FnArgs) -> None:
     With `train.distribute: multi_worker`, each worker calls it, and only the chief writes.
     """
     config = search.apply(config_of(fn_args.custom_config), search.chosen(fn_args.hyperparameters))
-    distribute = config.train.distribute
-    is_chief = not distribute or devices.strategy(distribute).extended.should_checkpoint
+    is_chief = devices.is_chief(config.train.distribute)  # workers must meet before the first op
     base = ModelFolder(os.path.dirname(fn_args.base_model)) if fn_args.base_model else None
     encoder = read_encoder(config, fn_args.transform_graph_path, base)
     train, evaluate = _files(fn_args)
