@@ -166,10 +166,7 @@ def _logs(verbose: bool) -> Iterator[None]:
     with (
         open(os.devnull, "w") as nowhere,
         contextlib.redirect_stdout(nowhere),
-        # Python's own standard error stays, for the progress bar. Native code loses its.
-        open(os.dup(2), "w", buffering=1, errors="backslashreplace") as terminal,
-        console.hidden_stderr(),
-        contextlib.redirect_stderr(terminal),
+        console.hidden_native_log(),
         warnings.catch_warnings(),
     ):
         warnings.showwarning = show  # type: ignore[assignment]
