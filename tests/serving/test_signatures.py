@@ -26,8 +26,8 @@ ParseExampleV2 PartitionedCall Placeholder Range ReadVariableOp RealDiv Reshape 
 RestoreV2 SaveV2 ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Sigmoid Sign Size
 Squeeze StatefulPartitionedCall StaticRegexFullMatch StaticRegexReplace StopGradient StridedSlice
 StringJoin StringSplitV2 StringStrip StringToHashBucketFast StringToNumber Sub Sum
-TensorScatterUpdate Tile Transpose Unpack UnsortedSegmentSum UpperBound VarHandleOp VarIsInitializedOp
-Where
+TensorScatterUpdate Tile Transpose Unpack UnsortedSegmentSum UpperBound VarHandleOp
+VarIsInitializedOp Where
 """
 
 WITHOUT_OUR_PACKAGE = """
