@@ -45,7 +45,7 @@ def once(tensor: Tensor, key: Hashable, compute: Callable[[], Any]) -> Any:
     """`compute()`, shared by all who ask with this tensor and key while a step is traced."""
     if not can_fuse():
         return compute()
-    known = vars(tensor).setdefault("_fwfm_results", {})
+    known = tensor.__dict__.setdefault("_fwfm_results", {})
     key = (key, tf.compat.v1.get_default_graph())
     if key not in known:
         known[key] = compute()

@@ -9,6 +9,11 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.fusion import Tensor
 
 
+def in_sample(probability: Tensor, keep_negatives: float) -> Tensor:
+    """What the chance of a click becomes among rows that kept only that share of non-clicks."""
+    return probability / (probability + (1 - probability) * keep_negatives)
+
+
 @keras.saving.register_keras_serializable("fwfm_keras")
 class DownsampledCrossentropy(keras.losses.Loss):
     """Binary cross-entropy on rows that kept only the share `keep_negatives` of their non-clicks.
@@ -24,8 +29,8 @@ class DownsampledCrossentropy(keras.losses.Loss):
         self.keep_negatives = keep_negatives
 
     def call(self, labels: Tensor, scores: Tensor) -> Tensor:
-        in_sample = scores / (scores + (1 - scores) * self.keep_negatives)
-        return keras.losses.binary_crossentropy(ops.reshape(labels, ops.shape(scores)), in_sample)
+        labels = ops.reshape(labels, ops.shape(scores))
+        return keras.losses.binary_crossentropy(labels, in_sample(scores, self.keep_negatives))
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "keep_negatives": self.keep_negatives}

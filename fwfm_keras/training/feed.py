@@ -18,14 +18,13 @@ def dataset(rows: Rows, batch_size: int, seed: list[int]) -> tf.data.Dataset:
     batches = max(1, min(HANDFUL, len(rows)) // batch_size)
 
     def handfuls() -> Iterator[Any]:
-        for inputs, labels, weights, _ in rows.batches(
-            batches * batch_size, np.random.default_rng(seed)
-        ):
-            columns = (inputs, labels[:, None])
-            if weights is not None:
-                columns = (*columns, weights / np.float32(rows.mean_weight))
+        for handful in rows.batches(batches * batch_size, np.random.default_rng(seed)):
+            columns = [handful.inputs, handful.labels[:, None]]
+            if handful.weights is not None:
+                columns.append(handful.weights / np.float32(rows.mean_weight))
             yield tf.nest.map_structure(
-                lambda x: x.reshape(batches, batch_size, *x.shape[1:]), columns
+                lambda column: column.reshape(batches, batch_size, *column.shape[1:]),
+                tuple(columns),
             )
 
     signature = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), next(handfuls()))

@@ -3,8 +3,6 @@
 import math
 import os
 import sys
-import tempfile
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ import keras
 import numpy as np
 
 from fwfm_keras.config import Config
+from fwfm_keras.losses import in_sample
 from fwfm_keras.pruning import GradualPruning, shrink
 from fwfm_keras.pruning.parts import Parts
 from fwfm_keras.training import devices
@@ -34,20 +33,15 @@ class Pruned(Trained):
         self.dense.save(folder)
 
 
-class ScoredRows(Rows):
-    """A copy of some rows, with a model's scores for labels."""
+def scored_by(model: keras.Model, rows: Rows) -> Rows:
+    """A copy of the rows, with the model's scores for labels."""
 
-    def __init__(self, rows: Rows, model: keras.Model) -> None:
-        vars(self).update(vars(rows))
-        self._file = tempfile.TemporaryFile(prefix="fwfm-rows-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        for records in map(np.copy, rows._read_all()):
-            scores = model.predict(rows._unpack(records).inputs, BATCH_SIZE, verbose=0).ravel()
-            if self.keep_negatives < 1:  # The loss expects the rate among the rows that were kept.
-                scores = scores / (scores + (1 - scores) * self.keep_negatives)
-            records["label"] = scores
-            self._file.write(records.data)
-        self._file.flush()
+    def scores(inputs: Any) -> np.ndarray:
+        true_rate = model.predict(inputs, BATCH_SIZE, verbose=0).ravel()
+        # The loss expects the rate among the rows that down-sampling kept.
+        return in_sample(true_rate, rows.keep_negatives) if rows.keep_negatives < 1 else true_rate
+
+    return rows.relabelled(scores)
 
 
 class Stages:
@@ -80,7 +74,7 @@ class Stages:
         They learn the dense model's scores, as more epochs on the labels would overfit. Those
         scores have had their L2 penalty already.
         """
-        rows, prune = ScoredRows(self.train, dense.model), self.prune
+        rows, prune = scored_by(dense.model, self.train), self.prune
         settings = {"l2": 0.0, "learning_rate": RATE_CUT * dense.history[0]["learning_rate"]}
 
         def imitate(name: str, start: keras.Model, *callbacks: Any, **more: Any) -> Trained:

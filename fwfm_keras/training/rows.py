@@ -1,9 +1,10 @@
 """Encoded rows in a temporary file, read back well shuffled in bounded memory."""
 
+import copy
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +54,7 @@ class Rows:
             + [("weight", "f4")] * bool(config.data.weight)
             + [("group", "u8")] * bool(config.data.group)
         )
-        self._file = tempfile.TemporaryFile(prefix="fwfm-rows-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        self._open()
         self._count, self._moments = 0, np.zeros(3)
         random = np.random.default_rng(config.train.seed)
         for table in in_tables(batches):
@@ -86,6 +86,20 @@ class Rows:
             left = left[whole:]
         if len(left):
             yield self._unpack(left)
+
+    def relabelled(self, labels_of: Callable[[Any], np.ndarray]) -> "Rows":
+        """A copy whose labels a function makes from the inputs. It keeps these labels' moments."""
+        other = copy.copy(self)
+        other._open()
+        for records in map(np.copy, self._read_all()):
+            records["label"] = labels_of(self._unpack(records).inputs)
+            other._file.write(records.data)
+        other._file.flush()
+        return other
+
+    def _open(self) -> None:
+        self._file = tempfile.TemporaryFile(prefix="fwfm-rows-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
 
     def _append(self, table: pa.Table, random: np.random.Generator) -> None:
         data = self._data

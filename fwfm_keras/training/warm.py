@@ -28,26 +28,23 @@ def warm_start(
     _check_alike(model, encoder, old_model, old_encoder)
     sources, known = _old_rows(encoder, old_encoder)
     by_token = {id(table.embeddings) for table in tables(model)}
-    optimizer, old_optimizer = (getattr(each, "optimizer", None) for each in (model, old_model))
-    with_state = (
-        isinstance(optimizer, RowSparseOptimizer)
-        and type(old_optimizer) is type(optimizer)
-        and old_optimizer.built
-    )
-    if with_state:
-        optimizer.build(model.trainable_variables)
-        # Keras has no setter for the step count, which is the first of these.
-        optimizer.variables[0].assign(old_optimizer.variables[0])
-
     for new, old in zip(model.weights, old_model.weights, strict=True):
-        rows = sources if id(new) in by_token else ...
-        new.assign(convert_to_numpy(old)[rows])
-        if not (with_state and new.trainable):
-            continue
-        slots = [convert_to_numpy(slot)[rows] for slot in old_optimizer.slots(old)]
+        new.assign(convert_to_numpy(old)[sources if id(new) in by_token else ...])
+
+    optimizer, old_optimizer = (getattr(each, "optimizer", None) for each in (model, old_model))
+    if not isinstance(optimizer, RowSparseOptimizer):
+        return
+    if not (isinstance(old_optimizer, type(optimizer)) and old_optimizer.built):
+        return
+    optimizer.build(model.trainable_variables)
+    # Keras has no setter for the step count, which is the first of these.
+    optimizer.variables[0].assign(old_optimizer.variables[0])
+    for new, old in zip(model.trainable_weights, old_model.trainable_weights, strict=True):
+        slots = [convert_to_numpy(slot) for slot in old_optimizer.slots(old)]
         if id(new) in by_token:  # A new token has no past, and owes no L2 for it.
             fresh = [0] * (len(slots) - 1) + [int(convert_to_numpy(optimizer.iterations))]
-            slots = [np.where(known[:, None], *pair) for pair in zip(slots, fresh, strict=True)]
+            pairs = zip(slots, fresh, strict=True)
+            slots = [np.where(known[:, None], slot[sources], value) for slot, value in pairs]
         for slot, values in zip(optimizer.slots(new), slots, strict=True):
             slot.assign(values)
 

@@ -4,7 +4,7 @@ import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.pruning.parts import Parts
-from fwfm_keras.training.pruned import ScoredRows
+from fwfm_keras.training.pruned import scored_by
 
 PRUNE = {"mlp": 0.75, "pairs": 0.7, "embeddings": 0.5, "epochs": 2}
 SETTINGS = {
@@ -105,7 +105,7 @@ def test_scored_rows_keep_a_down_sampled_model_calibrated(resumed):
     model, encoder, log = resumed[0].dense.model, resumed[0].encoder, clicks(1)
     batches = fk.data.to_batches(log, encoder.columns | {"click": "number"})
     rows = fk.training.Rows(config, encoder, batches, training=True)
-    scored = next(ScoredRows(rows, model).batches(len(rows)))
+    scored = next(scored_by(model, rows).batches(len(rows)))
     scores = model(scored.inputs).numpy()
 
     loss = fk.losses.DownsampledCrossentropy(0.1)
