@@ -46,6 +46,7 @@ def infer(
         options: how to read a text file.
 
     Example:
+        >>> frame = fk.data.generate_clicks(1000)
         >>> encoder = fk.FieldEncoder(fk.config.infer(frame, "click").fields)
     """
     options = (options or ReadOptions()).model_copy(update={"label": label})

@@ -64,10 +64,9 @@ def test_a_warm_start_needs_a_third_of_the_steps(run, tmp_path):
     tuesday = generate_clicks(20_000, seed=1, day=1)
     cold = run(tuesday, click_fields())
     warm = run(tuesday, click_fields(), base=fk.training.Trained.load(tmp_path / "monday"))
-    goal = cold.metrics["log_loss"]
+    goal = min(epoch["val_log_loss"] for epoch in cold.history)
     cold_epochs, warm_epochs = (
         next(epoch["epoch"] for epoch in trained.history if epoch["val_log_loss"] <= goal)
         for trained in (cold, warm)
     )
-    print(f"epochs to {goal:.4f}: {cold_epochs} cold, {warm_epochs} warm")
     assert warm_epochs <= cold_epochs / 3
