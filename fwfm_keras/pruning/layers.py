@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 
 from fwfm_keras.fusion import Tensor, can_fuse, swap
-from fwfm_keras.layers import FieldEmbedding, FwFMInteraction, LinearFiLV, field_pairs
+from fwfm_keras.layers import FieldEmbedding, FwFMInteraction, field_pairs
 from fwfm_keras.layers.base import Shape, field_shape, register
 from fwfm_keras.layers.embedding import table_rows
 from fwfm_keras.layers.quadratic import pair_dots
@@ -43,14 +43,6 @@ class FlatEmbedding(FieldEmbedding):
                 lists = ops.reshape(blocks[place], (-1, count, length, self.embedding_dim))
                 blocks[place] = ops.sum(lists, axis=2)
         return ops.concatenate(blocks, axis=1)
-
-
-@register
-class FlatFiLV(LinearFiLV):
-    """A `LinearFiLV` as one plain product."""
-
-    def call(self, inputs: Tensor) -> Tensor:
-        return super().call(inputs) if can_fuse() else _dot(inputs, self.field_vectors)
 
 
 @register

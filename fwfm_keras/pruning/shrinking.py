@@ -7,8 +7,8 @@ import numpy as np
 from keras.ops import convert_to_numpy
 
 from fwfm_keras import layers
-from fwfm_keras.models.assembly import sum_of_terms
-from fwfm_keras.pruning.layers import FlatEmbedding, FlatFiLV, SparseFwFMInteraction
+from fwfm_keras.models.assembly import linear_term, sum_of_terms
+from fwfm_keras.pruning.layers import FlatEmbedding, SparseFwFMInteraction
 from fwfm_keras.pruning.parts import Parts
 
 
@@ -47,14 +47,9 @@ def _build_like(
     layout = parts.embedding.layout
     inputs = layout.inputs()
     vectors = FlatEmbedding(layout, embedding_dim, name="embedding")(inputs)
-    if isinstance(parts.linear, layers.LinearFiLV):
-        linear = FlatFiLV(name="linear")(vectors)
-    elif isinstance(parts.linear, layers.LinearFeLV):
-        linear = layers.LinearFeLV(layout, name="linear")([inputs, vectors])
-    else:
-        linear = layers.LinearLW(layout, name="linear")(inputs)
+    kind = type(parts.linear).__name__.removeprefix("Linear")
     terms = [
-        linear,
+        linear_term(layout, inputs, vectors, kind),  # type: ignore[arg-type]
         SparseFwFMInteraction(list(pairs), name="pairs")(vectors),
         layers.MLP(hidden_units, name="deep")(vectors),
     ]

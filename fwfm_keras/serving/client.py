@@ -150,7 +150,7 @@ class GrpcClient(Client):
             import grpc
             from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
         except ImportError as error:
-            raise FwfmError('gRPC needs `pip install "fwfm-keras[client]"`.') from error
+            raise FwfmError('gRPC needs the extra `client`: `pip install ".[client]"`.') from error
         options = [("grpc.max_receive_message_length", -1)]  # `explain` passes the usual 4 MB
         return PredictionServiceStub(grpc.insecure_channel(self.address, options))
 

@@ -17,7 +17,7 @@ try:
     import tensorflow_recommenders as tfrs
     import tf_keras
 except ModuleNotFoundError as error:
-    raise ImportError('TF Recommenders needs `pip install "fwfm-keras[recommenders]"`.') from error
+    raise ImportError('In the project\'s folder, `pip install ".[recommenders]"`.') from error
 except ImportError as error:
     raise ImportError(
         "TF Recommenders needs `tf.keras` to be Keras 2, but here it is Keras 3 already. Set the "
