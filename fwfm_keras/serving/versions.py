@@ -97,6 +97,7 @@ def _version_names(directory: str) -> list[str]:
 def copy(source: str, target: str) -> None:
     """Copy a file or a folder, at any path or URL."""
     if gfile.isdir(source):
+        gfile.makedirs(target)
         for name in gfile.listdir(source):
             copy(*(os.path.join(folder, name.rstrip("/")) for folder in (source, target)))
     else:
