@@ -136,7 +136,7 @@ def test_quotes_can_be_plain_text(read):
         (CLEAN.replace("site", "sites"), "no column 'site'. Did you mean 'sites'"),
         (CLEAN.replace("\n", ",site\n"), "more than one column named 'site'"),
         (ROWS + CLEAN, "header is on line 4, but the lines above it look like data"),
-        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
         (b"PK\x03\x04 and so on", "Excel workbook"),
         ('{"click": 1}\n', "is JSON"),
         ("," * 20_000 + "\n", "more columns than the limit"),
