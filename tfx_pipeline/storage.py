@@ -12,9 +12,8 @@ from typing import Self
 import pydantic
 import tensorflow as tf
 
-from fwfm_keras import serving, stored
+from fwfm_keras import stored
 
-copy = serving.versions.copy
 gfile = tf.io.gfile
 
 FORMAT_VERSION = 1
@@ -60,6 +59,16 @@ def children(folder: str) -> list[str]:
     """The paths in a folder, in order. A glob would misread brackets in the folder's name."""
     names = gfile.listdir(folder) if gfile.isdir(folder) else []
     return sorted(os.path.join(folder, name.rstrip("/")) for name in names)
+
+
+def copy(source: str, target: str) -> None:
+    """Copies a file or a folder."""
+    if gfile.isdir(source):
+        for child in children(source):
+            copy(child, os.path.join(target, os.path.basename(child)))
+    else:
+        gfile.makedirs(os.path.dirname(target))
+        gfile.copy(source, target, overwrite=True)
 
 
 def remove(folder: str) -> None:

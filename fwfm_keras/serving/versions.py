@@ -26,7 +26,7 @@ def publish(source: Location, directory: Location) -> str:
     if not gfile.exists(f"{source}/saved_model.pb"):
         raise InputError(f"{source} is not a SavedModel: it has no saved_model.pb.")
     with draft_in(directory) as draft:
-        copy(source, draft)
+        _copy_tree(source, draft)
         return add_version(draft, directory)
 
 
@@ -94,12 +94,11 @@ def _version_names(directory: str) -> list[str]:
     return [name for name in names if re.fullmatch("[0-9]+", name)]
 
 
-def copy(source: str, target: str) -> None:
-    """Copy a file or a folder, at any path or URL."""
-    if gfile.isdir(source):
-        gfile.makedirs(target)
-        for name in gfile.listdir(source):
-            copy(*(os.path.join(folder, name.rstrip("/")) for folder in (source, target)))
-    else:
-        gfile.makedirs(os.path.dirname(target))
-        gfile.copy(source, target, overwrite=True)
+def _copy_tree(source: str, target: str) -> None:
+    gfile.makedirs(target)
+    for name in gfile.listdir(source):
+        old, new = (os.path.join(folder, name.rstrip("/")) for folder in (source, target))
+        if gfile.isdir(old):
+            _copy_tree(old, new)
+        else:
+            gfile.copy(old, new)
