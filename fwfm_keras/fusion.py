@@ -3,9 +3,13 @@
 Keras leaves XLA off on a CPU, where TensorFlow's own gathers, scatters and reductions are several
 times slower than XLA's. Outside Keras's `fit`, `evaluate` and `predict` everything here runs as
 plain ops, so no SavedModel holds XLA, which TF Serving refuses by default.
+
+Prediction and tiles run one program on several threads at once. TensorFlow 2.21 can then crash if
+the program's only reduction is a large one, which it hands to YNNPACK together with its constant
+and without a lock. So such sums are unrolled, or left to TensorFlow. A test looks for them.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import keras
@@ -75,21 +79,24 @@ def gather(table: keras.Variable, rows: Tensor) -> Tensor:
     return vectors
 
 
-def fused(
-    function: Callable[..., Tensor],
-    batch: Sequence[Tensor],
-    weights: Sequence[Tensor] = (),
-    tile: int | None = None,
-) -> Tensor:
-    """`function(*batch, *weights)`, as one XLA program forward and one backward.
+def fused(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """`function(*tensors)`, as one XLA program forward and one backward.
 
     The backward program computes again what it needs, which is cheaper than keeping it in memory.
-    With `tile`, both work on that many rows at a time, so that large temporaries stay in cache.
     """
-    tensors = [ops.convert_to_tensor(tensor) for tensor in (*batch, *weights)]
     if not can_fuse():
         return function(*tensors)
-    split = len(batch)
+
+    @tf.custom_gradient
+    def run(*arguments: Tensor) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
+        backward = compiled(gradients_of(function))
+        return compiled(function)(*arguments), lambda upstream: backward(upstream, *arguments)
+
+    return run(*tensors)
+
+
+def gradients_of(function: Callable[..., Tensor]) -> Callable[..., list[Tensor]]:
+    """A function from the result's gradient, and the arguments, to the arguments' gradients."""
 
     def gradients(upstream: Tensor, *arguments: Tensor) -> list[Tensor]:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
@@ -97,45 +104,30 @@ def fused(
             output = function(*arguments)
         return [tf.convert_to_tensor(g) for g in tape.gradient(output, arguments, upstream)]
 
-    @tf.custom_gradient
-    def run(*arguments: Tensor) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
-        forward, backward = compiled(lambda *a: [function(*a)]), compiled(gradients)
-        if tile is not None:
-            forward = _tiled(forward, tile, rows_in=split, rows_out=1)
-            backward = _tiled(backward, tile, rows_in=split + 1, rows_out=split)
-        return forward(*arguments)[0], lambda upstream: backward(upstream, *arguments)
-
-    return run(*tensors)
-
-
-def _tiled(
-    function: Callable[..., list[Tensor]], tile: int, rows_in: int, rows_out: int
-) -> Callable[..., list[Tensor]]:
-    """Maps over tiles of the first `rows_in` arguments. Outputs after `rows_out` are summed."""
-
-    def run(*arguments: Tensor) -> list[Tensor]:
-        batch, weights = arguments[:rows_in], arguments[rows_in:]
-        size = ops.shape(batch[0])[0]
-
-        def cut(rows: Tensor) -> Tensor:
-            padding = [(0, -size % tile)] + [(0, 0)] * (rows.shape.rank - 1)
-            return tf.reshape(tf.pad(rows, padding), (-1, tile, *rows.shape[1:]))
-
-        tiles = [cut(rows) for rows in batch]
-        specs = [tf.TensorSpec(rows.shape[1:], rows.dtype) for rows in tiles]
-        dtypes = function.get_concrete_function(*specs, *weights).output_dtypes  # type: ignore
-        outputs = tf.map_fn(
-            lambda rows: function(*rows, *weights), tiles, fn_output_signature=dtypes
-        )
-        joined = [tf.reshape(rows, (-1, *rows.shape[2:]))[:size] for rows in outputs[:rows_out]]
-        return joined + [tf.reduce_sum(parts, axis=0) for parts in outputs[rows_out:]]
-
-    return run
+    return gradients
 
 
 def swap(tensor: Tensor) -> Tensor:
     """Swaps the batch and field axes. Two swaps in a row cost nothing: the compilers drop both."""
     return ops.transpose(tensor, (1, 0, *range(2, len(tensor.shape))))
+
+
+def sum_rows(terms: Tensor) -> Tensor:
+    """The sum over the first axis. TensorFlow's own gradient for it is slow."""
+    if not can_fuse():
+        return ops.sum(terms, axis=0)
+
+    @tf.custom_gradient
+    def run(terms: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        repeat = compiled(lambda row: tf.broadcast_to(row, (terms.shape[0], *ops.shape(row))))
+        return tf.reduce_sum(terms, axis=0), repeat
+
+    return run(terms)
+
+
+def long_rows(by_field: Tensor) -> Tensor:
+    """`(fields, batch, dim)` as `(fields, batch * dim)`. One long axis vectorises at any width."""
+    return ops.reshape(by_field, (by_field.shape[0], -1))
 
 
 def short_sum(vectors: Tensor, others: Tensor | None = None, axis: int = 0) -> Tensor:
@@ -147,8 +139,3 @@ def short_sum(vectors: Tensor, others: Tensor | None = None, axis: int = 0) -> T
     if others is not None:
         terms = [a * b for a, b in zip(terms, tf.unstack(others, axis=axis), strict=True)]
     return tf.add_n(terms)
-
-
-def tile_for(floats_per_row: int) -> int:
-    """How many rows keep a temporary of this size within a core's cache."""
-    return min(512, max(1, 300_000 // floats_per_row))

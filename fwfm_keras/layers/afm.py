@@ -1,12 +1,14 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, fused, tile_for
+from fwfm_keras.fusion import Tensor
 from fwfm_keras.layers.attention import AttentionPooling, pool
-from fwfm_keras.layers.base import Shape, Term, field_shape, register
+from fwfm_keras.layers.base import Shape, Term, field_pairs, field_shape, register
 from fwfm_keras.layers.pairwise import pair_vectors
+from fwfm_keras.tiling import fused_in_tiles
 
 
 @register
@@ -53,12 +55,8 @@ class AFMInteraction(Term):
         return self.attention(vectors) * ops.squeeze(projected, axis=2)
 
     def call(self, vectors: Tensor, training: bool = False) -> Tensor:
-        pooled = fused(
-            _pool_pairs,
-            [vectors],
-            self.pooling.network(),
-            tile=tile_for(self.pairs * max(vectors.shape[2], self.pooling.attention_dim)),
-        )
+        widest = self.pairs * max(vectors.shape[2], self.pooling.attention_dim)
+        pooled = fused_in_tiles(_pool_pairs, vectors, self.pooling.network(), widest)
         return ops.matmul(self.dropout(pooled, training=training), self.projection)
 
     def get_config(self) -> dict[str, Any]:
@@ -66,8 +64,31 @@ class AFMInteraction(Term):
         return {**super().get_config(), **settings, "dropout": self.dropout.rate}
 
 
-def _pool_pairs(vectors: Tensor, *network: Tensor) -> Tensor:
-    # Pooling ignores order, so the pairs come by distance, which takes slices and no gather.
-    by_dim = ops.transpose(vectors)
-    products = [by_dim[:, :-gap] * by_dim[:, gap:] for gap in range(1, by_dim.shape[1])]
-    return pool(ops.concatenate(products, axis=1), *network)
+def _pool_pairs(by_dim: Tensor, *network: Tensor) -> Tensor:
+    return pool(_products(by_dim), *network)
+
+
+@ops.custom_gradient
+def _products(by_dim: Tensor) -> Any:
+    """Each pair's product, from `(dim, fields, batch)` to `(dim, pairs, batch)`.
+
+    Pooling ignores order, so the pairs come by distance, which takes slices and no gather.
+    """
+    dim, fields, batch = by_dim.shape
+    first, second = field_pairs(fields)
+    order = np.lexsort((first, second - first))
+
+    def gradient(upstream: Tensor) -> Tensor:
+        # The slices' own gradients would each be padded to the full size.
+        places = np.zeros((fields, fields), "int32")
+        places[first[order], second[order]] = np.arange(len(order))
+        others = ops.cast(1 - np.eye(fields)[:, :, None], upstream.dtype)
+        return sum(
+            ops.take(upstream, row, axis=1) * others[field] * by_dim[:, field : field + 1]
+            for field, row in enumerate(places + places.T)
+        )
+
+    # Where the batch's size is known, a slice can be one long run.
+    flat, step = (ops.reshape(by_dim, (dim, -1)), batch) if batch else (by_dim, 1)
+    products = [flat[:, :-gap] * flat[:, gap:] for gap in range(step, fields * step, step)]
+    return ops.reshape(ops.concatenate(products, axis=1), (dim, len(order), -1)), gradient

@@ -3,7 +3,7 @@ from typing import Any
 
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, fused, swap
+from fwfm_keras.fusion import Tensor, fused, long_rows, swap
 from fwfm_keras.layers.base import Shape, Term, field_shape, positive, register
 
 
@@ -26,14 +26,15 @@ class AnovaInteraction(Term):
         field_shape(self, input_shape, least=self.order)
 
     def call(self, vectors: Tensor) -> Tensor:
-        return fused(self._kernel, [swap(vectors)])
+        sums = fused(self._kernel, long_rows(swap(vectors)))
+        return ops.sum(ops.reshape(sums, (-1, vectors.shape[2])), axis=1, keepdims=True)
 
     def _kernel(self, by_field: Tensor) -> Tensor:
         # sums[t] covers the sets of t fields among those so far.
         sums: list[Tensor] = [1.0] + [0.0] * self.order
         for vector in ops.unstack(by_field):
             sums[1:] = [total + vector * smaller for smaller, total in pairwise(sums)]
-        return ops.sum(sums[-1], axis=1, keepdims=True)
+        return sums[-1]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "order": self.order}

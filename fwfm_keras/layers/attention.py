@@ -19,8 +19,8 @@ def attend(items: Tensor, kernel: Tensor, bias: Tensor, query: Tensor) -> Tensor
 
 
 def pool(items: Tensor, *network: Tensor) -> Tensor:
-    """The items weighed by their attention, from `(dim, items, batch)` to `(batch, dim)`."""
-    return ops.transpose(ops.sum(items * attend(items, *network), axis=1))
+    """The items weighed by their attention, from `(dim, items, batch)` to `(dim, batch)`."""
+    return ops.sum(items * attend(items, *network), axis=1)
 
 
 @register
@@ -60,7 +60,7 @@ class AttentionPooling(keras.layers.Layer):
         return ops.transpose(attend(ops.transpose(items), *self.network()))
 
     def call(self, items: Tensor) -> Tensor:
-        return pool(ops.transpose(items), *self.network())
+        return ops.transpose(pool(ops.transpose(items), *self.network()))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], input_shape[2])

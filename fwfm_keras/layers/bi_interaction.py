@@ -3,7 +3,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, compiled, short_sum, swap
+from fwfm_keras.fusion import Tensor, compiled, long_rows, short_sum, swap
 from fwfm_keras.layers.base import Shape, field_shape, register
 
 
@@ -15,16 +15,14 @@ def sum_of_products(by_field: Tensor) -> Any:
         total = short_sum(vectors)
         return total, 0.5 * (ops.square(total) - short_sum(vectors, vectors))
 
-    def backward(upstream: Tensor, total: Tensor, vectors: Tensor) -> Tensor:
-        # One long axis vectorises better than batch and dim apart.
-        vectors = ops.reshape(vectors, (vectors.shape[0], -1))
-        return ops.reshape(upstream, (-1,)) * (ops.reshape(total, (-1,)) - vectors)
-
     def gradient(upstream: Tensor) -> Tensor:
-        return ops.reshape(compiled(backward)(upstream, total, by_field), ops.shape(by_field))
+        backward = compiled(lambda upstream, total, vectors: upstream * (total - vectors))
+        flat = backward(ops.reshape(upstream, (-1,)), total, vectors)
+        return ops.reshape(flat, ops.shape(by_field))
 
-    total, products = compiled(forward)(by_field)
-    return products, gradient
+    vectors = long_rows(by_field)
+    total, products = compiled(forward)(vectors)
+    return ops.reshape(products, (-1, by_field.shape[2])), gradient
 
 
 @register

@@ -4,8 +4,9 @@ from typing import Any
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor, fused, tile_for
+from fwfm_keras.fusion import Tensor
 from fwfm_keras.layers.base import Shape, Term, field_shape, positive, register
+from fwfm_keras.tiling import fused_in_tiles
 
 
 @register
@@ -43,24 +44,25 @@ class CompressedInteraction(Term):
         # The last layer's maps are only weighed and summed, so its head folds into its kernel.
         last = ops.reshape(ops.matmul(self.kernels[-1], self.heads[-1]), (-1, fields))
         weights = [last, *self.kernels[:-1], *self.heads[:-1]]
-        tile = (
-            tile_for(dim * fields * max(fields, *self.units) // 4) if len(self.units) > 1 else None
+        # Matrix products gain more from long tiles than they lose to the cache.
+        return fused_in_tiles(
+            _network, vectors, weights, dim * fields * max(fields, *self.units) // 2
         )
-        return fused(_network, [vectors], weights, tile)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "units": list(self.units)}
 
 
-def _network(vectors: Tensor, last: Tensor, *weights: Tensor) -> Tensor:
-    _, fields, dim = vectors.shape
+def _network(by_dim: Tensor, last: Tensor, *weights: Tensor) -> Tensor:
+    """From `(dim, fields, batch)` to `(1, batch)`."""
+    dim, fields, _ = by_dim.shape
     kernels, heads = weights[: len(weights) // 2], weights[len(weights) // 2 :]
     # Components never mix, so each is a row of its own.
-    maps = base = ops.reshape(ops.transpose(vectors, (0, 2, 1)), (-1, fields))
+    maps = base = ops.reshape(ops.transpose(by_dim, (0, 2, 1)), (-1, fields))
     total = 0
     for kernel, head in zip(kernels, heads, strict=True):
         products = maps[:, :, None] * base[:, None, :]
         maps = ops.matmul(ops.reshape(products, (-1, kernel.shape[0])), kernel)
         total += ops.matmul(maps, head)
     total += ops.sum(ops.matmul(maps, last) * base, axis=1, keepdims=True)
-    return ops.sum(ops.reshape(total, (-1, dim)), axis=1, keepdims=True)
+    return ops.sum(ops.reshape(total, (dim, -1)), axis=0, keepdims=True)

@@ -88,7 +88,7 @@ class FieldEmbedding(LayoutLayer):
     def call(self, inputs: Any) -> Tensor:
         rows, values = table_rows(self.layout, inputs)
         if values is not None:
-            return swap(fused(lambda vectors: self._pool(vectors, values), [self.gather(rows)]))
+            return swap(fused(lambda vectors: self._pool(vectors, values), self.gather(rows)))
         if self.embedding_dim > WIDE:
             return self.gather(swap(rows))
         return swap(self.gather(rows))

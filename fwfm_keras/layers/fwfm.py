@@ -1,9 +1,10 @@
 import keras
+import numpy as np
 from keras import ops
 
 from fwfm_keras.fusion import Tensor, can_fuse, swap
-from fwfm_keras.layers.base import Shape, register
-from fwfm_keras.layers.quadratic import QuadraticInteraction, half_dot, pair_dots, pair_grid
+from fwfm_keras.layers.base import Shape, field_pairs, register
+from fwfm_keras.layers.quadratic import QuadraticInteraction, half_dot, pair_dots
 
 
 @register
@@ -29,8 +30,10 @@ class FwFMInteraction(QuadraticInteraction):
 
     def matrix(self) -> Tensor:
         """The weights as a symmetric `(fields, fields)` matrix with a zero diagonal."""
-        upper = pair_grid(self.pair_weights, self.fields)
-        return upper + ops.transpose(upper)
+        first, second = field_pairs(self.fields)
+        places = np.zeros((self.fields, self.fields), "int32")
+        places[first, second] = places[second, first] = 1 + np.arange(len(first))
+        return ops.take(ops.pad(self.pair_weights, [(1, 0)]), places, axis=0)
 
     def _mix(self, by_field: Tensor) -> Tensor:
         # A leading axis makes it a batched product, whose gradient runs four times as fast. A

@@ -4,7 +4,7 @@ from typing import Any
 
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, fused, short_sum, swap
+from fwfm_keras.fusion import Tensor, fused, short_sum, sum_rows, swap
 from fwfm_keras.layers.base import LayoutLayer, Shape, Term, field_shape, register
 from fwfm_keras.layers.embedding import FieldEmbedding
 
@@ -34,7 +34,7 @@ class LinearLW(LayoutLayer, Term):
         return ops.squeeze(self.table(inputs), axis=2)
 
     def call(self, inputs: Any) -> Tensor:
-        return fused(short_sum, [swap(self.table(inputs))])
+        return sum_rows(swap(self.table(inputs)))
 
 
 @register
@@ -62,7 +62,7 @@ class LinearFeLV(LayoutLayer, Term):
 
     def call(self, inputs: Any) -> Tensor:
         both = [swap(self._second_vectors(inputs[0])), swap(inputs[1])]
-        return fused(lambda a, b: ops.sum(short_sum(a, b), axis=1, keepdims=True), both)
+        return ops.sum(fused(short_sum, *both), axis=1, keepdims=True)
 
 
 @register

@@ -4,7 +4,7 @@ import numpy as np
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor, compiled, fused
+from fwfm_keras.fusion import Tensor, compiled, sum_rows
 from fwfm_keras.layers.base import LayoutLayer, Term, field_pairs, positive, register
 from fwfm_keras.layers.embedding import FieldEmbedding, table_rows
 from fwfm_keras.layout import FieldLayout
@@ -56,7 +56,7 @@ class Poly2Interaction(LayoutLayer, Term):
         return ops.transpose(sums)
 
     def call(self, inputs: Any) -> Tensor:
-        return fused(lambda terms: ops.sum(terms, axis=0)[:, None], [self._slot_terms(inputs)])
+        return sum_rows(self._slot_terms(inputs))[:, None]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "buckets": self.buckets}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, compiled, short_sum
+from fwfm_keras.fusion import Tensor, compiled, long_rows, short_sum
 from fwfm_keras.layers.base import Shape, Term, field_pairs, field_shape
 
 
@@ -46,8 +46,11 @@ def half_dot(vectors: Tensor, partners: Tensor, axis: int) -> Tensor:
             scale = compiled(lambda a, b: a * b)
             return scale(upstream, partners), scale(0.5 * upstream, vectors)
 
-        dot = compiled(lambda a, b: ops.sum(short_sum(a, b, axis), axis=1, keepdims=True))
-        return 0.5 * dot(vectors, partners), gradient
+        # Within one XLA program, the sum over components would keep the other from vectorising.
+        both = (vectors, partners) if axis else (long_rows(vectors), long_rows(partners))
+        products = compiled(lambda a, b: short_sum(a, b, axis))(*both)
+        products = ops.reshape(products, (-1, vectors.shape[2]))
+        return 0.5 * ops.sum(products, axis=1, keepdims=True), gradient
 
     return run(vectors, partners)
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from fwfm_keras.fusion import Tensor, can_fuse, compiled, in_xla, once
 
-SIZES = [2**power for power in range(8, 31)]
+SIZES = [factor * 2**power for power in range(7, 30) for factor in (2, 3)]
 
 
 def is_sparse(gradient: Any) -> bool:
@@ -31,8 +31,7 @@ def update_rows(
         distinct = tf.tensor_scatter_nd_update(tf.fill([size], height), groups[:, None], rows)
         sums = tf.math.unsorted_segment_sum(values, groups, size)
         shrink, move, new = step_rows(sums, [tf.gather(s.value, distinct) for s in slots], *rest)
-        table.scatter_mul(tf.IndexedSlices(tf.broadcast_to(shrink, tf.shape(move)), distinct))
-        table.scatter_sub(tf.IndexedSlices(move, distinct))
+        table.scatter_update(tf.IndexedSlices(tf.gather(table, distinct) * shrink - move, distinct))
         for slot, value in zip(slots, new, strict=True):
             slot.value.scatter_update(tf.IndexedSlices(value, distinct))
 

@@ -1,0 +1,70 @@
+"""Works through a batch a few rows at a time, so that large temporaries stay in cache."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from keras import ops
+
+from fwfm_keras.fusion import ON_TENSORFLOW, Tensor, can_fuse, compiled, gradients_of
+
+if ON_TENSORFLOW:
+    import tensorflow as tf
+
+# Whole vectors of rows leave the compiler no remainder to do one by one.
+_LANES = 8
+
+
+def fused_in_tiles(
+    function: Callable[..., Tensor], rows: Tensor, weights: Sequence[Tensor], floats_per_row: int
+) -> Tensor:
+    """Like `fusion.fused`, for a function whose first argument and result have reversed axes.
+
+    With the batch last, each step works on long runs of adjacent numbers. `floats_per_row` is the
+    size of the function's largest temporary.
+    """
+    weights = [ops.convert_to_tensor(weight) for weight in weights]
+    if not can_fuse():
+        return ops.transpose(function(ops.transpose(rows), *weights))
+    tile = min(512, max(1, 600_000 // floats_per_row))
+    tile -= tile % _LANES if tile > _LANES else 0
+
+    @tf.custom_gradient
+    def run(rows: Tensor, *weights: Tensor) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
+        # XLA would fold the reversal into each of its readers, so TensorFlow does it first.
+        tiles = _reversed(_cut(rows, tile))
+
+        def backward(upstream: Tensor) -> list[Tensor]:
+            both = [_reversed(_cut(upstream, tile)), tiles]
+            own, *shared = _map(compiled(gradients_of(function)), both, weights)
+            return [_join(_reversed(own), rows), *(tf.reduce_sum(part, 0) for part in shared)]
+
+        return _join(_reversed(_map(compiled(function), [tiles], weights)), rows), backward
+
+    return run(rows, *weights)
+
+
+def tiled(function: Any, batch: Sequence[Tensor], tile: int) -> Any:
+    """A `tf.function`'s outputs for the batch, from `tile` rows at a time."""
+    outputs = _map(function, [_cut(rows, tile) for rows in batch], ())
+    return tf.nest.map_structure(lambda tiles: _join(tiles, batch[0]), outputs)
+
+
+def _cut(rows: Tensor, tile: int) -> Tensor:
+    """Tiles of one shape, so that XLA compiles once. Zeros fill the last."""
+    padding = [(0, -ops.shape(rows)[0] % tile)] + [(0, 0)] * (rows.shape.rank - 1)
+    return tf.reshape(tf.pad(rows, padding), (-1, tile, *rows.shape[1:]))
+
+
+def _map(function: Any, tiles: list[Tensor], weights: Sequence[Tensor]) -> Any:
+    specs = [tf.TensorSpec(each.shape[1:], each.dtype) for each in tiles]
+    dtypes = function.get_concrete_function(*specs, *weights).output_dtypes
+    return tf.map_fn(lambda tile: function(*tile, *weights), tiles, fn_output_signature=dtypes)
+
+
+def _join(tiles: Tensor, batch: Tensor) -> Tensor:
+    rows = tf.reshape(tiles, tf.concat([[-1], tf.shape(tiles)[2:]], 0))
+    return rows[: ops.shape(batch)[0]]
+
+
+def _reversed(tiles: Tensor) -> Tensor:
+    return tf.transpose(tiles, (0, *range(tiles.shape.rank - 1, 0, -1)))
