@@ -5,6 +5,7 @@ from collections.abc import Callable
 import keras
 
 from fwfm_keras.models.assembly import sum_of_terms
+from fwfm_keras.models.click_model import ClickModel
 from fwfm_keras.models.deep import NFM, DeepCrossing, DeepFM, DeepFwFM, WideDeep, xDeepFM
 from fwfm_keras.models.shallow import AFM, FFM, FM, HOFM, LR, FmFM, FwFM, Poly2
 from fwfm_keras.models.transfer import copy_embeddings
@@ -17,6 +18,7 @@ __all__ = [
     "LR",
     "NFM",
     "PRESETS",
+    "ClickModel",
     "DeepCrossing",
     "DeepFM",
     "DeepFwFM",

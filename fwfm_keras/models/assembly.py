@@ -8,6 +8,7 @@ from fwfm_keras import layers
 from fwfm_keras.errors import InputError
 from fwfm_keras.fusion import Tensor
 from fwfm_keras.layout import FieldLayout
+from fwfm_keras.models.click_model import ClickModel
 
 Task = Literal["binary", "regression"]
 Linear = Literal["LW", "FeLV", "FiLV"]
@@ -43,4 +44,4 @@ def sum_of_terms(inputs: Any, terms: list[Tensor], task: Task, name: str) -> ker
         prediction = keras.layers.Activation("sigmoid", name="prediction", dtype="float32")
     else:
         prediction = layers.Scale(name="prediction", dtype="float32")
-    return keras.Model(inputs, prediction(logit), name=name)
+    return ClickModel(inputs, prediction(logit), name=name)
