@@ -1,5 +1,6 @@
 """Files as typed Arrow batches."""
 
+import collections
 import dataclasses
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,8 @@ from fwfm_keras.data.files import Location, find_files
 from fwfm_keras.data.formats import file_chunks
 from fwfm_keras.data.numbers import find_decimal_mark
 from fwfm_keras.data.options import ReadOptions
+
+_BYTES_AHEAD, _BATCHES_AHEAD = 2**26, 16
 
 
 def read(
@@ -33,12 +36,17 @@ def read(
 
 
 def read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Reads the next batch in another thread while the caller works on this one."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = thread.submit(next, batches, None)
+    """Reads the next batches in another thread while the caller works on the last ones."""
+    thread = ThreadPoolExecutor(1)
+    try:
+        coming = collections.deque([thread.submit(next, batches, None)])
+        while (batch := coming.popleft().result()) is not None:
+            # The encoder takes many batches at once, and then works on them for a while.
+            depth = min(_BYTES_AHEAD // (batch.nbytes + 1) + 1, _BATCHES_AHEAD)
+            coming.extend(thread.submit(next, batches, None) for _ in range(depth - len(coming)))
             yield batch
+    finally:
+        thread.shutdown(cancel_futures=True)
 
 
 def column_names(path: Location, options: ReadOptions | None = None) -> list[str]:

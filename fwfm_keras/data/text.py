@@ -4,6 +4,8 @@ import io
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+
 from fwfm_keras.data.limits import MAX_LINE_LENGTH
 from fwfm_keras.errors import InputError
 
@@ -41,7 +43,7 @@ def read_blocks(file: BinaryIO, path: str, encoding: str) -> Iterator[Block]:
                 )
             data = text.encode()
             yield Block(data if data.endswith(b"\n") else data + b"\n", line)
-            line += data.count(b"\n")
+            line += np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))  # faster than count
     except UnicodeEncodeError as error:
         line += error.object.count("\n", 0, error.start)
         raise InputError(f"{path}, line {line} is {advice}") from None

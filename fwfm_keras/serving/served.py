@@ -13,6 +13,7 @@ import tensorflow as tf
 from fwfm_keras.data import to_batches
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.models import prediction
 from fwfm_keras.serving.graph import SessionModel
 from fwfm_keras.serving.signatures import score
 from fwfm_keras.serving.versions import Location, find_version, plain_path
@@ -87,18 +88,11 @@ class Served:
         except UnknownLayersError:
             yield from self._stream_from_graph(data)
             return
-        waiting = self.encoder.encode([])
-        for piece in self.encoder.stream(data):
-            inputs = tf.nest.map_structure(lambda *both: np.concatenate(both), waiting, piece)
-            # Keras compiles its step for each new batch size, so it gets only full batches.
-            rows = len(tf.nest.flatten(inputs)[0])
-            full = rows - rows % _BATCH_ROWS
-            for start in range(0, full, _BATCH_ROWS):
-                scores = model.predict_on_batch(_cut(inputs, start, start + _BATCH_ROWS))
-                yield scores.astype(np.float32).ravel()
-            waiting = _cut(inputs, full, rows)
-        if len(tf.nest.flatten(waiting)[0]):
-            yield score(model, waiting).numpy().ravel()
+        for inputs in self.encoder.stream(data):
+            if len(tf.nest.flatten(inputs)[0]) < _BATCH_ROWS:  # Too few to be worth compiling.
+                yield score(model, inputs).numpy().ravel()
+            else:
+                yield prediction.predict(model, inputs).astype(np.float32).ravel()
 
     def _stream_from_graph(self, data: Any) -> Iterator[np.ndarray]:
         with SessionModel(self.path) as session:
@@ -123,7 +117,3 @@ def write_architecture(model: keras.Model, extras: Path) -> None:
         architecture = None
     content = {"model": architecture, "weights": len(model.weights)}
     write_document(extras / ARCHITECTURE, FORMAT_VERSION, content)
-
-
-def _cut(inputs: Any, start: int, stop: int) -> Any:
-    return tf.nest.map_structure(lambda array: array[start:stop], inputs)
