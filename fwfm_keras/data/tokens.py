@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from fwfm_keras.data.columns import BadCell, holds, refuse, text_of
+from fwfm_keras.data.columns import BadCell, refuse, text_of
 from fwfm_keras.data.limits import MAX_CELL_BYTES
 
 # How pandas writes an integer column that has a blank. The token is the first group.
@@ -19,18 +19,16 @@ def to_tokens(values: pa.Array, separator: str | None = None) -> pa.Array:
     tokens = _to_strings(values)
     if tokens.null_count:
         tokens = tokens.fill_null("")
-    if tokens.nbytes > MAX_CELL_BYTES:
+    # One look at all the bytes shows which of the slower steps can be left out.
+    text = text_of(tokens)
+    if len(text) > MAX_CELL_BYTES and pc.binary_length(tokens).to_numpy().max() > MAX_CELL_BYTES:
         too_long = pc.greater(pc.binary_length(tokens), MAX_CELL_BYTES)
         refuse(too_long, tokens, f"{{}} is longer than the limit of {MAX_CELL_BYTES:,} bytes.")
-    if _lowest_byte(tokens) <= ord(" "):
+    if np.frombuffer(text, np.uint8).min(initial=255) <= ord(" "):
         tokens = pc.ascii_trim_whitespace(tokens)
-    if holds(tokens, b".") and pc.any(pc.ends_with(tokens, ".0")).as_py():
+    if b"." in text and pc.any(pc.ends_with(tokens, ".0")).as_py():
         tokens = pc.replace_substring_regex(tokens, WHOLE_NUMBER, r"\1")
     return tokens
-
-
-def _lowest_byte(strings: pa.Array) -> int:
-    return int(np.frombuffer(text_of(strings), np.uint8).min(initial=255))
 
 
 def is_list(kind: pa.DataType) -> bool:

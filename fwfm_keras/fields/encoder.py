@@ -3,7 +3,7 @@
 import collections
 import functools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -113,11 +113,12 @@ class FieldEncoder:
 
     def encode(self, data: Any) -> Any:
         """An int32 matrix `(rows, slots)`, or `{"ids", "values"}` if the layout has values."""
-        return self._inputs([arrays for _, arrays in self._encode_tables(data)])
+        rows = len(data) if isinstance(data, pd.DataFrame | pa.Table) else 0
+        return self._inputs((arrays for _, arrays in self._encode_tables(data)), rows)
 
     def stream(self, data: Any) -> Iterator[Any]:
         """`encode` in pieces, for more rows than fit in memory."""
-        return (self._inputs([arrays]) for _, arrays in self._encode_tables(data))
+        return (self._inputs([arrays], len(table)) for table, arrays in self._encode_tables(data))
 
     def coverage(self, data: Any) -> pd.DataFrame:
         """For each field of the layout, the share of rows that are `blank`, `unseen` or `cut`.
@@ -184,16 +185,19 @@ class FieldEncoder:
         for cached in ("layout", "rules"):
             self.__dict__.pop(cached, None)
 
-    def _inputs(self, pieces: list[list[np.ndarray]]) -> Any:
-        """Pieces of `_encode_tables` joined, and laid out row by row, in one copy."""
-        shape = (sum(len(piece[0]) for piece in pieces), self.layout.num_slots)
-
-        def join(at: int, dtype: type) -> np.ndarray:
-            joined: np.ndarray = np.empty(shape, dtype)
-            return np.concatenate([joined[:0], *(piece[at] for piece in pieces)], out=joined)
-
-        ids = join(0, np.int32)
-        return {"ids": ids, "values": join(1, np.float32)} if self.layout.has_values else ids
+    def _inputs(self, pieces: Iterable[list[np.ndarray]], rows: int) -> Any:
+        """Pieces of `_encode_tables`, of at least `rows` rows, joined and laid out row by row."""
+        slots, start = self.layout.num_slots, 0
+        dtypes = (np.int32, np.float32) if self.layout.has_values else (np.int32,)
+        arrays: list[np.ndarray] = [np.empty((rows, slots), dtype) for dtype in dtypes]
+        for piece in pieces:
+            stop = start + len(piece[0])
+            for array, part in zip(arrays, piece, strict=True):
+                # Growing in place, the result needs no room for all the pieces beside it.
+                array.resize((max(stop, rows), slots), refcheck=False)
+                map_columns(np.copyto, *(np.array_split(a, 8) for a in (array[start:stop], part)))
+            start = stop
+        return {"ids": arrays[0], "values": arrays[1]} if self.layout.has_values else arrays[0]
 
     def _encode_tables(self, data: Any) -> Iterator[tuple[pa.Table, list[np.ndarray]]]:
         """Each stretch of rows with its ids, and its values if the layout has any."""

@@ -18,7 +18,9 @@ _TILE_FLOATS, _TILES = 2**20, 16
 _MOST_ROWS, _MOST_THREADS = 4096, 16
 
 
-def predict(model: keras.Model, inputs: Any, batch_size: int | None = None, verbose: Any = 0) -> Any:
+def predict(
+    model: keras.Model, inputs: Any, batch_size: int | None = None, verbose: Any = 0
+) -> Any:
     """What `model.predict` gives for NumPy arrays. No tile is longer than `batch_size`."""
     arrays = [_narrowed(array) for array in keras.tree.flatten(inputs)]
     rows, tile = len(arrays[0]), min(_tile(model), batch_size or _MOST_ROWS)
