@@ -29,7 +29,8 @@ def _train(config_file: Path, output: Path | None, warm_start: bool, logs: Path 
     import fwfm_keras as fk
 
     config = fk.config.load(config_file)
-    fk.training.devices.scope(config.train.distribute)
+    if config.train.distribute:  # Workers must meet before TensorFlow runs its first op.
+        fk.training.devices.strategy(config.train.distribute)
     output = output or Path("saved_models", config.name)
     log = fk.data.ClickLog(config)
     # What can be wrong with the arguments is found before the training that it would waste.

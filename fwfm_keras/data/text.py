@@ -43,9 +43,8 @@ def read_blocks(file: BinaryIO, path: str, encoding: str) -> Iterator[Block]:
                 )
             data = text.encode()
             yield Block(data if data.endswith(b"\n") else data + b"\n", line)
-            line += np.count_nonzero(
-                np.frombuffer(data, np.uint8) == ord("\n")
-            )  # faster than count
+            # Several times as fast as `bytes.count`.
+            line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
     except UnicodeEncodeError as error:
         line += error.object.count("\n", 0, error.start)
         raise InputError(f"{path}, line {line} is {advice}") from None

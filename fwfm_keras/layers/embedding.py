@@ -90,7 +90,7 @@ class FieldEmbedding(LayoutLayer):
         if values is not None:
             return swap(fused(lambda vectors: self._pool(vectors, values), self.gather(rows)))
         if self.embedding_dim > WIDE:
-            return self.gather(swap(rows))
+            return self.gather(compiled(swap)(rows))
         return swap(self.gather(rows))
 
     def _pool(self, vectors: Tensor, values: Tensor) -> Tensor:
