@@ -1,5 +1,6 @@
 """Works through a batch a few rows at a time, so that large temporaries stay in cache."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,8 +11,7 @@ from fwfm_keras.fusion import ON_TENSORFLOW, Tensor, can_fuse, compiled, gradien
 if ON_TENSORFLOW:
     import tensorflow as tf
 
-# Whole vectors of rows leave the compiler no remainder to do one by one.
-_LANES = 8
+_TILE_FLOATS, _MOST_ROWS = 600_000, 512
 
 
 def fused_in_tiles(
@@ -25,8 +25,8 @@ def fused_in_tiles(
     weights = [ops.convert_to_tensor(weight) for weight in weights]
     if not can_fuse():
         return ops.transpose(function(ops.transpose(rows), *weights))
-    tile = min(512, max(1, 600_000 // floats_per_row))
-    tile -= tile % _LANES if tile > _LANES else 0
+    # A power of two fills whole vector registers, and divides the usual batches with no padding.
+    tile = min(_MOST_ROWS, 2 ** round(math.log2(max(_TILE_FLOATS / floats_per_row, 1))))
 
     @tf.custom_gradient
     def run(rows: Tensor, *weights: Tensor) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:

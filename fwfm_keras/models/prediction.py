@@ -23,7 +23,7 @@ def predict(
 ) -> Any:
     """What `model.predict` gives for NumPy arrays. No tile is longer than `batch_size`."""
     arrays = [_narrowed(array) for array in keras.tree.flatten(inputs)]
-    rows, tile = len(arrays[0]), min(_tile(model), batch_size or _MOST_ROWS)
+    rows, tile = len(arrays[0]), min(_tile(model), int(batch_size or _MOST_ROWS))
     specs = [tf.TensorSpec((None, *array.shape[1:]), array.dtype) for array in arrays]
     function = _tiled_step(model).get_concrete_function(
         keras.tree.pack_sequence_as(inputs, specs), tile

@@ -35,7 +35,7 @@ def test_predict_equals_a_plain_call(name, options):
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
-@given(count=st.integers(1, 9000), batch_size=st.sampled_from([None, 7]))
+@given(count=st.integers(1, 9000), batch_size=st.sampled_from([None, np.int64(7)]))
 def test_predict_keeps_every_row_in_order(count, batch_size):
     inputs, _ = rows(count)
     np.testing.assert_allclose(MODEL.predict(inputs, batch_size, 0), MODEL(inputs), atol=1e-6)
