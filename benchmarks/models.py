@@ -37,6 +37,9 @@ class Library:
         print(message, file=self.process.stdin, flush=True)
         return json.loads(self.process.stdout.readline())
 
+    def close(self) -> None:
+        self.process.communicate()
+
 
 def measure(
     libraries: list[Library], preset: str, workload: str, rounds: int, seconds: float
@@ -88,12 +91,16 @@ def main() -> None:
     args = parser.parse_args()
 
     peers = [peer for peer in PEERS if getattr(args, peer)]
-    libraries = [Library("fwfm", sys.executable), *(Library(p, getattr(args, p)) for p in peers)]
+    pythons = {"fwfm": sys.executable} | {peer: getattr(args, peer) for peer in peers}
     for workload in args.workloads:
         header = [workload, "train rows/s", *peers, "predict rows/s", *peers, "first step, s"]
         print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
         for preset in args.presets:
+            # New processes, because old ones keep memory that FuxiCTR's larger models need.
+            libraries = [Library(name, python) for name, python in pythons.items()]
             figures = measure(libraries, preset, workload, args.rounds, args.seconds)
+            for library in libraries:
+                library.close()
             print(table_row(preset, figures, peers), flush=True)
             if preset == "FFM" and shutil.which("ffm-train"):
                 rate = libffm.rows_per_second(WORKLOADS[workload])

@@ -40,13 +40,19 @@ WORKLOADS = {
         attention_dim=8,
         hidden_units=(256, 128),
     ),
-    # Nothing is tuned on the two below, so that they show whether the gains carry over.
     "short": Workload(
         tuple(np.geomspace(4, 300_000, 14).astype(int).tolist()),
         batch_size=512,
         embedding_dim=20,
         attention_dim=20,
         hidden_units=(200, 200, 200),
+    ),
+    # Nothing is tuned on the two below, so that they show whether the gains carry over.
+    "medium": Workload(
+        tuple(np.geomspace(4, 500_000, 28).astype(int).tolist()),
+        batch_size=3000,
+        embedding_dim=24,
+        hidden_units=(300, 300),
     ),
     "long": Workload(
         tuple(np.geomspace(4, 400_000, 48).astype(int).tolist()),

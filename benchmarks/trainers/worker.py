@@ -27,7 +27,6 @@ def serve(build: Build) -> None:
         workload = WORKLOADS[request["workload"]]
         with redirect_stdout(sys.stderr):
             if request["do"] == "build":
-                runs = None  # Frees the last model first.
                 runs = build(request["preset"], workload)
                 answer: float = runs is not None
             else:
