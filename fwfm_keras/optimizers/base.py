@@ -84,7 +84,8 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         rate = ops.cast(learning_rate, variable.dtype) * self._rate_factors[index]
         step = ops.cast(self.iterations, "int32") + 1
         if not self._tables[index]:
-            direction, size, values = self.rule(ops.convert_to_tensor(gradient), _read(slots))
+            gradient = slices.to_dense(gradient) if ON_TENSORFLOW else gradient
+            direction, size, values = self.rule(gradient, _read(slots))
             self.assign_sub(variable, rate * direction / (size + self.epsilon))
         elif ON_TENSORFLOW and slices.is_sparse(gradient):
             state = (variable, slots, self._scratch)

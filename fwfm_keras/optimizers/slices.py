@@ -15,6 +15,11 @@ def is_sparse(gradient: Any) -> bool:
     return isinstance(gradient, tf.IndexedSlices)
 
 
+def to_dense(gradient: Any) -> Tensor:
+    """Keras's own conversion leaves slices as they are, and would square each repeat apart."""
+    return tf.convert_to_tensor(gradient)
+
+
 def update_rows(
     step_rows: Callable[..., tuple[Tensor, Tensor, list[Tensor]]],
     gradient: tf.IndexedSlices,

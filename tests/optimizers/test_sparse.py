@@ -114,3 +114,16 @@ def test_training_goes_on_from_a_keras_file(kind, tmp_path):
     model.save(tmp_path / "model.keras")
     table = train(keras.saving.load_model(tmp_path / "model.keras"), batches[2:])
     np.testing.assert_allclose(table, slowly(kind, batches), atol=1e-4)
+
+
+@pytest.mark.parametrize("make", [fk.optimizers.SparseAdagrad, fk.optimizers.SparseAdam])
+def test_a_gathered_weight_that_is_no_table_sums_its_repeats(make):
+    tf = pytest.importorskip("tensorflow")
+    repeated = tf.IndexedSlices(tf.constant([1.0, -3.0, 2.0]), *map(tf.constant, ([0, 0, 2], [3])))
+    results = []
+    for gradient in (repeated, tf.constant([-2.0, 0.0, 2.0])):
+        weight, optimizer = keras.Variable(np.ones(3, "float32")), make()
+        for _ in range(2):
+            optimizer.apply([gradient], [weight])
+        results.append(weight.numpy())
+    np.testing.assert_allclose(*results, atol=1e-6)
