@@ -33,8 +33,7 @@ class FwFMInteraction(QuadraticInteraction):
         first, second = field_pairs(self.fields)
         places = np.zeros((self.fields, self.fields), "int32")
         places[first, second] = places[second, first] = 1 + np.arange(len(first))
-        zero = ops.zeros(1, self.compute_dtype)
-        return ops.take(ops.concatenate([zero, self.pair_weights]), places, axis=0)
+        return ops.take(ops.pad(self.pair_weights, [(1, 0)]), places, axis=0)
 
     def _mix(self, by_field: Tensor) -> Tensor:
         # A leading axis makes it a batched product, whose gradient runs four times as fast. A

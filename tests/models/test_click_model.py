@@ -90,11 +90,11 @@ def test_fit_takes_the_steps_that_keras_takes():
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_fit_calls_tensorflow_once_for_many_steps_unless_that_would_show():
+def test_fit_calls_tensorflow_once_for_many_steps_unless_that_would_show(monkeypatch):
     model, seen, calls = compiled(small("LR")), [], []
-    model.make_train_function()
-    step = model.train_function
-    model.train_function = lambda iterator: calls.append(1) or step(iterator)
+    monkeypatch.setattr(
+        keras.callbacks.History, "on_train_batch_begin", lambda _, at, logs: calls.append(at)
+    )
     watcher = keras.callbacks.LambdaCallback(on_train_batch_end=lambda at, logs: seen.append(at))
     for options, expected in (({}, 2), ({"callbacks": [watcher]}, 40), ({"steps_per_epoch": 5}, 5)):
         calls.clear()

@@ -21,7 +21,7 @@ ESTABLISHED_OPS = """
 Abs AddV2 All Assert AssignVariableOp BatchMatMulV2 BroadcastTo Cast ConcatV2 Const
 DisableCopyOnRead DivNoNan Equal ExpandDims Fill FloorDiv FloorMod GatherV2 GreaterEqual
 HashTableV2 Identity IdentityN IsNan Less Log1p LogicalAnd LogicalNot LookupTableFindV2
-LookupTableImportV2 MatMul Maximum MergeV2Checkpoints Minimum Mul NoOp NotEqual OnesLike Pack
+LookupTableImportV2 MatMul Maximum MergeV2Checkpoints Minimum Mul NoOp NotEqual OnesLike Pack Pad
 ParseExampleV2 PartitionedCall Placeholder Range ReadVariableOp RealDiv Reshape ResourceGather
 RestoreV2 SaveV2 ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Sigmoid Sign Size
 Squeeze StatefulPartitionedCall StaticRegexFullMatch StaticRegexReplace StopGradient StridedSlice

@@ -6,13 +6,16 @@ An archive here is the output of the release that names it, on generated rows, a
 - `ads/`: `fwfm train ads.yaml` on `log.csv`, and `scores.csv` from `fwfm predict`.
 """
 
+import json
 import tarfile
+import zipfile
 from pathlib import Path
 
 import keras
 import numpy as np
 import pandas as pd
 import pytest
+from packaging.version import Version
 from typer.testing import CliRunner
 
 import fwfm_keras as fk
@@ -24,6 +27,10 @@ def stored(request, tmp_path, monkeypatch):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
+    with zipfile.ZipFile("models/LR.keras") as file:
+        saved_with = json.loads(file.read("metadata.json"))["keras_version"]
+    if Version(keras.__version__) < Version(saved_with):
+        pytest.skip(f"Keras does not open the files of a later Keras, here {saved_with}.")
     return tmp_path
 
 
