@@ -28,20 +28,22 @@ class Workload:
         return ids.astype("int32"), (random.random(rows) < 0.25).astype("float32")
 
 
+def _sizes(fields: int, largest: int) -> tuple[int, ...]:
+    return tuple(np.geomspace(4, largest, fields).astype(int).tolist())
+
+
 WORKLOADS = {
     "criteo": Workload(CRITEO_SIZES, batch_size=4096, embedding_dim=16),
-    "narrow": Workload(
-        tuple(np.geomspace(4, 800_000, 22).astype(int).tolist()), batch_size=2048, embedding_dim=32
-    ),
+    "narrow": Workload(_sizes(fields=22, largest=800_000), batch_size=2048, embedding_dim=32),
     "wide": Workload(
-        tuple(np.geomspace(4, 200_000, 60).astype(int).tolist()),
+        _sizes(fields=60, largest=200_000),
         batch_size=1024,
         embedding_dim=10,
         attention_dim=8,
         hidden_units=(256, 128),
     ),
     "short": Workload(
-        tuple(np.geomspace(4, 300_000, 14).astype(int).tolist()),
+        _sizes(fields=14, largest=300_000),
         batch_size=512,
         embedding_dim=20,
         attention_dim=20,
@@ -49,13 +51,13 @@ WORKLOADS = {
     ),
     # Nothing is tuned on the two below, so that they show whether the gains carry over.
     "medium": Workload(
-        tuple(np.geomspace(4, 500_000, 28).astype(int).tolist()),
+        _sizes(fields=28, largest=500_000),
         batch_size=3000,
         embedding_dim=24,
         hidden_units=(300, 300),
     ),
     "long": Workload(
-        tuple(np.geomspace(4, 400_000, 48).astype(int).tolist()),
+        _sizes(fields=48, largest=400_000),
         batch_size=2000,
         embedding_dim=12,
         attention_dim=12,
