@@ -63,7 +63,8 @@ def compare(
 
 def _progress(run: dict[str, Any]) -> str:
     figures = [f"{title} {run[key]:.4f}" for key, title in _METRICS.items() if key in run]
-    return f"{run['preset']}, seed {run['seed']}: {', '.join(figures) or 'failed'}"
+    outcome = "failed" if "error" in run else f"{', '.join(figures)}, on {run['device']}"
+    return f"{run['preset']}, seed {run['seed']}: {outcome}"
 
 
 def _table(runs: "pd.DataFrame") -> str:

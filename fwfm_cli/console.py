@@ -7,6 +7,7 @@ import io
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 
 import typer
@@ -27,6 +28,7 @@ def run(app: typer.Typer) -> None:
         sys.stdout, io.TextIOWrapper
     ):  # a field's name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = show_warning  # type: ignore[assignment]
     try:
         app()
     except Exception as error:
@@ -34,6 +36,9 @@ def run(app: typer.Typer) -> None:
             raise
         if isinstance(error, OSError) and error.filename:
             sys.exit(f"Error: {error.filename}: {error.strerror}.")
+        if isinstance(error, MemoryError):  # After a full GPU, TensorFlow crashes as it cleans up.
+            print(f"Error: {error}", file=sys.stderr, flush=True)
+            os._exit(1)
         sys.exit(f"Error: {error}")
 
 
@@ -41,6 +46,8 @@ def import_quietly(module: str = "fwfm_keras") -> None:
     """Imports a module that loads TensorFlow, without the start-up log. Call it first."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Otherwise the first process takes all of a GPU's memory, whether it trains or only reads.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     with hidden_stderr(), _no_garbage_collection():
         importlib.import_module(module)
         tensorflow = importlib.import_module("tensorflow")
@@ -86,6 +93,11 @@ def hidden_native_log() -> Iterator[None]:
         contextlib.redirect_stderr(real),
     ):
         yield
+
+
+def show_warning(message: Warning | str, *details: object) -> None:
+    """Without the file and line, which mean nothing to the user of a command."""
+    print(f"Warning: {message}", file=sys.stderr)
 
 
 def _is_expected(error: Exception) -> bool:

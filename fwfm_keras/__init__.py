@@ -4,18 +4,20 @@ import importlib
 from typing import Any
 
 from fwfm_keras import layers, losses, models, optimizers, pruning
-from fwfm_keras.errors import FwfmError, InputError, TrainingError
+from fwfm_keras.errors import FwfmError, GpuMemoryError, InputError, TrainingError
 from fwfm_keras.fusion import ON_TENSORFLOW
 from fwfm_keras.layout import FieldLayout
 
 if ON_TENSORFLOW:
-    from fwfm_keras import stall
+    from fwfm_keras import gpu, stall
 
+    gpu.load_cusolver()
     stall.prevent()
 
 __all__ = [
     "FieldLayout",
     "FwfmError",
+    "GpuMemoryError",
     "InputError",
     "TrainingError",
     "layers",

@@ -14,7 +14,7 @@ import pyarrow as pa
 from fwfm_keras import serving, training
 from fwfm_keras.config import Config, parse
 from fwfm_keras.data import ClickLog
-from fwfm_keras.errors import FwfmError, InputError
+from fwfm_keras.errors import FwfmError, GpuMemoryError, InputError
 from fwfm_keras.fields import FieldEncoder
 
 REQUEST_ROWS = (1, 100)
@@ -31,10 +31,10 @@ def compare(config: Config, presets: Sequence[str], seeds: int = 3) -> Iterator[
         seeds: how many runs each preset gets.
 
     Yields:
-        `preset`, `seed`, the validation metrics, `parameters`, `epochs` and `train_seconds`. A
-        preset's first run also has `latency_ms_1` and `latency_ms_100`: the median time in which
-        its export scores that many raw rows in this process. A preset that fails yields `error`
-        with the message, and the others go on.
+        `preset`, `seed`, the validation metrics, `device`, `parameters`, `epochs` and
+        `train_seconds`. A preset's first run also has `latency_ms_1` and `latency_ms_100`: the
+        median time in which its export scores that many raw rows in this process. A preset that
+        fails yields `error` with the message, and the others go on, unless it filled the GPU.
     """
     if seeds < 1 or not presets:
         raise InputError("A comparison needs at least one preset and one seed.")
@@ -56,6 +56,7 @@ def compare(config: Config, presets: Sequence[str], seeds: int = 3) -> Iterator[
         )
         return {
             **trained.metrics,
+            "device": trained.device,
             "parameters": trained.model.count_params(),
             "epochs": len(trained.history),
             "train_seconds": time.perf_counter() - start,
@@ -66,6 +67,8 @@ def compare(config: Config, presets: Sequence[str], seeds: int = 3) -> Iterator[
         for seed in range(config.train.seed, config.train.seed + seeds):
             try:
                 yield {"preset": preset, "seed": seed, **run(settings, seed)}
+            except GpuMemoryError:
+                raise
             except FwfmError as error:
                 yield {"preset": preset, "seed": seed, "error": str(error)}
                 break

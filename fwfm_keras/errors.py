@@ -11,3 +11,7 @@ class InputError(FwfmError, ValueError):
 
 class TrainingError(FwfmError, RuntimeError):
     """Training gave no usable model."""
+
+
+class GpuMemoryError(FwfmError, MemoryError):
+    """The GPU is full. TensorFlow may be unable to go on in this process."""

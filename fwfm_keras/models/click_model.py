@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from fwfm_keras import gpu
 from fwfm_keras.fusion import ON_TENSORFLOW
 from fwfm_keras.layers.base import register
 from fwfm_keras.models import stepping
@@ -25,8 +26,13 @@ class ClickModel(keras.Model):
     prediction, a row's score must not depend on the other rows of its batch.
     """
 
+    @gpu.explaining_memory()
     @functools.wraps(keras.Model.fit)
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if ON_TENSORFLOW:
+            gpu.warn_if_idle()
+            if args[2] if len(args) > 2 else kwargs.get("verbose", "auto"):
+                print(f"Training on {gpu.describe_devices(self)}.")
         callbacks = keras.tree.flatten(kwargs.get("callbacks") or [])
         # Keras takes `y` only with arrays. It would round a given number of steps up.
         whole_arrays = y is not None and len(args) < 4 and not kwargs.get("steps_per_epoch")
@@ -35,6 +41,7 @@ class ClickModel(keras.Model):
         with stepping.many_steps(self) as callback:
             return super().fit(x, y, *args, **{**kwargs, "callbacks": [*callbacks, callback]})
 
+    @gpu.explaining_memory()
     @functools.wraps(keras.Model.predict)
     def predict(
         self,
@@ -61,7 +68,7 @@ class ClickModel(keras.Model):
             and self.steps_per_execution == 1
             and not (self.run_eagerly or tf.config.functions_run_eagerly())
             and not (self._distribute_strategy or tf.distribute.has_strategy())
-            and not tf.config.get_visible_devices("GPU")
+            and not gpu.in_use()
         )
 
 

@@ -12,6 +12,10 @@ from fwfm_keras.fusion import ON_TENSORFLOW, Tensor
 if ON_TENSORFLOW:
     from fwfm_keras.optimizers import slices
 
+# TensorFlow keeps an int32 variable off the GPU. Without XLA, it copies all of any other integer
+# variable to the host and back to change a few rows. float64 counts steps exactly too.
+_COUNTER = "float64" if ON_TENSORFLOW else "int32"
+
 
 def is_table(variable: keras.Variable) -> bool:
     """Whether it is a `FieldEmbedding`'s or a stock `Embedding`'s table."""
@@ -61,7 +65,7 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         self._rate_factors = [self.rate_factor(variable) for variable in variables]
         self._slots = [self._add_slots(variable) for variable in variables]
         height = max((variable.shape[0] for variable in variables if is_table(variable)), default=1)
-        self._scratch = self.add_variable((height,), dtype="int32", name="scratch")
+        self._scratch = self.add_variable((height,), dtype="uint32", name="scratch")
 
     def _add_slots(self, variable: keras.Variable) -> list[keras.Variable]:
         prefix = variable.path.replace("/", "_")
@@ -71,18 +75,24 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         ]
         if is_table(variable):
             shape = (variable.shape[0], 1)
-            slots.append(self.add_variable(shape, dtype="int32", name=f"{prefix}_step"))
+            slots.append(self.add_variable(shape, dtype=_COUNTER, name=f"{prefix}_step"))
         return slots
 
     def slots(self, variable: keras.Variable) -> list[keras.Variable]:
         """The variable's state. A table's ends with the step of each row's last update."""
         return list(self._slots[self._get_variable_index(variable)])
 
+    def apply(self, grads: Any, trainable_variables: Any = None) -> None:
+        if ON_TENSORFLOW and (self.clipnorm or self.global_clipnorm or self.clipvalue):
+            # Keras would clip each use of a row on its own.
+            grads = [slices.merged(each) if slices.is_sparse(each) else each for each in grads]
+        super().apply(grads, trainable_variables)
+
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
         index = self._get_variable_index(variable)
         slots = self._slots[index]
         rate = ops.cast(learning_rate, variable.dtype) * self._rate_factors[index]
-        step = ops.cast(self.iterations, "int32") + 1
+        step = ops.cast(self.iterations, _COUNTER) + 1
         if not self._tables[index]:
             gradient = slices.to_dense(gradient) if ON_TENSORFLOW else gradient
             direction, size, values = self.rule(gradient, _read(slots))

@@ -20,6 +20,15 @@ def to_dense(gradient: Any) -> Tensor:
     return tf.convert_to_tensor(gradient)
 
 
+def merged(gradient: tf.IndexedSlices) -> tf.IndexedSlices:
+    """The same gradient, with each row's sum at its first use and zeros at the others."""
+    rows = gradient.indices
+    count = tf.size(rows)
+    firsts = tf.math.unsorted_segment_min(tf.range(count), rows, gradient.dense_shape[0])
+    sums = tf.math.unsorted_segment_sum(gradient.values, tf.gather(firsts, rows), count)
+    return tf.IndexedSlices(sums, rows, gradient.dense_shape)
+
+
 def update_rows(
     step_rows: Callable[..., tuple[Tensor, Tensor, list[Tensor]]],
     gradient: tf.IndexedSlices,
@@ -48,20 +57,22 @@ def update_rows(
 def _group(rows: Tensor, scratch: tf.Variable, height: int) -> tuple[Tensor, Tensor]:
     """Numbers the distinct rows, and gives each use its row's number and a bound on the numbers.
 
-    Unlike `tf.unique`, this has a fixed shape, and under XLA it is several times as fast.
+    Under XLA, it has a fixed shape and is several times as fast as `tf.unique`.
     """
+    if not (in_xla() or can_fuse()):
+        distinct, groups = tf.unique(rows)
+        return groups, tf.size(distinct)
 
     def number(rows: Tensor) -> tuple[Tensor, Tensor]:
         # Each use of a row writes its own position. One wins, and stands for them all.
         positions = tf.range(tf.size(rows))
-        scratch.scatter_update(tf.IndexedSlices(positions, rows))
-        winners = tf.gather(scratch, rows)
+        scratch.scatter_update(tf.IndexedSlices(tf.cast(positions, scratch.dtype), rows))
+        winners = tf.cast(tf.gather(scratch, rows), tf.int32)
         counts = tf.cumsum(tf.cast(winners == positions, tf.int32))
         return tf.gather(counts, winners) - 1, counts[-1]
 
     groups, count = compiled(number)(rows)
     if in_xla():
         return groups, tf.minimum(tf.size(rows), height)
-    if can_fuse():  # XLA compiles again for each size, so keep to a few.
-        return groups, tf.gather(SIZES, tf.searchsorted(SIZES, [count])[0])
-    return groups, count
+    # XLA compiles again for each size, so keep to a few.
+    return groups, tf.gather(SIZES, tf.searchsorted(SIZES, [count])[0])

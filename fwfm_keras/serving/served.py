@@ -2,6 +2,7 @@
 
 import functools
 import json
+import operator
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from fwfm_keras import gpu
 from fwfm_keras.data import to_batches
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import FieldEncoder
@@ -89,10 +91,14 @@ class Served:
             yield from self._stream_from_graph(data)
             return
         for inputs in self.encoder.stream(data):
-            if len(tf.nest.flatten(inputs)[0]) < _BATCH_ROWS:  # Too few to be worth compiling.
-                yield score(model, inputs).numpy().ravel()
-            else:
+            rows = len(tf.nest.flatten(inputs)[0])
+            # Compiled tiles repay their start only on many rows, and only on a CPU.
+            if rows >= _BATCH_ROWS and not gpu.in_use():
                 yield prediction.predict(model, inputs).astype(np.float32).ravel()
+                continue
+            for start in range(0, rows, _BATCH_ROWS):
+                cut = operator.itemgetter(slice(start, start + _BATCH_ROWS))
+                yield score(model, tf.nest.map_structure(cut, inputs)).numpy().ravel()
 
     def _stream_from_graph(self, data: Any) -> Iterator[np.ndarray]:
         with SessionModel(self.path) as session:

@@ -55,7 +55,8 @@ def stored_weights(model: keras.Model, table_dtype: TableDtype) -> Iterator[list
         layer for layer in model._flatten_layers() if isinstance(layer, FieldEmbedding)
     ]
     layers = [] if table_dtype == "float32" else layers
-    compact = {id(layer.embeddings): CompactTable(layer, table_dtype) for layer in layers}
+    with tf.device("/CPU:0"):  # The model may have filled the GPU.
+        compact = {id(layer.embeddings): CompactTable(layer, table_dtype) for layer in layers}
     for layer in layers:
         layer.__dict__["gather"] = compact[id(layer.embeddings)].gather
     try:

@@ -13,10 +13,8 @@ import rich.progress
 def progress_bar(shown: bool) -> Iterator[keras.callbacks.Callback]:
     """A callback that writes to standard error. Where that is no terminal, it has no bar."""
     console = rich.console.Console(stderr=True, highlight=False, quiet=not shown)
-    hidden = not (shown and console.is_terminal)
-    with rich.progress.Progress(
-        console=console, transient=True, refresh_per_second=4, disable=hidden
-    ) as bar:
+    bar = rich.progress.Progress(console=console, transient=True, refresh_per_second=4)
+    with bar if shown and console.is_terminal else contextlib.nullcontext():
         yield _Progress(bar)
 
 

@@ -105,6 +105,7 @@ class Stages:
             [figures | {"epoch": epoch} for epoch, figures in history],
             small.metrics | {f"dense_{name}": dense.metrics[name] for name in compared},
             dense,
+            device=small.device,
         )
 
     def _stage(

@@ -3,13 +3,14 @@
 import hashlib
 import math
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
 import pyarrow as pa
 
-from fwfm_keras import memory
+from fwfm_keras import gpu, memory
 from fwfm_keras.config import Config
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.layers import Bias, Scale
@@ -43,6 +44,7 @@ def train(
     return fit(config, *rows, model=model, **options)
 
 
+@gpu.explaining_memory()
 def fit(
     config: Config,
     train: Rows,
@@ -74,6 +76,10 @@ def fit(
         options = {"checkpoints": checkpoints, "logs": logs, "callbacks": callbacks}
         stages = Stages(fit, config, train, validation=validation, progress=progress, **options)
         return stages.run(model, base)
+    gpu.warn_if_idle()
+    device = gpu.describe_devices(model)
+    if progress:
+        print(f"Training on {device}.", file=sys.stderr)
     objective = _compile(config, model, train, base)
     if base is not None:
         warm_start(model, train.encoder, base.model, base.encoder)
@@ -102,9 +108,10 @@ def fit(
     model = devices.on_one_device(model)
     centre(model, train, config.model.task, objective.unit)
     metrics = evaluate(model, validation, config.model.task)
-    return Trained(model, train.encoder, supervisor.history, metrics)
+    return Trained(model, train.encoder, supervisor.history, metrics, device=device)
 
 
+@gpu.explaining_memory()
 def new_model(config: Config, encoder: FieldEncoder) -> keras.Model:
     """The configured model, with starting weights that follow from the seed."""
     keras.utils.set_random_seed(config.train.seed)

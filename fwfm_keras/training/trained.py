@@ -1,7 +1,7 @@
 """What training gives, and the folder from which a later run starts."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -15,12 +15,16 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Trained:
-    """A model at its best epoch, with its optimiser. `metrics` are of the validation rows."""
+    """A model at its best epoch, with its optimiser.
+
+    `metrics` are of the validation rows. `device` says where it trained, and is not saved.
+    """
 
     model: keras.Model
     encoder: FieldEncoder
     history: list[dict[str, float]]
     metrics: dict[str, float]
+    device: str = field(default="", kw_only=True)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         path = Path(folder)

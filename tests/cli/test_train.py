@@ -69,7 +69,9 @@ def test_one_seed_gives_one_model_in_any_process(configure):
     train("--output", "here")
     command = [sys.executable, "-m", "fwfm_cli", "train", "ads.yaml", "--output", "there"]
     run = subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": "7"}, capture_output=True)
-    assert [line[:5] for line in run.stderr.splitlines()] == [b"epoch"] * 2
+    device, *epochs = run.stderr.decode().splitlines()
+    assert device.startswith("Training on ")
+    assert [line[:5] for line in epochs] == ["epoch"] * 2
     here, there = fk.serving.load("here"), fk.serving.load("there")
     assert here.encoder.row_keys() == there.encoder.row_keys()
     for pair in zip(here.model.get_weights(), there.model.get_weights(), strict=True):

@@ -127,3 +127,42 @@ def test_a_gathered_weight_that_is_no_table_sums_its_repeats(make):
             optimizer.apply([gradient], [weight])
         results.append(weight.numpy())
     np.testing.assert_allclose(*results, atol=1e-6)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"clipnorm": 0.3},
+        {"global_clipnorm": 0.3},
+        {"clipvalue": 0.1},
+        {"clipnorm": 0.3, "gradient_accumulation_steps": 2},
+    ],
+    ids="+".join,
+)
+def test_clipping_equals_that_of_the_dense_gradient(setting, mode):
+    batches = [[1, 2, 1, 1], [2, 2, 9, 2], [1, 9, 9, 2], [9, 9, 9, 9]]
+    # A large epsilon, because Adagrad's first step would otherwise hide the gradient's size.
+    sparse, dense, unclipped = (
+        SparseAdagrad(RATE, L2, 1.0, **own) for own in (setting, setting, {})
+    )
+    table = keras.Variable(START, name="embeddings")
+    for ids in batches:
+        gradient = np.zeros_like(START)
+        np.add.at(gradient, ids, 2 * (table.numpy()[ids] - 1) / (3 * len(ids)))
+        dense.apply([keras.ops.convert_to_tensor(gradient)], [table])
+    found = train(regression(sparse, **MODES[mode]), batches)
+    np.testing.assert_allclose(found, table.numpy(), atol=1e-6)
+    assert np.abs(train(regression(unclipped, run_eagerly=True), batches) - found).max() > 0.01
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_steps_are_counted_exactly_past_the_digits_of_float32(mode):
+    model = regression(SparseAdagrad(), **MODES[mode])
+    model.optimizer.build(model.trainable_variables)
+    model.optimizer.variables[0].assign(2**24)
+    train(model, [[1], [1], [2]])
+    assert model.optimizer.slots(model.weights[0])[-1].numpy()[1:3, 0].tolist() == [
+        2**24 + 2,
+        2**24 + 3,
+    ]
