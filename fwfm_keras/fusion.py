@@ -29,8 +29,10 @@ def in_xla() -> bool:
 
 
 def can_fuse() -> bool:
-    """Whether TensorFlow is tracing one of Keras's steps, for one device and without XLA."""
+    """Whether TensorFlow is tracing one of Keras's steps, for one CPU and without XLA."""
     if not ON_TENSORFLOW or tf.executing_eagerly() or in_xla() or tf.distribute.has_strategy():
+        return False
+    if tf.config.get_visible_devices("GPU"):  # Keras compiles the whole step, unless told not to.
         return False
     graph = tf.compat.v1.get_default_graph()
     while hasattr(graph, "outer_graph"):
@@ -83,14 +85,23 @@ def fused(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
     """`function(*tensors)`, as one XLA program forward and one backward.
 
     The backward program computes again what it needs, which is cheaper than keeping it in memory.
+    Only the arguments get gradients, so `function` must read no other tensor or weight.
     """
     if not can_fuse():
         return function(*tensors)
 
     @tf.custom_gradient
     def run(*arguments: Tensor) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
-        backward = compiled(gradients_of(function))
-        return compiled(function)(*arguments), lambda upstream: backward(upstream, *arguments)
+        def backward(upstream: Tensor) -> list[Tensor]:
+            # A program for each argument, so that TensorFlow drops those that nothing uses.
+            return [
+                compiled(lambda *given, n=n: gradients_of(function)(*given)[n])(
+                    upstream, *arguments
+                )
+                for n in range(len(arguments))
+            ]
+
+        return compiled(function)(*arguments), backward
 
     return run(*tensors)
 
@@ -132,7 +143,7 @@ def long_rows(by_field: Tensor) -> Tensor:
 
 def short_sum(vectors: Tensor, others: Tensor | None = None, axis: int = 0) -> Tensor:
     """`sum(vectors * others, axis)` over a short axis, such as the fields, in its fastest form."""
-    if not in_xla():
+    if not in_xla() or vectors.shape[axis] is None:
         return ops.sum(vectors if others is None else vectors * others, axis=axis)
     # XLA on a CPU writes a product out before it reduces it, but fuses an unrolled sum.
     terms = tf.unstack(vectors, axis=axis)

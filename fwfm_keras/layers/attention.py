@@ -4,23 +4,30 @@ import keras
 from keras import ops
 
 from fwfm_keras.fusion import Tensor, short_sum
-from fwfm_keras.layers.base import Shape, field_shape, positive, register
+from fwfm_keras.layers.base import Shape, item_width, positive, register, without_masked
+
+# Its exponential is 0, and float16 can hold it. With infinity, a row of padding would give NaN.
+_MASKED_SCORE = -3e4
 
 
-def attend(items: Tensor, kernel: Tensor, bias: Tensor, query: Tensor) -> Tensor:
+def attend(
+    items: Tensor, kernel: Tensor, bias: Tensor, query: Tensor, *, mask: Tensor | None = None
+) -> Tensor:
     """`softmax(hᵀ ReLU(W z + b))`, from `(dim, items, batch)` to `(items, batch)`.
 
     With the batch last, each step works on long runs of adjacent numbers.
     """
-    dim, count, _ = items.shape
-    hidden = ops.matmul(ops.transpose(kernel), ops.reshape(items, (dim, -1)))
+    hidden = ops.matmul(ops.transpose(kernel), ops.reshape(items, (items.shape[0], -1)))
     scores = short_sum(ops.relu(hidden + bias[:, None]) * query)
-    return ops.softmax(ops.reshape(scores, (count, -1)), axis=0)
+    scores = ops.reshape(scores, ops.shape(items)[1:])
+    if mask is None:
+        return ops.softmax(scores, axis=0)
+    return ops.where(mask, ops.softmax(ops.where(mask, scores, _MASKED_SCORE), axis=0), 0)
 
 
-def pool(items: Tensor, *network: Tensor) -> Tensor:
+def pool(items: Tensor, *network: Tensor, mask: Tensor | None = None) -> Tensor:
     """The items weighed by their attention, from `(dim, items, batch)` to `(dim, batch)`."""
-    return ops.sum(items * attend(items, *network), axis=1)
+    return ops.sum(items * attend(items, *network, mask=mask), axis=1)
 
 
 @register
@@ -28,6 +35,7 @@ class AttentionPooling(keras.layers.Layer):
     """`Σ aᵢ zᵢ`, where `a = softmax(hᵀ ReLU(W z + b))` over the items.
 
     Shapes: `(batch, items, dim)` -> `(batch, dim)`. In AFM the items are `PairwiseProducts`.
+    The number of items may vary. Masked items are left out, and a row with no others gives zeros.
 
     Args:
         attention_dim: the width of the attention network.
@@ -42,7 +50,7 @@ class AttentionPooling(keras.layers.Layer):
         self.l2 = l2
 
     def build(self, input_shape: Shape) -> None:
-        _, dim = field_shape(self, input_shape)
+        dim = item_width(self, input_shape)
         penalty = keras.regularizers.L2(self.l2) if self.l2 else None
         self.kernel = self.add_weight(
             (dim, self.attention_dim), "glorot_normal", regularizer=penalty, name="kernel"
@@ -55,15 +63,24 @@ class AttentionPooling(keras.layers.Layer):
         """The attention network's `W`, `b` and `h`."""
         return tuple(map(ops.convert_to_tensor, (self.kernel, self.bias, self.query)))
 
-    def attention(self, items: Tensor) -> Tensor:
+    def attention(self, items: Tensor, mask: Tensor | None = None) -> Tensor:
         """Each item's weight, as `(batch, items)`. A row's weights add up to 1."""
-        return ops.transpose(attend(ops.transpose(items), *self.network()))
+        items, mask = _batch_last(items, mask)
+        return ops.transpose(attend(items, *self.network(), mask=mask))
 
-    def call(self, items: Tensor) -> Tensor:
-        return ops.transpose(pool(ops.transpose(items), *self.network()))
+    def call(self, items: Tensor, mask: Tensor | None = None) -> Tensor:
+        items, mask = _batch_last(items, mask)
+        return ops.transpose(pool(items, *self.network(), mask=mask))
+
+    def compute_mask(self, items: Tensor, mask: Tensor | None = None) -> None:
+        return None
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], input_shape[2])
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "attention_dim": self.attention_dim, "l2": self.l2}
+
+
+def _batch_last(items: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    return ops.transpose(without_masked(items, mask)), None if mask is None else ops.transpose(mask)

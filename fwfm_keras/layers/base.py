@@ -4,8 +4,10 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
 from fwfm_keras.errors import InputError
+from fwfm_keras.fusion import Tensor
 from fwfm_keras.layout import FieldLayout
 
 Shape = tuple[Any, ...]
@@ -21,6 +23,21 @@ def field_shape(layer: keras.layers.Layer, shape: Shape, least: int = 1) -> tupl
             f"field(s), as FieldEmbedding gives. It got the shape {tuple(shape)}."
         )
     return shape[1], shape[2]
+
+
+def item_width(layer: keras.layers.Layer, shape: Shape) -> int:
+    """The width of a `(batch, items, dim)` input, whose number of items may vary."""
+    if len(shape) != 3 or shape[2] is None:
+        raise InputError(
+            f"{type(layer).__name__} takes a (batch, items, dim) tensor. It got the shape "
+            f"{tuple(shape)}."
+        )
+    return shape[2]
+
+
+def without_masked(items: Tensor, mask: Tensor | None) -> Tensor:
+    """`(batch, items, dim)` with zeros in place of the items that the mask leaves out."""
+    return items if mask is None else ops.where(ops.expand_dims(mask, 2), items, 0)
 
 
 def positive(name: str, value: int) -> int:

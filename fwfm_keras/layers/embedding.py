@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from fwfm_keras import gpu
 from fwfm_keras.errors import InputError
 from fwfm_keras.fusion import Tensor, compiled, fused, gather, once, swap
 from fwfm_keras.layers.base import LayoutLayer, Shape, positive, register
@@ -68,9 +69,10 @@ class FieldEmbedding(LayoutLayer):
         shape = (self.layout.num_rows, self.embedding_dim)
         check_table_fits(*shape)
         # Without autocast=False, mixed precision would cast the whole table at every call.
-        self.embeddings = self.add_weight(
-            shape, self._starting_values, name="embeddings", autocast=False
-        )
+        with gpu.explaining_memory():
+            self.embeddings = self.add_weight(
+                shape, self._starting_values, name="embeddings", autocast=False
+            )
 
     def _starting_values(self, shape: Shape, dtype: str) -> Tensor:
         if not self.stddev:
@@ -88,13 +90,13 @@ class FieldEmbedding(LayoutLayer):
     def call(self, inputs: Any) -> Tensor:
         rows, values = table_rows(self.layout, inputs)
         if values is not None:
-            return swap(fused(lambda vectors: self._pool(vectors, values), self.gather(rows)))
+            return swap(fused(self._pool, self.gather(rows), ops.cast(values, self.compute_dtype)))
         if self.embedding_dim > WIDE:
             return self.gather(compiled(swap)(rows))
         return swap(self.gather(rows))
 
     def _pool(self, vectors: Tensor, values: Tensor) -> Tensor:
-        vectors = vectors * ops.cast(values, vectors.dtype)[:, :, None]
+        vectors = vectors * values[:, :, None]
         if self.layout.num_slots == self.layout.num_fields:
             return vectors
         fields = self.layout.slot_fields.astype("int32")

@@ -4,7 +4,7 @@ from keras import ops
 from fwfm_keras.errors import InputError
 from fwfm_keras.fusion import Tensor, compiled
 from fwfm_keras.layers.base import Shape, field_pairs, register
-from fwfm_keras.layers.quadratic import QuadraticInteraction
+from fwfm_keras.layers.quadratic import QuadraticInteraction, half_dot
 
 
 @register
@@ -41,6 +41,9 @@ class FFMInteraction(QuadraticInteraction):
         opposite[ours], opposite[theirs] = theirs, ours
         swapped = compiled(lambda vectors: self._take(vectors, opposite))(vectors)
         return ops.reshape(swapped, (-1, self.fields, self.dim))
+
+    def call(self, vectors: Tensor) -> Tensor:
+        return half_dot(self.partners, vectors)
 
     def pair_terms(self, vectors: Tensor) -> Tensor:
         ours, theirs = self._places()

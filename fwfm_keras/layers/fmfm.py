@@ -6,7 +6,7 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.fusion import Tensor
 from fwfm_keras.layers.base import Shape, register
 from fwfm_keras.layers.pairwise import pair_vectors
-from fwfm_keras.layers.quadratic import QuadraticInteraction, pair_grid
+from fwfm_keras.layers.quadratic import QuadraticInteraction, half_dot, pair_grid
 
 Form = Literal["matrix", "vector"]
 
@@ -41,15 +41,33 @@ class FmFMInteraction(QuadraticInteraction):
             name="pair_weights",
         )
 
-    def partners(self, vectors: Tensor) -> Tensor:
+    def _matrix(self) -> Tensor:
         upper = pair_grid(self.pair_weights, self.fields)
         if self.form == "vector":
-            return ops.einsum("ijk,bjk->bik", upper + ops.transpose(upper, (1, 0, 2)), vectors)
+            return upper + ops.transpose(upper, (1, 0, 2))
         # All the pairs' matrices are blocks of one, so that a batch takes one large product.
         width = self.fields * self.dim
         upper = ops.reshape(ops.transpose(upper, (0, 2, 1, 3)), (width, width))
-        flat = ops.matmul(ops.reshape(vectors, (-1, width)), upper + ops.transpose(upper))
-        return ops.reshape(flat, (-1, self.fields, self.dim))
+        return upper + ops.transpose(upper)
+
+    def _mix(self, vectors: Tensor, matrix: Tensor) -> Tensor:
+        if self.form == "vector":
+            return ops.einsum("ijk,bjk->bik", matrix, vectors)
+        return ops.reshape(ops.matmul(self._flat(vectors), matrix), (-1, self.fields, self.dim))
+
+    def _outer(self, first: Tensor, second: Tensor) -> Tensor:
+        if self.form == "vector":
+            return ops.einsum("bik,bjk->ijk", first, second)
+        return ops.matmul(ops.transpose(self._flat(second)), self._flat(first))
+
+    def _flat(self, vectors: Tensor) -> Tensor:
+        return ops.reshape(vectors, (-1, self.fields * self.dim))
+
+    def partners(self, vectors: Tensor) -> Tensor:
+        return self._mix(vectors, self._matrix())
+
+    def call(self, vectors: Tensor) -> Tensor:
+        return half_dot(self._mix, vectors, self._matrix(), outer=self._outer)
 
     def pair_terms(self, vectors: Tensor) -> Tensor:
         first, second = pair_vectors(vectors)

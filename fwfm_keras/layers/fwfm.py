@@ -35,20 +35,27 @@ class FwFMInteraction(QuadraticInteraction):
         places[first, second] = places[second, first] = 1 + np.arange(len(first))
         return ops.take(ops.pad(self.pair_weights, [(1, 0)]), places, axis=0)
 
-    def _mix(self, by_field: Tensor) -> Tensor:
-        # A leading axis makes it a batched product, whose gradient runs four times as fast. A
-        # plain one starts sooner, which counts in a small request.
-        lead = (1,) if can_fuse() else ()
-        matrix = ops.reshape(self.matrix(), (*lead, self.fields, self.fields))
-        mixed = ops.matmul(matrix, ops.reshape(by_field, (*lead, self.fields, -1)))
-        return ops.reshape(mixed, (self.fields, -1, self.dim))
-
     def partners(self, vectors: Tensor) -> Tensor:
-        return swap(self._mix(swap(vectors)))
+        return swap(_mix(swap(vectors), self.matrix()))
 
     def pair_terms(self, vectors: Tensor) -> Tensor:
         return pair_dots(vectors) * self.pair_weights
 
     def call(self, vectors: Tensor) -> Tensor:
-        by_field = swap(vectors)
-        return half_dot(by_field, self._mix(ops.stop_gradient(by_field)), axis=0)
+        return half_dot(_mix, swap(vectors), self.matrix(), outer=_outer, axis=0)
+
+
+def _mix(by_field: Tensor, matrix: Tensor) -> Tensor:
+    mixed = ops.matmul(_as_rows(matrix), _as_rows(by_field))
+    return ops.reshape(mixed, (by_field.shape[0], -1, by_field.shape[2]))
+
+
+def _outer(first: Tensor, second: Tensor) -> Tensor:
+    products = ops.matmul(_as_rows(first), ops.swapaxes(_as_rows(second), -1, -2))
+    return ops.reshape(products, (first.shape[0], first.shape[0]))
+
+
+def _as_rows(by_field: Tensor) -> Tensor:
+    # A leading axis makes products batched ones, which run four times as fast on long rows. A
+    # plain one starts sooner, which counts in a small request.
+    return ops.reshape(by_field, (*(1,) * can_fuse(), by_field.shape[0], -1))

@@ -1,5 +1,6 @@
 """What FM, FwFM, FmFM and FFM have in common."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,23 +29,28 @@ class QuadraticInteraction(Term):
         """Each field pair's share of the output, as `(batch, pairs)`."""
         raise NotImplementedError
 
-    def call(self, vectors: Tensor) -> Tensor:
-        return half_dot(vectors, self.partners(ops.stop_gradient(vectors)), axis=1)
 
+def half_dot(
+    mix: Callable[..., Tensor],
+    vectors: Tensor,
+    *weights: Tensor,
+    outer: Callable[[Tensor, Tensor], Tensor] | None = None,
+    axis: int = 1,
+) -> Tensor:
+    """`½ Σᵢ ⟨eᵢ, mix(e, *weights)ᵢ⟩` over the fields on `axis`, for a symmetric linear map `mix`.
 
-def half_dot(vectors: Tensor, partners: Tensor, axis: int) -> Tensor:
-    """`½ Σᵢ ⟨eᵢ, partnersᵢ⟩` over the fields on `axis`, for partners made of constant vectors.
-
-    The map is symmetric, so the gradient that would reach the vectors through their partners
-    equals the direct one. Doubling that one saves applying the map a second time.
+    By symmetry, the vectors' gradient is the mixed vectors, which saves a second use of the map.
+    `outer(a, b)` is the gradient of `⟨a, mix(b, weights)⟩` with respect to the weights.
     """
 
     @ops.custom_gradient
-    def run(vectors: Tensor, partners: Tensor) -> Any:
-        def gradient(upstream: Tensor) -> tuple[Tensor, Tensor]:
-            upstream = ops.expand_dims(upstream, axis)
-            scale = compiled(lambda a, b: a * b)
-            return scale(upstream, partners), scale(0.5 * upstream, vectors)
+    def run(vectors: Tensor, *weights: Tensor) -> Any:
+        partners = mix(vectors, *weights)
+
+        def gradient(upstream: Tensor) -> tuple[Tensor, ...]:
+            upstream, scale = ops.expand_dims(upstream, axis), compiled(lambda a, b: a * b)
+            own = scale(upstream, partners)
+            return (own, outer(scale(0.5 * upstream, vectors), vectors)) if outer else (own,)
 
         # Within one XLA program, the sum over components would keep the other from vectorising.
         both = (vectors, partners) if axis else (long_rows(vectors), long_rows(partners))
@@ -52,7 +58,7 @@ def half_dot(vectors: Tensor, partners: Tensor, axis: int) -> Tensor:
         products = ops.reshape(products, (-1, vectors.shape[2]))
         return 0.5 * ops.sum(products, axis=1, keepdims=True), gradient
 
-    return run(vectors, partners)
+    return run(vectors, *weights)
 
 
 def pair_dots(vectors: Tensor) -> Tensor:
