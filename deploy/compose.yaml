@@ -8,8 +8,8 @@ services:
       - --rest_api_port=8501
       - --model_config_file=/config/models.config
       - --model_config_file_poll_wait_seconds=60
-      - --enable_batching=true
-      - --batching_parameters_file=/config/batching.config
+      # Leave --enable_batching off. With it, one caller's request of a wrong shape can crash the
+      # server or fail other callers' requests, and it adds no throughput for these models.
     # TF Serving asks for no password, so only this machine may reach it.
     ports:
       - 127.0.0.1:8500:8500 # gRPC

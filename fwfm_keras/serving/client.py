@@ -6,7 +6,7 @@ import json
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,19 +19,26 @@ from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.serving.catalog import CANDIDATES
 from fwfm_keras.serving.requests import Request, to_json
 
-# The `max_batch_size` in deploy/batching.config.
+# So that each reply is small, and comes within the timeout.
 _ROWS_PER_REQUEST = 1024
+
+# For each signature: whether each input is a number, and the outputs' names.
+Signatures = dict[str, tuple[dict[str, bool], list[str]]]
 
 
 class ServerError(FwfmError):
     """The server could not be reached, or refused a request."""
 
 
+class _Refusal(ServerError):
+    """The server answered, with an error."""
+
+
 class Client(abc.ABC):
     """Sends rows as training read them: ids as text, blanks as `""` and NaN.
 
-    The server says which columns it needs, and others are not sent. Rows are a DataFrame, an
-    Arrow table or a dict of arrays.
+    The server says which columns it needs, and others are not sent. When a new version needs other
+    columns, the client follows it. Rows are a DataFrame, an Arrow table or a dict of arrays.
 
     Args:
         address: where the server listens.
@@ -51,34 +58,40 @@ class Client(abc.ABC):
     ) -> None:
         self.address, self.model, self.version, self.timeout = address, model, version, timeout
         self._lists = {name: ListColumn(text) for name, text in (separators or {}).items()}
+        self._signatures: Signatures = {}
 
     def predict(self, rows: Any) -> np.ndarray:
         """A score for each row."""
-        return self._run("columns", self._columns("columns", rows))["outputs"].ravel()
+        return self._ask("columns", rows)["outputs"].ravel()
 
     def explain(self, rows: Any) -> dict[str, np.ndarray]:
         """Each term's `(rows, columns)` contributions to the logit."""
-        return self._run("explain", self._columns("explain", rows))
+        return self._ask("explain", rows)
 
     def rank(self, contexts: Any, candidates: Sequence[Any]) -> np.ndarray:
         """`(contexts, candidates)` scores of the given item keys."""
-        request = self._columns("rank", contexts)
         keys = _typed({CANDIDATES: candidates}, {CANDIDATES: "token"})[CANDIDATES]
-        request[CANDIDATES] = np.tile(keys, (len(next(iter(request.values()))), 1))
-        # A server that batches pads each request to the longest list of candidates.
-        return self._run("rank", request, width=len(keys))["scores"]
-
-    @functools.cached_property
-    def _signatures(self) -> dict[str, tuple[dict[str, bool], list[str]]]:
-        return self._describe()
+        return self._ask("rank", contexts, keys)["scores"]
 
     @abc.abstractmethod
-    def _describe(self) -> dict[str, tuple[dict[str, bool], list[str]]]:
-        """For each signature, whether each input is a number, and the outputs' names."""
+    def _describe(self) -> Signatures:
+        """The signatures of the version that the server would use now."""
 
     @abc.abstractmethod
     def _send(self, signature: str, request: Request) -> Mapping[str, Any]:
         """One request's outputs by name."""
+
+    def _ask(self, signature: str, rows: Any, keys: np.ndarray | None = None) -> Request:
+        rows = list(rows) if isinstance(rows, Iterator) else rows  # They may be read twice.
+        known = self._signatures = self._signatures or self._describe()
+        try:
+            return self._run(signature, rows, keys)
+        except (_Refusal, InputError):
+            # The server may have loaded a version with other fields since it was asked.
+            self._signatures = self._describe()
+            if self._signatures == known:
+                raise
+        return self._run(signature, rows, keys)
 
     def _columns(self, signature: str, rows: Any) -> Request:
         if signature not in self._signatures:
@@ -90,9 +103,11 @@ class Client(abc.ABC):
         }
         return _typed(rows, columns)
 
-    def _run(
-        self, signature: str, request: Request, width: int | None = None
-    ) -> dict[str, np.ndarray]:
+    def _run(self, signature: str, rows: Any, keys: np.ndarray | None) -> Request:
+        request, width = self._columns(signature, rows), None
+        if keys is not None:
+            request[CANDIDATES] = np.tile(keys, (len(next(iter(request.values()))), 1))
+            width = len(keys)  # A server that batches pads a request to the longest list of keys.
         replies = [
             self._send(signature, {k: v[at : at + _ROWS_PER_REQUEST] for k, v in request.items()})
             for at in range(0, len(next(iter(request.values()))), _ROWS_PER_REQUEST)
@@ -108,7 +123,7 @@ class Client(abc.ABC):
 class RestClient(Client):
     """A `Client` for an address such as `http://localhost:8501`."""
 
-    def _describe(self) -> dict[str, tuple[dict[str, bool], list[str]]]:
+    def _describe(self) -> Signatures:
         signatures = self._fetch("/metadata")["metadata"]["signature_def"]["signature_def"]
         return {
             key: (
@@ -122,7 +137,7 @@ class RestClient(Client):
         outputs = self._fetch(":predict", to_json(signature, request).encode())["outputs"]
         # The reply leaves out the name of an only output.
         names = self._signatures[signature][1]
-        return outputs if len(names) > 1 else {names[0]: outputs}
+        return outputs if isinstance(outputs, dict) else {names[0]: outputs}
 
     def _fetch(self, action: str, body: bytes | None = None) -> Any:
         path = f"/v1/models/{self.model}"
@@ -136,7 +151,7 @@ class RestClient(Client):
                 return json.load(reply)
         except urllib.error.HTTPError as error:
             reason = error.read(2000).decode(errors="replace")
-            raise ServerError(f"{url} answered {error.code}: {reason}") from None
+            raise _Refusal(f"{url} answered {error.code}: {reason}") from None
         except (OSError, ValueError) as error:
             raise ServerError(f"No answer from TF Serving at {url}: {error}") from None
 
@@ -154,7 +169,7 @@ class GrpcClient(Client):
         options = [("grpc.max_receive_message_length", -1)]  # `explain` passes the usual 4 MB
         return PredictionServiceStub(grpc.insecure_channel(self.address, options))
 
-    def _describe(self) -> dict[str, tuple[dict[str, bool], list[str]]]:
+    def _describe(self) -> Signatures:
         method = self._stub.GetModelMetadata
         from tensorflow_serving.apis import get_model_metadata_pb2 as messages
 
@@ -185,7 +200,9 @@ class GrpcClient(Client):
         try:
             return method(message, timeout=self.timeout)
         except grpc.RpcError as error:
-            raise ServerError(f"{self.address}: {error.code().name}: {error.details()}") from None
+            is_silent = error.code().name in ("UNAVAILABLE", "DEADLINE_EXCEEDED")
+            message = f"{self.address}: {error.code().name}: {error.details()}"
+            raise (ServerError if is_silent else _Refusal)(message) from None
 
 
 def _typed(rows: Any, columns: Mapping[str, ColumnType]) -> Request:

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import threading
 import time
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -31,31 +32,46 @@ from tensorflow_serving.config import model_server_config_pb2
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
-def run_strictly(session, signature, inputs):
-    """The server coerces nothing and needs every input. With batching, it pads candidates."""
-    definition = session.signatures[signature]
-    assert set(inputs) == set(definition.inputs)
-    for name, tensor in definition.inputs.items():
+def run_strictly(session, signature, inputs, ignore_others=False):
+    """The server coerces nothing and needs every input. If it batches, it pads candidates."""
+    if signature not in session.signatures:
+        raise ValueError(f"Serving signature key {signature} not found.")
+    needed = session.signatures[signature].inputs
+    if set(needed) - set(inputs) or (set(inputs) - set(needed) and not ignore_others):
+        raise ValueError(f"The inputs are {list(needed)}.")
+    for name, tensor in needed.items():
         allowed = (str, bytes) if tensor.dtype == tf.string else (int, float)
-        assert all(type(cell) in allowed for cell in tf.nest.flatten(inputs[name]))
+        if not all(type(cell) in allowed for cell in tf.nest.flatten(inputs[name])):
+            raise ValueError(f"The input {name} has a wrong type.")
     if signature == "rank":
         inputs["candidates"] = [keys + keys[:1] for keys in inputs["candidates"]]
     return session.run(signature, inputs)
 
 
-@pytest.fixture(scope="module")
-def rest_address(session):
+@pytest.fixture
+def loaded(session):
+    """The version that the stand-ins serve, and how often they were asked to describe it."""
+    return types.SimpleNamespace(session=session, described=0)
+
+
+@pytest.fixture
+def rest_address(loaded):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             if self.path not in ("/v1/models/ads/metadata", "/v1/models/ads/versions/1/metadata"):
                 return self.reply(404, {"error": "Servable not found"})
-            found = {key: json_format.MessageToDict(s) for key, s in session.signatures.items()}
+            loaded.described += 1
+            signatures = loaded.session.signatures
+            found = {key: json_format.MessageToDict(s) for key, s in signatures.items()}
             self.reply(200, {"metadata": {"signature_def": {"signature_def": found}}})
 
         def do_POST(self):
             assert self.path.endswith(":predict")
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            outputs = run_strictly(session, body["signature_name"], body["inputs"])
+            try:
+                outputs = run_strictly(loaded.session, body["signature_name"], body["inputs"], True)
+            except ValueError as error:
+                return self.reply(400, {"error": str(error)})
             named = {name: output.tolist() for name, output in outputs.items()}
             self.reply(200, {"outputs": named if len(named) > 1 else named.popitem()[1]})
 
@@ -70,21 +86,27 @@ def rest_address(session):
         server.shutdown()
 
 
-@pytest.fixture(scope="module")
-def grpc_address(session):
+@pytest.fixture
+def grpc_address(loaded):
     class Service(prediction_service_pb2_grpc.PredictionServiceServicer):
         def GetModelMetadata(self, request, context):
             spec = request.model_spec
             if spec.name != "ads" or spec.version.value > 1 or spec.version_label:
                 context.abort(grpc.StatusCode.NOT_FOUND, "Servable not found")
             reply = get_model_metadata_pb2.GetModelMetadataResponse()
-            signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=session.signatures)
+            loaded.described += 1
+            signatures = get_model_metadata_pb2.SignatureDefMap(
+                signature_def=loaded.session.signatures
+            )
             reply.metadata[request.metadata_field[0]].Pack(signatures)
             return reply
 
         def Predict(self, request, context):
             inputs = {name: tf.make_ndarray(t).tolist() for name, t in request.inputs.items()}
-            outputs = run_strictly(session, request.model_spec.signature_name, inputs)
+            try:
+                outputs = run_strictly(loaded.session, request.model_spec.signature_name, inputs)
+            except ValueError as error:
+                context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
             tensors = {name: tf.make_tensor_proto(output) for name, output in outputs.items()}
             return predict_pb2.PredictResponse(outputs=tensors)
 
@@ -130,6 +152,36 @@ def test_explain_and_rank(connect, exported, rows):
     np.testing.assert_allclose(scores.diagonal(), exported.scores[:3, 0], atol=1e-5)
 
 
+@pytest.fixture(scope="module")
+def other_version(rows, randomized, tmp_path_factory):
+    """It has fewer fields and no `rank`, and reads `visits` as a token."""
+    encoder = fk.FieldEncoder({"site": fk.Categorical(1), "visits": fk.Categorical(1)})
+    encoder.adapt(rows)
+    model = randomized(fk.models.FM(encoder.layout, 2))
+    with fk.serving.SessionModel(fk.export(model, encoder, tmp_path_factory.mktemp("m"))) as other:
+        yield other, model(encoder.encode(rows))[:, 0]
+
+
+def test_a_client_follows_a_version_with_other_fields(
+    connect, loaded, other_version, exported, rows
+):
+    client, first, (second, expected) = connect(), loaded.session, other_version
+    client.predict(rows), client.predict(rows)
+    assert loaded.described == 1
+    for columns in (list(rows), ["site", "visits"]):  # The server refuses; the client refuses.
+        loaded.session = second
+        pieces = iter([rows[columns][:2], rows[columns][2:]])
+        np.testing.assert_allclose(client.predict(pieces), expected, atol=1e-6)
+        with pytest.raises(fk.InputError, match="without 'rank'"):
+            client.rank(rows, [1])
+        loaded.session = first
+        np.testing.assert_allclose(client.predict(rows), exported.scores[:, 0], atol=1e-6)
+    loaded.session = second
+    client.predict(rows)
+    loaded.session = first
+    assert client.rank(rows, [1]).shape == (6, 1)
+
+
 def test_failures_are_explained(connect, rows):
     for client in (connect("other"), connect(version=2), connect(version="canary")):
         with pytest.raises(fk.serving.ServerError, match="Servable not found"):
@@ -151,10 +203,10 @@ def test_a_server_that_does_not_answer(kind, rows):
 def test_the_deployment_files_fit_together():
     service = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["serving"]
     files = [flag.split("=/config/")[1] for flag in service["command"] if "=/config/" in flag]
-    models, batching = ((DEPLOY / name).read_text() for name in files)
+    (models,) = ((DEPLOY / name).read_text() for name in files)
     config = text_format.Parse(models, model_server_config_pb2.ModelServerConfig())
     assert config.model_config_list.config[0].base_path.startswith("/models/")
-    assert f"max_batch_size {{ value: {client_module._ROWS_PER_REQUEST} }}" in batching
+    assert not any("batching" in flag for flag in service["command"])
     assert all(port.startswith("127.0.0.1:") for port in service["ports"])
 
 
@@ -170,9 +222,8 @@ def live_server(request):
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         rest, rpc = a.getsockname()[1], b.getsockname()[1]
     flags = [
-        *(f"--rest_api_port={rest}", f"--port={rpc}", "--enable_batching=true"),
+        *(f"--rest_api_port={rest}", f"--port={rpc}"),
         *(f"--model_name={folder.name}", f"--model_base_path={folder}"),
-        f"--batching_parameters_file={DEPLOY / 'batching.config'}",
     ]
     with subprocess.Popen(["tensorflow_model_server", *flags]) as server:
         for _ in range(600):  # It opens the REST port once the model is loaded and warm.
