@@ -100,14 +100,12 @@ def rollback(
 @app.command("compile")
 def compile_for_kubeflow(
     config_file: ConfigFile,
-    definition: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A .json for Vertex AI, or a .yaml for Kubeflow.")
-    ],
+    definition: Annotated[Path, typer.Argument(metavar="FILE", help="A .json or .yaml file.")],
     image: Annotated[str, typer.Option(help="The image built from tfx_pipeline/Dockerfile.")],
     output: Annotated[str, typer.Option(metavar="DIR", help="The TF Serving model folder's URL.")],
     gpu: Annotated[str, typer.Option(help="The Trainer's GPU; '' for none.")] = "NVIDIA_TESLA_T4",
 ) -> None:
-    """Write the pipeline's definition for Kubeflow Pipelines or Vertex AI."""
+    """Write the pipeline's definition for Vertex AI Pipelines."""
     config = _load(config_file, "tfx_pipeline.kubeflow")
     from tfx_pipeline.kubeflow import compile_kubeflow
 
@@ -160,7 +158,7 @@ def _logs(verbose: bool) -> Iterator[None]:
 
     def show(message: Warning | str, category: type[Warning], *place: object) -> None:
         if category.__module__.startswith("fwfm_keras"):
-            print(f"Warning: {message}", file=sys.stderr)
+            console.show_warning(message)
 
     logging.disable()  # for good, as some of Beam's runners log while Python exits
     with (

@@ -91,6 +91,9 @@ class History:
 
 
 def connection_config(workspace: Workspace) -> ConnectionConfig:
+    """SQLite makes its file but not the folder, so this does, as TFX's own function for it does."""
+    if not storage.is_url(workspace.metadata):
+        os.makedirs(os.path.dirname(workspace.metadata), exist_ok=True)
     config = ConnectionConfig()
     config.sqlite.filename_uri = workspace.metadata
     config.sqlite.connection_mode = config.sqlite.READWRITE_OPENCREATE

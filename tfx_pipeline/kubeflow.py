@@ -1,4 +1,7 @@
-"""Compiling the pipeline for Kubeflow Pipelines 2 and Vertex AI. Nothing is submitted."""
+"""Compiling the pipeline for Vertex AI Pipelines, in Kubeflow's format. Nothing is submitted.
+
+Open-source Kubeflow Pipelines refuses the definition, as it has no resolver steps.
+"""
 
 import importlib.util
 import os
@@ -21,14 +24,16 @@ def compile_kubeflow(
     Args:
         config: its paths must mean the same inside the containers.
         output: the TF Serving model folder.
-        path: a `.json` file for Vertex AI, or a `.yaml` file for Kubeflow Pipelines.
+        path: a `.json` or `.yaml` file.
         image: the container image, as built from `tfx_pipeline/Dockerfile`.
         gpu: the accelerator that the Trainer and the Tuner ask for, or None.
     """
     if not importlib.util.find_spec("kfp"):
         raise FwfmError("Compiling needs Kubeflow's SDK: pip install '.[tfx,kubeflow]'")
     if config.pipeline.infra:
-        raise InputError("TFX cannot compile InfraValidator for Kubeflow. Remove `pipeline.infra`.")
+        raise InputError(
+            "TFX cannot compile InfraValidator for Vertex AI. Remove `pipeline.infra`."
+        )
     from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineDeploymentConfig
     from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner as runner
 

@@ -29,7 +29,7 @@ def create_pipeline(
     Args:
         config: from `fk.config.load`.
         output: the TF Serving model folder. The default is `saved_models/<name>`.
-        kubeflow: keep to what Kubeflow Pipelines and Vertex AI can run.
+        kubeflow: keep to what TFX can compile for Vertex AI Pipelines.
     """
     _check(config)
     workspace, options = Workspace.of(config, output), config.pipeline
@@ -42,7 +42,10 @@ def create_pipeline(
         return node
 
     examples = add(components.ExampleGen(config, root=workspace.root)).outputs["examples"]
-    statistics = add(components.StatisticsGen(config, examples=examples)).outputs["statistics"]
+    # Before the other stages, so that a bad test file costs no training.
+    tests = add(components.TestExampleGen(config)) if config.data.test else None
+    described = add(components.StatisticsGen(config, examples=examples), after=tests)
+    statistics = described.outputs["statistics"]
     schema = add(components.SchemaGen(config)).outputs["schema"]
     resolver = _last_blessed() if kubeflow else components.previous_resolver(examples)
     previous = add(resolver).outputs["model"]
@@ -65,7 +68,12 @@ def create_pipeline(
 
     baseline = previous if kubeflow else add(components.baseline_resolver(model)).outputs["model"]
     evaluator = components.Evaluator(
-        config, examples=examples, model=model, baseline_model=baseline, previous_model=previous
+        config,
+        examples=examples,
+        model=model,
+        baseline_model=baseline,
+        previous_model=previous,
+        **({"test_examples": tests.outputs["examples"]} if tests else {}),
     )
     blessings = {"model_blessing": add(evaluator).outputs["blessing"]}
     if options.infra:
@@ -83,7 +91,7 @@ def create_pipeline(
         workspace.root,
         metadata_connection_config=None if kubeflow else history.connection_config(workspace),
         components=nodes,
-        # Kubeflow runs no drivers, so its cache would not notice a new day's files.
+        # Vertex AI runs no drivers, so its cache would not notice a new day's files.
         enable_cache=not kubeflow,
         beam_pipeline_args=[*defaults, *options.beam_args],
     )

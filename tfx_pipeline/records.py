@@ -15,6 +15,7 @@ from tfx_pipeline import storage
 
 # The newest day's training rows, its held-out rows, and the earlier days' training rows.
 TRAIN, EVAL, HISTORY = "train", "eval", "history"
+TEST = "test"
 
 _BATCH_ROWS = 8192
 _BUNDLE_BYTES = 32 << 20

@@ -62,11 +62,11 @@ def run(
         FwfmError: bad input, a stage that failed, or another run in progress.
     """
     config = _without_data_gates(config) if accept_data else config
-    pipeline, workspace = create_pipeline(config, output), Workspace.of(config, output)
+    workspace = Workspace.of(config, output)
     serving.read_catalog(config)
     if os.path.isfile(workspace.output):
         raise InputError(f"{workspace.output} is a file. The output is a folder of versions.")
-    stages = {}
+    pipeline, stages = create_pipeline(config, output), {}
     with workspace.locked(), _recorded(workspace, config.pipeline.keep_runs) as (past, run_id):
         for stage in launch(pipeline, past.store, run_id):
             stages[stage.name] = stage

@@ -31,7 +31,7 @@ class Workspace:
         shared = config.pipeline.root
         root = os.path.join(shared, config.name) if shared else f"{output}.tfx"
         metadata = config.pipeline.metadata or os.path.join(root, "metadata.sqlite")
-        # Kubeflow allows no other characters, and ML Metadata no more of them.
+        # Vertex AI allows no other characters, and ML Metadata no more of them.
         name = re.sub("[^a-z0-9]+", "-", f"fwfm {config.name}".lower())[:63].strip("-")
         return cls(name, output, root, metadata)
 

@@ -6,6 +6,7 @@ from tfx_pipeline.components.pusher import Pusher
 from tfx_pipeline.components.resolvers import baseline_resolver, previous_resolver
 from tfx_pipeline.components.scoring import ScoreExampleGen, bulk_inferrer
 from tfx_pipeline.components.statistics import SchemaGen, StatisticsGen
+from tfx_pipeline.components.testing import TestExampleGen
 from tfx_pipeline.components.trainer import Trainer, Tuner
 from tfx_pipeline.components.transform import Transform
 from tfx_pipeline.components.validator import ExampleValidator
@@ -18,6 +19,7 @@ __all__ = [
     "SchemaGen",
     "ScoreExampleGen",
     "StatisticsGen",
+    "TestExampleGen",
     "Trainer",
     "Transform",
     "Tuner",

@@ -100,6 +100,17 @@ class BatchExecutor(BaseBeamExecutor):
             _ = pairs | beam.Map(_work, function)
         return (pickle.loads(storage.read_bytes(path)) for path in paths)
 
+    def gather(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+        """As `spread`, but it raises an error that a task returns.
+
+        Tasks return the errors that they expect, as a runner would retry and bury the message.
+        """
+        results = list(self.spread(function, tasks))
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
+        return results
+
 
 def _work(pair: tuple[Any, str], function: Callable[[Any], Any]) -> None:
     task, path = pair

@@ -36,7 +36,7 @@ class _ExportError(Exception):
     """A SavedModel that does not load, or does not answer."""
 
 
-class Executor(base.BatchExecutor, StockExecutor):  # Kubeflow looks for the stock class
+class Executor(base.BatchExecutor, StockExecutor):  # TFX's container looks for the stock class
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         config, (blessing,) = base.config_of(properties), outputs["blessing"]
         (examples,), (candidate,) = inputs["examples"], inputs["model"]
@@ -44,27 +44,45 @@ class Executor(base.BatchExecutor, StockExecutor):  # Kubeflow looks for the sto
         baseline, note = _choose_baseline(inputs, source)
         models = {"candidate": candidate, **({"baseline": baseline} if baseline else {})}
         paths = {role: ModelFolder(model.uri).saved_model for role, model in models.items()}
-        score = functools.partial(_score_shards, config, paths)
-        results = list(self.spread(score, records.bundles(examples.uri, records.EVAL)))
-
-        if broken := [result for result in results if isinstance(result, _ExportError)]:
-            _record(blessing, models, [f"export: {broken[0]}"], {}, note)
+        try:
+            rows = self._score(config, paths, examples, records.EVAL)
+            tested = [
+                self._score(config, {"candidate": paths["candidate"]}, own, records.TEST)
+                for own in inputs.get("test_examples", [])
+            ]
+        except _ExportError as error:
+            _record(blessing, models, [f"export: {error}"], {}, note)
             return
-        rows = pd.concat(results, ignore_index=True)
         if len(rows) != source.rows[records.EVAL]:
             raise RuntimeError(f"scored {len(rows):,} of {source.rows[records.EVAL]:,} rows")
         slices = _slices(config, rows)
         _write_evaluation(outputs["evaluation"][0].uri, slices)
-        _record(blessing, models, list(_judge(config, slices)), slices[()].metrics, note)
+        metrics = dict(slices[()].metrics)
+        for test_rows in tested:
+            test_metrics = _scores(config, test_rows).metrics
+            metrics |= {f"test_{name}": value for name, value in test_metrics.items()}
+            note += f"; on the test rows: {_describe(test_metrics)}"
+        _record(blessing, models, list(_judge(config, slices)), metrics, note)
+
+    def _score(
+        self, config: Config, models: Mapping[str, str], examples: Artifact, split: str
+    ) -> pd.DataFrame:
+        score = functools.partial(_score_shards, config, models)
+        return pd.concat(
+            self.gather(score, records.bundles(examples.uri, split)), ignore_index=True
+        )
 
 
 class Evaluator(base.Configured, components.Evaluator):
-    """Judges `model` against `baseline_model`, or `previous_model` if only that one is fair."""
+    """Judges `model` against `baseline_model`, or `previous_model` if only that one is fair.
+
+    It reports the metrics of `test_examples` too, but no gate looks at those.
+    """
 
     SPEC_CLASS = base.make_spec(
         {"examples": Examples, "model": Model},
         {"evaluation": ModelEvaluation, "blessing": ModelBlessing},
-        optional={"baseline_model": Model, "previous_model": Model},
+        optional={"baseline_model": Model, "previous_model": Model, "test_examples": Examples},
     )
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
     SETTINGS: ClassVar = {"pipeline": {"gates": {"model", "sigmas"}}}

@@ -119,7 +119,7 @@ def add_split(examples: Artifact, split: str, results: Iterable[Shards]) -> int:
 
 
 def _find_source(properties: Properties) -> Source:
-    if "source" in properties:  # Kubeflow runs no drivers
+    if "source" in properties:  # Vertex AI runs no drivers
         return Source.model_validate_json(properties["source"])
     return Source.find(base.config_of(properties), properties["root"])
 

@@ -25,10 +25,7 @@ class Executor(base.BatchExecutor):
         config, (examples,) = base.config_of(properties), outputs["examples"]
         assert config.pipeline.score
         convert = functools.partial(_convert, config, self._get_tmp_dir())
-        results = list(self.spread(convert, data.find_files(config.pipeline.score.files)))
-        for result in results:
-            if isinstance(result, InputError):
-                raise result
+        results = self.gather(convert, data.find_files(config.pipeline.score.files))
         rows = add_split(examples, SPLIT, results)
         examples.set_string_custom_property(SUMMARY, f"{rows:,} rows to score")
 

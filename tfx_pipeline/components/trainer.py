@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import json
+import logging
 import os
 import uuid
 from typing import Any
@@ -79,7 +80,9 @@ class Executor(BaseExecutor):
         model.set_string_custom_property(history.MODEL_ID, lineage.id)
         model.set_int_custom_property("span", source.newest.span)
         model.set_string_custom_property("input_fingerprint", source.fingerprint)
-        notes = [config.model.preset, *(f"{key} = {value}" for key, value in tuned.items())]
+        notes = [f"{config.model.preset} on {trained.device}"]
+        notes += [f"{key} = {value}" for key, value in tuned.items()]
+        logging.info("Trained %s.", notes[0])  # Other runners than ours print no summary.
         notes += [f"epochs: {len(trained.history)}", *["resumed"] * bool(resumed), start]
         model.set_string_custom_property(SUMMARY, ", ".join(notes))
 
@@ -138,7 +141,7 @@ def _tuned_settings(inputs: Artifacts) -> dict[str, Any]:
 
 def _choose_base(inputs: Artifacts, source: Source) -> tuple[ModelFolder | None, str]:
     model = ModelFolder.given(inputs, "base_model")
-    # Kubeflow's resolver may offer a model that has had today's rows already.
+    # On Vertex AI, the resolver may offer a model that has had today's rows already.
     while model and (lineage := model.lineage()).source.newest.span >= source.newest.span:
         model = ModelFolder(lineage.base) if lineage.base else None
     if not model:
