@@ -22,7 +22,7 @@ def log():
         city=random.choice(["New York", "Paris, TX", "Rome"], ROWS),
         seen=[",".join(random.choice(list("abcdef"), 3)) for _ in range(ROWS)],
         shown=times,
-        ts=times.astype("int64") // 10**9,
+        ts=(times - pd.Timestamp(0)) // pd.Timedelta(seconds=1),
         hour=times.strftime("%y%m%d%H"),
         local=times.strftime("%d/%m/%Y %H:%M"),
         honest=np.where(random.random(ROWS) < 0.02, 1 - click, click),
