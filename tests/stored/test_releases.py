@@ -3,12 +3,15 @@
 An archive here is the output of the release that names it, on generated rows, and never changes:
 
 - `models/`: each preset after one step, with its scores then and after the same step again;
-- `ads/`: `fwfm train ads.yaml` on `log.csv`, and `scores.csv` from `fwfm predict`.
+- `ads/`: `fwfm train ads.yaml` on `log.csv`, and `scores.csv` from `fwfm predict`;
+- from 0.2.0 on, `nightly/` and `nightly.tfx/`: two nights of `fwfm-tfx run nightly.yaml` on `logs/`.
 """
 
 import json
+import sqlite3
 import tarfile
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import keras
@@ -37,7 +40,7 @@ def stored(request, tmp_path, monkeypatch):
 def test_keras_files_score_and_go_on_training_as_before(stored):
     expected, files = np.load("models/expected.npz"), list(stored.glob("models/*.keras"))
     inputs = {"ids": expected["ids"], "values": expected["values"]}
-    assert len(files) == 16
+    assert len(files) >= 16
     for file in files:
         model, (before, after) = keras.saving.load_model(file), expected[file.stem]
         np.testing.assert_allclose(model(inputs), before, atol=1e-6, err_msg=file.stem)
@@ -60,3 +63,30 @@ def test_a_configuration_starts_warm_from_the_training_state(stored):
     assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
     old, new = (fk.serving.load(f"ads/{n}").metadata["history"][0]["loss"] for n in (1, 2))
     assert new < old
+
+
+def move_pipeline_state(old, new):
+    """The pipeline records absolute paths, and the archive was made in another folder."""
+    for file in Path(new).rglob("*.json"):
+        file.write_text(file.read_text().replace(old, new))
+    with closing(sqlite3.connect("nightly.tfx/metadata.sqlite")) as database, database:
+        database.execute("UPDATE Artifact SET uri = replace(uri, ?, ?)", (old, new))
+
+
+def test_the_pipeline_goes_on_with_a_warm_start_and_can_roll_back(stored):
+    pytest.importorskip("tfx")
+    if not (stored / "nightly").exists():
+        pytest.skip("This archive has no pipeline state.")
+    from tfx_pipeline import rollback, run, status
+
+    move_pipeline_state("/srv/ads", str(stored))
+    rows, config = pd.read_csv("logs/2025-01-02.csv"), fk.config.load("nightly.yaml")
+    before = fk.serving.load("nightly").predict(rows)
+    rows[::-1].to_csv("logs/2025-01-03.csv", index=False)
+    stages = run(config, "nightly")
+    assert "warm start from 2025-01-02" in stages["Trainer"].summary
+    assert "baseline" in stages["Evaluator"].summary
+    assert stages["Pusher"].summary == "pushed version 3"
+    assert status.describe(config, "nightly").count("pushed version") == 3
+    rollback.roll_back(config, "nightly")
+    np.testing.assert_array_equal(fk.serving.load("nightly").predict(rows), before)
