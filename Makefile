@@ -28,7 +28,7 @@ test-install: $(UV)
 test-oldest: $(UV)
 	$(call new_environment,.venv-oldest,3.11)
 	$(UV) pip install --quiet --python .venv-oldest --resolution lowest-direct --editable ".[client,tensorboard]"
-	$(UV) pip install --quiet --python .venv-oldest pytest pytest-xdist hypothesis
+	$(UV) pip install --quiet --python .venv-oldest pytest pytest-xdist hypothesis scikit-learn
 	.venv-oldest/bin/$(PYTEST) --ignore tests/pipeline
 
 # The core, installed by pip beside the versions that Colab ships.

@@ -43,7 +43,7 @@ def files(name: str, source: Path, folder: Path) -> tuple[Path, Path]:
 
 
 def fwfm(*arguments: object) -> str:
-    command = [sys.executable, "-m", "fwfm_cli", *map(str, arguments)]
+    command = [sys.executable, "-m", "fwfm_keras", *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 

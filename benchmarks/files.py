@@ -22,7 +22,7 @@ MILLION = 1_000_000
 # The process reports its own peak, since the one from `wait4` includes this parent's memory.
 COMMAND = """
 import atexit, re, sys
-from fwfm_cli.main import main
+from fwfm_keras.cli.main import main
 peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
 atexit.register(lambda: print(peak(), file=sys.stderr))
 main()

@@ -1,51 +1,19 @@
-"""Field-weighted factorization machines and their family, for Keras 3."""
+"""Field-weighted factorization machines and their family, for Keras 3.
+
+The public names are listed in `__init__.pyi`, and each loads on first use. So the models run
+without TensorFlow on Keras's other back ends.
+"""
 
 import importlib
-from typing import Any
+import os
+import sys
 
-from fwfm_keras import layers, losses, models, optimizers, pruning
-from fwfm_keras.errors import FwfmError, GpuMemoryError, InputError, TrainingError
-from fwfm_keras.fusion import ON_TENSORFLOW
-from fwfm_keras.layout import FieldLayout
+import lazy_loader
 
-if ON_TENSORFLOW:
-    from fwfm_keras import gpu, stall
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-    gpu.load_cusolver()
-    stall.prevent()
-
-__all__ = [
-    "FieldLayout",
-    "FwfmError",
-    "GpuMemoryError",
-    "InputError",
-    "TrainingError",
-    "layers",
-    "losses",
-    "models",
-    "optimizers",
-    "pruning",
-]
-
-# These need TensorFlow or Arrow, so they load on first use: the rest runs on JAX alone.
-_LAZY_MODULES = ("analysis", "config", "data", "fields", "serving", "training")
-_LAZY_NAMES = {
-    "Bucketized": "fields",
-    "Categorical": "fields",
-    "FieldEncoder": "fields",
-    "Hashed": "fields",
-    "MultiCategorical": "fields",
-    "Numeric": "fields",
-    "Timestamp": "fields",
-    "compare": "comparison",
-    "export": "serving",
-    "warm_start": "training",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _LAZY_MODULES:
-        return importlib.import_module(f"{__name__}.{name}")
-    if name in _LAZY_NAMES:
-        return getattr(importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# Keras opens a saved model only after its layers have been imported, so a program gets them now.
+# Our own commands import them later, so that `--help` does not wait for TensorFlow.
+_program = map(os.path.basename, sys.orig_argv[-len(sys.argv) :][:1])
+if {"fwfm", "fwfm-tfx", "fwfm_keras", "tfx_pipeline"}.isdisjoint(_program):
+    importlib.import_module("fwfm_keras.startup")

@@ -15,3 +15,7 @@ class TrainingError(FwfmError, RuntimeError):
 
 class GpuMemoryError(FwfmError, MemoryError):
     """The GPU is full. TensorFlow may be unable to go on in this process."""
+
+
+class IdleGpuWarning(UserWarning):
+    """The machine has an NVIDIA GPU, but training runs on the CPU."""

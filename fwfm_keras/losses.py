@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
 
 
 def in_sample(probability: Tensor, keep_negatives: float) -> Tensor:

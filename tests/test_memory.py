@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 import fwfm_keras as fk
-from fwfm_keras import memory
+from fwfm_keras.hardware import memory
 
 MIB = 2**20
 

@@ -8,7 +8,6 @@ RUN apt-get update && apt-get install -y --no-install-recommends g++ && rm -rf /
 
 WORKDIR /opt/fwfm-keras
 COPY LICENSE pyproject.toml README.md ./
-COPY fwfm_cli fwfm_cli
 COPY fwfm_keras fwfm_keras
 COPY tfx_pipeline tfx_pipeline
 # Each step on Vertex AI imports Kubeflow's SDK.

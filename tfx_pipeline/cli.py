@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fwfm_cli import console
+from fwfm_keras.cli import console
 
 if TYPE_CHECKING:
     from fwfm_keras.config import Config

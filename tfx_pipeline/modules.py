@@ -61,8 +61,7 @@ def tuner_fn(fn_args: FnArgs) -> TunerFnResult:
     encoder = read_encoder(config, fn_args.transform_graph_path)
 
     def measure(trial: Config) -> float:
-        metrics = fitting.fit(trial, encoder, *_files(fn_args)).metrics
-        return metrics["log_loss" if trial.model.task == "binary" else "rmse"]
+        return fitting.fit(trial, encoder, *_files(fn_args)).metrics[trial.task.loss_metric]
 
     return TunerFnResult(search.Search(config, measure, fn_args.working_dir), {})
 

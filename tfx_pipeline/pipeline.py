@@ -116,10 +116,10 @@ def _check(config: Config) -> None:
     for limits in gates.model.slices:
         if columns.get(limits.field) != "token":
             raise InputError(f"pipeline.gates.model.slices: {limits.field!r} is no token field.")
-    if config.model.task != "binary" and any(
+    if "auc" not in config.task.metric_names and any(
         limits.min_auc is not None for limits in (gates.model, *gates.model.slices)
     ):
-        raise InputError("pipeline.gates.model: a regression has no AUC. Use `max_loss`.")
+        raise InputError(f"pipeline.gates.model: a {config.task.name} has no AUC. Use `max_loss`.")
     for key, choices in (options.tune.space if options.tune else {}).items():
         for choice in choices:
             search.apply(config, {key: choice})

@@ -12,7 +12,7 @@ from typing import Self
 import pydantic
 import tensorflow as tf
 
-from fwfm_keras import stored
+from fwfm_keras.store import documents
 
 gfile = tf.io.gfile
 
@@ -30,7 +30,7 @@ class Document(pydantic.BaseModel):
     def read(cls, path: str) -> Self:
         with (
             local_source(path) as local,
-            stored.reading(local, "a record of the pipeline", FORMAT_VERSION) as content,
+            documents.reading(local, "a record of the pipeline", FORMAT_VERSION) as content,
         ):
             return cls.model_validate(content)
 

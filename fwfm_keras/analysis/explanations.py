@@ -10,7 +10,7 @@ from keras import ops
 
 from fwfm_keras.analysis.rows import batches_of, pieces
 from fwfm_keras.analysis.terms import TermModel, attention_model, term_model
-from fwfm_keras.fusion import ON_TENSORFLOW, Tensor
+from fwfm_keras.kernels import ON_TENSORFLOW, Tensor
 
 if ON_TENSORFLOW:
     import tensorflow as tf

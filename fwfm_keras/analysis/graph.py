@@ -6,7 +6,8 @@ from typing import Any
 import keras
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
+from fwfm_keras.kernels.private import source
 from fwfm_keras.layers.base import LayoutLayer
 
 # These leave each field in its place. After any other layer we cannot tell which field is which.
@@ -29,14 +30,6 @@ def output_of(model: keras.Model) -> Tensor:
             f"has the shape (batch, 1). This one has {[output.shape for output in outputs]}."
         )
     return outputs[0]
-
-
-def source(tensor: Tensor) -> tuple[Any, list[Any]]:
-    """The layer or op that made the tensor, and the arguments that it was given."""
-    # Keras's public `layer.input` covers only a layer's first call.
-    operation, call, _ = tensor._keras_history
-    arguments = operation._inbound_nodes[call].arguments
-    return operation, [*arguments.args, *arguments.kwargs.values()]
 
 
 def upstream(tensor: Tensor) -> Iterator[tuple[Any, list[Any]]]:

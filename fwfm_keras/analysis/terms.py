@@ -10,7 +10,7 @@ from keras import ops
 from fwfm_keras import layers
 from fwfm_keras.analysis.graph import field_names, output_of, source, upstream
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
 
 # The fields that one column is about: none, one or a pair.
 Fields = tuple[str, ...]

@@ -1,8 +1,8 @@
 """One YAML file describes a run."""
 
+from fwfm_keras.autoconfig.draft import Draft
+from fwfm_keras.autoconfig.infer import infer
 from fwfm_keras.config.data import DataConfig
-from fwfm_keras.config.draft import Draft
-from fwfm_keras.config.infer import infer
 from fwfm_keras.config.load import FORMAT_VERSION, Config, load, parse
 from fwfm_keras.config.model import ModelConfig
 from fwfm_keras.config.pipeline import PipelineConfig

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self, get_args
 
 import pydantic
 
+from fwfm_keras import tasks
 from fwfm_keras.config.data import DataConfig
 from fwfm_keras.config.model import ModelConfig
 from fwfm_keras.config.pipeline import PipelineConfig
@@ -44,6 +45,11 @@ class Config(Section):
     prune: PruneConfig | None = None
     serving: ServingConfig = pydantic.Field(default_factory=ServingConfig)
     pipeline: PipelineConfig = pydantic.Field(default_factory=PipelineConfig)
+
+    @property
+    def task(self) -> tasks.Task:
+        """The task that `model.task` names."""
+        return tasks.get(self.model.task)
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -83,8 +89,11 @@ class Config(Section):
             raise ValueError(f"the weight {data.weight!r} is a number, but its field holds tokens")
         if data.group in fields and fields[data.group].column_type == "number":
             raise ValueError(f"the group {data.group!r} is a token, but its field holds numbers")
-        if self.model.task != "binary" and (data.keep_negatives < 1 or data.positive_label):
-            raise ValueError("`keep_negatives` and `positive_label` need the binary task")
+        changed = data.model_dump(exclude_defaults=True).keys() - set(self.task.data_settings)
+        for other in tasks.TASKS.values():
+            if changed & set(other.data_settings):
+                keys = " and ".join(f"`{key}`" for key in other.data_settings)
+                raise ValueError(f"{keys} need the {other.name} task")
         if self.prune and self.model.preset != "DeepFwFM":
             raise ValueError(f"`prune` needs the preset DeepFwFM, not {self.model.preset}")
         return self

@@ -9,11 +9,11 @@ from typing import Any, Self
 import keras
 import pydantic
 
+from fwfm_keras import tasks
 from fwfm_keras.config.section import Section
 from fwfm_keras.errors import InputError
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models import PRESETS
-from fwfm_keras.models.assembly import Task
 
 
 class ModelConfig(Section):
@@ -22,7 +22,12 @@ class ModelConfig(Section):
     model_config = pydantic.ConfigDict(extra="allow")
 
     preset: str = "FwFM"
-    task: Task = "binary"
+    task: str = "binary"
+
+    @pydantic.field_validator("task")
+    @classmethod
+    def _check_task(cls, name: str) -> str:
+        return tasks.get(name).name
 
     @pydantic.model_validator(mode="after")
     def _check_preset(self) -> Self:

@@ -3,19 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 import pyarrow as pa
 
 from fwfm_keras.data.columns import Chunk, ColumnType, refuse
 from fwfm_keras.data.files import Location, find_files
 from fwfm_keras.data.holdout import held_out
-from fwfm_keras.data.labels import BinaryLabels, to_targets
 from fwfm_keras.data.reader import read_ahead, read_file
 from fwfm_keras.errors import InputError
-
-if TYPE_CHECKING:
-    from fwfm_keras.config import Config
 
 Split = Literal["train", "validation", "test"]
 
@@ -35,15 +31,19 @@ class Part:
 
 
 class ClickLog:
-    """Batches of the fields' columns, the label (float32), and the weight and group if any."""
+    """Batches of the fields' columns, the label (float32), and the weight and group if any.
 
-    def __init__(self, config: "Config") -> None:
+    Args:
+        config: a configuration, as `fk.config.load` gives.
+    """
+
+    def __init__(self, config: Any) -> None:
         self.data = data = config.data
-        self.is_binary = config.model.task == "binary"
+        self.task = config.task
         self.columns: dict[str, ColumnType] = {
             name: field.column_type for name, field in config.fields.items()
         }
-        self.columns[data.label] = "token" if self.is_binary else "number"
+        self.columns[data.label] = self.task.label_type
         if data.weight:
             self.columns.setdefault(data.weight, "number")
         if data.group:
@@ -85,7 +85,7 @@ class ClickLog:
 
     def _read(self, parts: Iterable[Part], split: Split) -> Iterator[pa.RecordBatch]:
         for part in parts:
-            labels, start = BinaryLabels(self.data.positive_label), 0
+            labels, start = self.task.label_reader(self.data.positive_label, None), 0
             for number, (batch, chunk) in enumerate(read_file(part.path, self.columns, self.data)):
                 batch, count = self._check(batch, chunk, labels), len(batch)
                 if number % part.stripes == part.stripe:
@@ -96,15 +96,13 @@ class ClickLog:
                         yield batch
                 start += count
 
-    def _check(self, batch: pa.RecordBatch, chunk: Chunk, labels: BinaryLabels) -> pa.RecordBatch:
-        """Refuses bad labels and weights, and turns binary labels into numbers."""
+    def _check(self, batch: pa.RecordBatch, chunk: Chunk, labels: Any) -> pa.RecordBatch:
+        """Refuses bad labels and weights, and turns the labels into numbers."""
         label, weight = self.data.label, self.data.weight
         if weight:
             bad = ~(batch[weight].to_numpy() >= 0)
             chunk.convert(weight, lambda raw: refuse(bad, raw, "the weight {} is not 0 or more."))
-        values = chunk.convert(
-            label, labels if self.is_binary else lambda _: to_targets(batch[label])
-        )
+        values = chunk.convert(label, lambda _: labels(batch[label]))
         return batch.set_column(batch.schema.get_field_index(label), label, values)
 
 

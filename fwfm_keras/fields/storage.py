@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fwfm_keras.fields.counting import FITTED
 from fwfm_keras.fields.fitted import Fitted
-from fwfm_keras.stored import reading, write_document
+from fwfm_keras.store.documents import reading, write_document
 
 FORMAT_VERSION = 1
 

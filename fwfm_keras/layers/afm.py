@@ -4,11 +4,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
+from fwfm_keras.kernels.tiling import fused_in_tiles
 from fwfm_keras.layers.attention import AttentionPooling, pool
 from fwfm_keras.layers.base import Shape, Term, field_pairs, field_shape, register
 from fwfm_keras.layers.pairwise import pair_vectors
-from fwfm_keras.tiling import fused_in_tiles
 
 
 @register

@@ -3,7 +3,7 @@ from typing import Any
 
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, fused, long_rows, swap
+from fwfm_keras.kernels.fusion import Tensor, fused, long_rows, swap
 from fwfm_keras.layers.base import Shape, Term, field_shape, positive, register
 
 

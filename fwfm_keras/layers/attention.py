@@ -3,7 +3,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, short_sum
+from fwfm_keras.kernels.fusion import Tensor, short_sum
 from fwfm_keras.layers.base import Shape, item_width, positive, register, without_masked
 
 # Its exponential is 0, and float16 can hold it. With infinity, a row of padding would give NaN.

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
 from fwfm_keras.layout import FieldLayout
 
 Shape = tuple[Any, ...]

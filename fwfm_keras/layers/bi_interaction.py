@@ -3,7 +3,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, compiled, long_rows, short_sum, swap
+from fwfm_keras.kernels.fusion import Tensor, compiled, long_rows, short_sum, swap
 from fwfm_keras.layers.base import Shape, field_shape, item_width, register, without_masked
 
 

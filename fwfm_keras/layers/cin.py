@@ -4,9 +4,9 @@ from typing import Any
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
+from fwfm_keras.kernels.tiling import fused_in_tiles
 from fwfm_keras.layers.base import Shape, Term, field_shape, positive, register
-from fwfm_keras.tiling import fused_in_tiles
 
 
 @register

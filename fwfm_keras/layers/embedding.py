@@ -6,12 +6,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from fwfm_keras import gpu
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor, compiled, fused, gather, once, swap
+from fwfm_keras.hardware import gpu
+from fwfm_keras.hardware.memory import check_table_fits
+from fwfm_keras.kernels.fusion import Tensor, compiled, fused, gather, once, swap
 from fwfm_keras.layers.base import LayoutLayer, Shape, positive, register
 from fwfm_keras.layout import FieldLayout
-from fwfm_keras.memory import check_table_fits
 
 # Rows wider than this are FFM's, which reads them by batch and would pay dearly for a real swap.
 WIDE = 64

@@ -2,7 +2,7 @@ import numpy as np
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor, compiled
+from fwfm_keras.kernels.fusion import Tensor, compiled
 from fwfm_keras.layers.base import Shape, field_pairs, register
 from fwfm_keras.layers.quadratic import QuadraticInteraction, half_dot
 

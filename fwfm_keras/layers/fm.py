@@ -1,6 +1,6 @@
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, swap
+from fwfm_keras.kernels.fusion import Tensor, swap
 from fwfm_keras.layers.base import register
 from fwfm_keras.layers.bi_interaction import sum_of_products
 from fwfm_keras.layers.quadratic import QuadraticInteraction, pair_dots

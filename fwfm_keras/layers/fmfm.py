@@ -3,7 +3,7 @@ from typing import Any, Literal
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
 from fwfm_keras.layers.base import Shape, register
 from fwfm_keras.layers.pairwise import pair_vectors
 from fwfm_keras.layers.quadratic import QuadraticInteraction, half_dot, pair_grid

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, can_fuse, swap
+from fwfm_keras.kernels.fusion import Tensor, can_fuse, swap
 from fwfm_keras.layers.base import Shape, field_pairs, register
 from fwfm_keras.layers.quadratic import QuadraticInteraction, half_dot, pair_dots
 

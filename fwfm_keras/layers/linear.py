@@ -4,7 +4,7 @@ from typing import Any
 
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, fused, short_sum, sum_rows, swap
+from fwfm_keras.kernels.fusion import Tensor, fused, short_sum, sum_rows, swap
 from fwfm_keras.layers.base import LayoutLayer, Shape, Term, field_shape, register
 from fwfm_keras.layers.embedding import FieldEmbedding
 

@@ -1,7 +1,7 @@
 import keras
 from keras import ops
 
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
 from fwfm_keras.layers.base import Shape, field_pairs, field_shape, register
 
 

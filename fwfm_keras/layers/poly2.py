@@ -4,7 +4,7 @@ import numpy as np
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor, compiled, sum_rows
+from fwfm_keras.kernels.fusion import Tensor, compiled, sum_rows
 from fwfm_keras.layers.base import LayoutLayer, Term, field_pairs, positive, register
 from fwfm_keras.layers.embedding import FieldEmbedding, table_rows
 from fwfm_keras.layout import FieldLayout

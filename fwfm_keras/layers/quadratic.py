@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, compiled, long_rows, short_sum
+from fwfm_keras.kernels.fusion import Tensor, compiled, long_rows, short_sum
 from fwfm_keras.layers.base import Shape, Term, field_pairs, field_shape
 
 

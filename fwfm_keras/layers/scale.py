@@ -2,7 +2,7 @@ from typing import Any
 
 import keras
 
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
 from fwfm_keras.layers.base import register
 
 

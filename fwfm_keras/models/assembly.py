@@ -4,13 +4,12 @@ from typing import Any, Literal
 
 import keras
 
-from fwfm_keras import layers
+from fwfm_keras import layers, tasks
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.click_model import ClickModel
 
-Task = Literal["binary", "regression"]
 Linear = Literal["LW", "FeLV", "FiLV"]
 
 
@@ -33,15 +32,15 @@ def linear_term(
     raise InputError(f"`linear` must be 'LW', 'FeLV' or 'FiLV', not {kind!r}.")
 
 
-def sum_of_terms(inputs: Any, terms: list[Tensor], task: Task, name: str) -> keras.Model:
+def sum_of_terms(inputs: Any, terms: list[Tensor], task: str, name: str) -> keras.Model:
     """The model whose logit is a bias plus the terms, each of shape `(batch, 1)`."""
-    if task not in ("binary", "regression"):
-        raise InputError(f"`task` must be 'binary' or 'regression', not {task!r}.")
     # Probabilities need more digits than mixed precision has.
+    activation = tasks.get(task).activation(name="prediction", dtype="float32")
+    return activated_sum(inputs, terms, activation, name)
+
+
+def activated_sum(inputs: Any, terms: list[Tensor], activation: Any, name: str) -> keras.Model:
+    """Like `sum_of_terms`, with a given last layer."""
     bias = layers.Bias(name="bias", dtype="float32")(inputs)
     logit = keras.layers.Add(name="logit", dtype="float32")([bias, *terms])
-    if task == "binary":
-        prediction = keras.layers.Activation("sigmoid", name="prediction", dtype="float32")
-    else:
-        prediction = layers.Scale(name="prediction", dtype="float32")
-    return ClickModel(inputs, prediction(logit), name=name)
+    return ClickModel(inputs, activation(logit), name=name)

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from fwfm_keras import gpu
-from fwfm_keras.fusion import ON_TENSORFLOW
+from fwfm_keras.hardware import gpu
+from fwfm_keras.kernels import ON_TENSORFLOW
 from fwfm_keras.layers.base import register
 from fwfm_keras.models import stepping
 

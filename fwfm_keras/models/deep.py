@@ -6,7 +6,7 @@ import keras
 
 from fwfm_keras import layers
 from fwfm_keras.layout import FieldLayout
-from fwfm_keras.models.assembly import Linear, Task, embed, linear_term, sum_of_terms
+from fwfm_keras.models.assembly import Linear, embed, linear_term, sum_of_terms
 
 HIDDEN_UNITS = (400, 400, 400)
 
@@ -18,7 +18,7 @@ def NFM(
     hidden_units: Sequence[int] = HIDDEN_UNITS,
     dropout: float = 0.0,
     batch_norm: bool = False,
-    task: Task = "binary",
+    task: str = "binary",
 ) -> keras.Model:
     """Neural FM: LR plus an MLP on the sum of the pairwise products."""
     inputs, vectors = embed(layout, embedding_dim)
@@ -35,7 +35,7 @@ def WideDeep(
     hidden_units: Sequence[int] = HIDDEN_UNITS,
     dropout: float = 0.0,
     batch_norm: bool = False,
-    task: Task = "binary",
+    task: str = "binary",
 ) -> keras.Model:
     """Wide & Deep: LR plus an MLP on all the fields' vectors."""
     inputs, vectors = embed(layout, embedding_dim)
@@ -49,7 +49,7 @@ def DeepCrossing(
     *,
     hidden_units: Sequence[int] = HIDDEN_UNITS,
     dropout: float = 0.0,
-    task: Task = "binary",
+    task: str = "binary",
 ) -> keras.Model:
     """Deep Crossing: residual units on all the fields' vectors."""
     inputs, vectors = embed(layout, embedding_dim)
@@ -66,7 +66,7 @@ def DeepFM(
     hidden_units: Sequence[int] = HIDDEN_UNITS,
     dropout: float = 0.0,
     batch_norm: bool = False,
-    task: Task = "binary",
+    task: str = "binary",
 ) -> keras.Model:
     """FM plus an MLP on the same vectors."""
     inputs, vectors = embed(layout, embedding_dim)
@@ -83,7 +83,7 @@ def DeepFwFM(
     hidden_units: Sequence[int] = HIDDEN_UNITS,
     dropout: float = 0.0,
     batch_norm: bool = False,
-    task: Task = "binary",
+    task: str = "binary",
 ) -> keras.Model:
     """FwFM plus an MLP on the same vectors."""
     inputs, vectors = embed(layout, embedding_dim)
@@ -101,7 +101,7 @@ def xDeepFM(
     hidden_units: Sequence[int] = HIDDEN_UNITS,
     dropout: float = 0.0,
     batch_norm: bool = False,
-    task: Task = "binary",
+    task: str = "binary",
 ) -> keras.Model:
     """LR plus a compressed interaction network and an MLP on the same vectors."""
     inputs, vectors = embed(layout, embedding_dim)

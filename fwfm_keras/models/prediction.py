@@ -9,9 +9,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
+from fwfm_keras.kernels.tiling import tiled
 from fwfm_keras.layers import FieldEmbedding, Poly2Interaction
-from fwfm_keras.tiling import tiled
 
 # A tile has about this many numbers in its widest tensor, and a call takes this many tiles.
 _TILE_FLOATS, _TILES = 2**20, 16

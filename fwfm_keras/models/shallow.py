@@ -6,23 +6,23 @@ from fwfm_keras import layers
 from fwfm_keras.errors import InputError
 from fwfm_keras.layers.fmfm import Form
 from fwfm_keras.layout import FieldLayout
-from fwfm_keras.models.assembly import Linear, Task, embed, linear_term, sum_of_terms
+from fwfm_keras.models.assembly import Linear, embed, linear_term, sum_of_terms
 
 
-def LR(layout: FieldLayout, *, task: Task = "binary") -> keras.Model:
+def LR(layout: FieldLayout, *, task: str = "binary") -> keras.Model:
     """Logistic, or linear, regression on one-hot fields."""
     inputs = layout.inputs()
     return sum_of_terms(inputs, [linear_term(layout, inputs)], task, "LR")
 
 
-def Poly2(layout: FieldLayout, buckets: int = 2**22, *, task: Task = "binary") -> keras.Model:
+def Poly2(layout: FieldLayout, buckets: int = 2**22, *, task: str = "binary") -> keras.Model:
     """LR with a weight for each pair of ids, hashed into `buckets`."""
     inputs = layout.inputs()
     pairs = layers.Poly2Interaction(layout, buckets, name="pairs")(inputs)
     return sum_of_terms(inputs, [linear_term(layout, inputs), pairs], task, "Poly2")
 
 
-def FM(layout: FieldLayout, embedding_dim: int = 16, *, task: Task = "binary") -> keras.Model:
+def FM(layout: FieldLayout, embedding_dim: int = 16, *, task: str = "binary") -> keras.Model:
     """Factorization machine: LR plus the dot product of each pair of fields' vectors."""
     inputs, vectors = embed(layout, embedding_dim)
     pairs = layers.FMInteraction(name="pairs")(vectors)
@@ -30,7 +30,7 @@ def FM(layout: FieldLayout, embedding_dim: int = 16, *, task: Task = "binary") -
 
 
 def HOFM(
-    layout: FieldLayout, embedding_dim: int = 16, *, order: int = 3, task: Task = "binary"
+    layout: FieldLayout, embedding_dim: int = 16, *, order: int = 3, task: str = "binary"
 ) -> keras.Model:
     """Higher-order FM: FM plus a table and a term for each order from 3 to `order`."""
     if order < 2:
@@ -43,7 +43,7 @@ def HOFM(
     return sum_of_terms(inputs, terms, task, "HOFM")
 
 
-def FFM(layout: FieldLayout, embedding_dim: int = 4, *, task: Task = "binary") -> keras.Model:
+def FFM(layout: FieldLayout, embedding_dim: int = 4, *, task: str = "binary") -> keras.Model:
     """Field-aware FM: each id has a separate vector for each other field."""
     inputs, vectors = embed(layout, max(layout.num_fields - 1, 1) * embedding_dim)
     pairs = layers.FFMInteraction(name="pairs")(vectors)
@@ -51,7 +51,7 @@ def FFM(layout: FieldLayout, embedding_dim: int = 4, *, task: Task = "binary") -
 
 
 def FwFM(
-    layout: FieldLayout, embedding_dim: int = 16, *, linear: Linear = "LW", task: Task = "binary"
+    layout: FieldLayout, embedding_dim: int = 16, *, linear: Linear = "LW", task: str = "binary"
 ) -> keras.Model:
     """Field-weighted FM: FM with a trained weight for each pair of fields."""
     inputs, vectors = embed(layout, embedding_dim)
@@ -60,7 +60,7 @@ def FwFM(
 
 
 def FmFM(
-    layout: FieldLayout, embedding_dim: int = 16, *, form: Form = "matrix", task: Task = "binary"
+    layout: FieldLayout, embedding_dim: int = 16, *, form: Form = "matrix", task: str = "binary"
 ) -> keras.Model:
     """Field-matrixed FM: FM with a trained matrix, or its diagonal, for each pair of fields."""
     inputs, vectors = embed(layout, embedding_dim)
@@ -75,7 +75,7 @@ def AFM(
     attention_dim: int = 16,
     dropout: float = 0.0,
     attention_l2: float = 0.0,
-    task: Task = "binary",
+    task: str = "binary",
 ) -> keras.Model:
     """Attentional FM: FM whose pairs are weighed, row by row, by an attention network."""
     inputs, vectors = embed(layout, embedding_dim)

@@ -3,7 +3,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
 from fwfm_keras.optimizers.base import RowSparseOptimizer, is_table
 
 

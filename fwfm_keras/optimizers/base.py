@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import ON_TENSORFLOW, Tensor
+from fwfm_keras.kernels import ON_TENSORFLOW, Tensor
 
 if ON_TENSORFLOW:
     from fwfm_keras.optimizers import slices

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from fwfm_keras.fusion import Tensor, can_fuse, compiled, in_xla, once
+from fwfm_keras.kernels.fusion import Tensor, can_fuse, compiled, in_xla, once
 
 SIZES = [factor * 2**power for power in range(7, 30) for factor in (2, 3)]
 

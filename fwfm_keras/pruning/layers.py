@@ -12,7 +12,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from fwfm_keras.fusion import Tensor, can_fuse, swap
+from fwfm_keras.kernels.fusion import Tensor, can_fuse, swap
 from fwfm_keras.layers import FieldEmbedding, FwFMInteraction, field_pairs
 from fwfm_keras.layers.base import Shape, field_shape, register
 from fwfm_keras.layers.embedding import table_rows

@@ -8,7 +8,7 @@ from keras import ops
 
 from fwfm_keras import layers
 from fwfm_keras.errors import InputError
-from fwfm_keras.fusion import Tensor
+from fwfm_keras.kernels import Tensor
 
 _LINEAR = (layers.LinearLW, layers.LinearFeLV, layers.LinearFiLV)
 _KINDS = {

@@ -7,7 +7,7 @@ import numpy as np
 from keras.ops import convert_to_numpy
 
 from fwfm_keras import layers
-from fwfm_keras.models.assembly import linear_term, sum_of_terms
+from fwfm_keras.models.assembly import activated_sum, linear_term
 from fwfm_keras.pruning.layers import FlatEmbedding, SparseFwFMInteraction
 from fwfm_keras.pruning.parts import Parts
 
@@ -53,11 +53,8 @@ def _build_like(
         SparseFwFMInteraction(list(pairs), name="pairs")(vectors),
         layers.MLP(hidden_units, name="deep")(vectors),
     ]
-    is_scaled = isinstance(parts.prediction, layers.Scale)
-    model = sum_of_terms(inputs, terms, "regression" if is_scaled else "binary", "DeepFwFM")
-    if is_scaled:
-        model.layers[-1].factor = parts.prediction.factor
-    return model
+    activation = type(parts.prediction).from_config(parts.prediction.get_config())
+    return activated_sum(inputs, terms, activation, "DeepFwFM")
 
 
 def _at_least_one(alive: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ from fwfm_keras.serving.ranking import Ranker
 from fwfm_keras.serving.signatures import make_signatures
 from fwfm_keras.serving.versions import Location
 from fwfm_keras.serving.weights import constant_pair_weights, stored_weights
-from fwfm_keras.stored import write_document
+from fwfm_keras.store.documents import write_document
 
 
 def export(model: keras.Model, encoder: FieldEncoder, directory: Location, **options: Any) -> Path:

@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
-from tensorflow.python.util import deprecation
 
 from fwfm_keras.errors import FwfmError
+from fwfm_keras.kernels import private
 from fwfm_keras.serving.signatures import Signature
 from fwfm_keras.serving.versions import Location, plain_path
 
@@ -54,7 +54,11 @@ class SessionModel:
     def __init__(self, version: Location) -> None:
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
         self.session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
-        with self.session.graph.as_default(), plain_path(version) as folder, deprecation.silence():
+        with (
+            self.session.graph.as_default(),
+            plain_path(version) as folder,
+            private.no_deprecation_warnings(),
+        ):
             meta_graph = tf.compat.v1.saved_model.load(self.session, ["serve"], str(folder))
         self.signatures = meta_graph.signature_def
 

@@ -11,16 +11,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from fwfm_keras import gpu
 from fwfm_keras.data import to_batches
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.hardware import gpu
 from fwfm_keras.models import prediction
 from fwfm_keras.serving.graph import SessionModel
 from fwfm_keras.serving.signatures import score
 from fwfm_keras.serving.versions import Location, find_version, plain_path
 from fwfm_keras.serving.weights import restore_weights
-from fwfm_keras.stored import reading, write_document
+from fwfm_keras.store.documents import reading, write_document
 
 FORMAT_VERSION = 1
 

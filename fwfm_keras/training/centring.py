@@ -1,12 +1,9 @@
 """Sets a trained model's bias exactly."""
 
 import keras
-import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, logit
 
 from fwfm_keras.layers import Bias
-from fwfm_keras.models.assembly import Task
+from fwfm_keras.tasks import Task
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.scoring import scored
 
@@ -24,14 +21,5 @@ def centre(model: keras.Model, rows: Rows, task: Task, unit: float) -> None:
         return
     _, scores, weights, _ = scored(model, rows, most=SAMPLE)
     scores = scores.ravel().astype("float64")
-    if task == "regression":
-        shift = (rows.label_mean - np.average(scores, weights=weights)) / unit
-    else:
-        # The rows are what down-sampling left, so their odds are that much higher.
-        logits = logit(scores.clip(1e-12, 1 - 1e-12)) - np.log(rows.keep_negatives)
-        shift = brentq(
-            lambda shift: np.average(expit(logits + shift), weights=weights) - rows.label_mean,
-            -100,
-            100,
-        )
+    shift = task.bias_shift(scores, weights, rows.label_mean, rows.keep_negatives) / unit
     biases[0].assign(keras.ops.convert_to_numpy(biases[0]) + shift)

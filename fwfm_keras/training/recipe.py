@@ -10,10 +10,12 @@ from typing import Any
 import keras
 import pyarrow as pa
 
-from fwfm_keras import gpu, memory
 from fwfm_keras.config import Config
+from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.hardware import gpu, memory
 from fwfm_keras.layers import Bias, Scale
+from fwfm_keras.tasks import Objective
 from fwfm_keras.training import defaults, devices, feed
 from fwfm_keras.training.centring import centre
 from fwfm_keras.training.checkpoint import Checkpoint
@@ -106,7 +108,7 @@ def fit(
         )
     model.set_weights(supervisor.best)
     model = devices.on_one_device(model)
-    centre(model, train, config.model.task, objective.unit)
+    centre(model, train, config.task, objective.unit)
     metrics = evaluate(model, validation, config.model.task)
     return Trained(model, train.encoder, supervisor.history, metrics, device=device)
 
@@ -119,14 +121,18 @@ def new_model(config: Config, encoder: FieldEncoder) -> keras.Model:
         return config.model.build(encoder.layout)
 
 
-def _compile(
-    config: Config, model: keras.Model, rows: Rows, base: Trained | None
-) -> defaults.Objective:
+def _compile(config: Config, model: keras.Model, rows: Rows, base: Trained | None) -> Objective:
     """Starts the model at the best constant prediction, and gives it its loss and optimiser."""
+    mean, variance = rows.label_mean, rows.label_variance
+    if variance <= 1e-12 * mean**2:
+        raise InputError(
+            f"{config.data.train}: the column {config.data.label!r} is {mean:g} in every "
+            "training row, so there is nothing to learn."
+        )
     scale = model.layers[-1] if isinstance(model.layers[-1], Scale) else None
     # The earlier weights mean what they did only in the earlier unit.
     unit = getattr(base.model.layers[-1], "factor", 1.0) if base else None
-    objective = defaults.Objective.of(config, rows, unit if scale else 1.0)
+    objective = config.task.objective(mean, variance, rows.keep_negatives, unit if scale else 1.0)
     if scale:
         scale.factor = objective.unit
     for layer in model.layers:

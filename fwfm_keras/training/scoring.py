@@ -8,13 +8,12 @@ import numpy as np
 
 from fwfm_keras import analysis
 from fwfm_keras.errors import TrainingError
-from fwfm_keras.models.assembly import Task
 from fwfm_keras.training.rows import Rows
 
 BATCH_SIZE = 4096
 
 
-def evaluate(model: keras.Model, rows: Rows, task: Task = "binary") -> dict[str, float]:
+def evaluate(model: keras.Model, rows: Rows, task: str = "binary") -> dict[str, float]:
     """What `analysis.metrics` gives for all the rows."""
     labels, scores, weights, groups = scored(model, rows)
     return analysis.metrics(labels, scores, task, weights, groups)

@@ -92,10 +92,8 @@ class Supervisor(keras.callbacks.Callback):
         return [*self.model.variables, *self.model.optimizer.variables]
 
     def _error(self, metrics: dict[str, float]) -> float:
-        if self.config.model.task == "regression":
-            return metrics["rmse"]
-        if self.config.train.monitor == "log_loss":
-            return metrics["log_loss"]
+        if self.config.train.monitor != "auc" or "auc" not in metrics:
+            return metrics[self.config.task.loss_metric]
         if math.isnan(metrics["auc"]):
             raise TrainingError("`train.monitor` is auc, but the validation rows have one class.")
         return 1 - metrics["auc"]

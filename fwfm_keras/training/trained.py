@@ -8,7 +8,7 @@ from typing import Self
 import keras
 
 from fwfm_keras.fields import FieldEncoder
-from fwfm_keras.stored import reading, write_document
+from fwfm_keras.store.documents import reading, write_document
 
 FORMAT_VERSION = 1
 

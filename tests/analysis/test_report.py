@@ -123,7 +123,7 @@ def test_a_sorted_file_is_sampled_evenly(model, encoder, rows, monkeypatch, tmp_
     monkeypatch.setattr(sample, "MAX_ROWS", 200)
     ordered = rows.sort_values("click")
     batches = [ordered[start : start + 50] for start in range(0, 600, 50)]
-    drawn = sample.draw_sample(model, encoder, iter(batches), "binary", "click")
+    drawn = sample.draw_sample(model, encoder, iter(batches), fk.tasks.get("binary"), "click")
     assert (len(drawn.labels), drawn.total) == (200, 600)
     assert drawn.labels.mean() == pytest.approx(rows.click.mean(), abs=0.08)
     path = fk.analysis.write_report(tmp_path / "r.html", model, encoder, batches, label="click")
@@ -133,7 +133,7 @@ def test_a_sorted_file_is_sampled_evenly(model, encoder, rows, monkeypatch, tmp_
 def test_calibration_points_are_the_tenths_means():
     truth = np.repeat(np.arange(10) / 10, 10)
     labels = (np.tile(np.arange(10), 10) / 10 < truth).astype(float)
-    drawn = sample.Sample(100, None, None, "binary", labels, truth / 2, np.ones(100))
+    drawn = sample.Sample(100, None, None, fk.tasks.get("binary"), labels, truth / 2, np.ones(100))
     points = charts.calibration(drawn).lines[""]
     np.testing.assert_allclose(points, [(n / 20, n / 10) for n in range(10)])
 

@@ -5,7 +5,7 @@ import yaml
 from typer.testing import CliRunner
 
 import fwfm_keras as fk
-from fwfm_cli.main import app
+from fwfm_keras.cli.main import app
 
 
 @pytest.fixture(scope="module")

@@ -1,17 +1,22 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from fwfm_cli import console
+from fwfm_keras.cli import console
 
 
-def test_help_imports_no_tensorflow():
-    code = "import sys; sys.modules.update(tensorflow=None, keras=None)\n"
-    code += "from fwfm_cli.main import main; main()"
-    shown = subprocess.check_output([sys.executable, "-c", code, "--help"], text=True)
-    assert "predict" in shown
+@pytest.mark.parametrize("command", ["fwfm", "-m fwfm_keras", "fwfm-tfx", "-m tfx_pipeline"])
+def test_help_imports_no_tensorflow(command):
+    start = command.split() if "-m" in command else [Path(sys.executable).with_name(command)]
+    arguments = [sys.executable, "-X", "importtime", *start, "--help"]
+    run = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert "Commands" in run.stdout
+    assert "typer" in imported
+    assert not imported & {"keras", "tensorflow", "tfx"}
 
 
 def test_noise_is_shown_only_after_a_crash(capfd):

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 import fwfm_keras as fk
-from fwfm_cli.main import app
+from fwfm_keras.cli.main import app
 
 
 @pytest.fixture

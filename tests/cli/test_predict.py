@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 import fwfm_keras as fk
-from fwfm_cli.main import app
+from fwfm_keras.cli.main import app
 
 LOG = fk.data.generate_clicks(5000, num_fields=7)
 
@@ -44,7 +44,7 @@ def test_a_line_for_each_row_in_order(exported, tmp_path, rows, header, label):
 def test_a_bad_row_late_in_the_input_gives_one_message_and_no_scores(exported, tmp_path):
     LOG.to_csv(tmp_path / "a.csv", index=False)
     LOG[:1].assign(price="free").to_csv(tmp_path / "b.csv", index=False)
-    command = [sys.executable, "-m", "fwfm_cli"]
+    command = [sys.executable, "-m", "fwfm_keras"]
     result = subprocess.run(
         [*command, "predict", exported[0], tmp_path], capture_output=True, text=True, check=False
     )

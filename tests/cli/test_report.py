@@ -3,8 +3,8 @@ import pytest
 from typer.testing import CliRunner
 
 import fwfm_keras as fk
-from fwfm_cli.main import app
 from fwfm_keras.analysis.report import sample
+from fwfm_keras.cli.main import app
 
 LOG = fk.data.generate_clicks(500, num_fields=3).assign(shown=np.arange(500) % 4 + 1)
 

@@ -8,7 +8,7 @@ import yaml
 from typer.testing import CliRunner
 
 import fwfm_keras as fk
-from fwfm_cli.main import app
+from fwfm_keras.cli.main import app
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_a_failure_writes_nothing(configure, changes, options, message):
 def test_one_seed_gives_one_model_in_any_process(configure):
     configure()
     train("--output", "here")
-    command = [sys.executable, "-m", "fwfm_cli", "train", "ads.yaml", "--output", "there"]
+    command = [sys.executable, "-m", "fwfm_keras", "train", "ads.yaml", "--output", "there"]
     run = subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": "7"}, capture_output=True)
     device, *epochs = run.stderr.decode().splitlines()
     assert device.startswith("Training on ")

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import fwfm_keras as fk
-from fwfm_keras import gpu
+from fwfm_keras.hardware import gpu
 from tests.models.test_presets import rows, small
 
 no_gpu = pytest.mark.skipif(gpu.in_use(), reason="needs a machine without a GPU")
@@ -59,9 +59,9 @@ def fit(**options):
 )
 def test_an_idle_gpu_is_reported_once_with_its_remedy(machine, files, state, advice):
     machine(files, **state)
-    with pytest.warns(gpu.IdleGpuWarning, match=advice) as caught:
+    with pytest.warns(fk.IdleGpuWarning, match=advice) as caught:
         fit(), fit()
-    assert [each.category for each in caught].count(gpu.IdleGpuWarning) == 1
+    assert [each.category for each in caught].count(fk.IdleGpuWarning) == 1
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_no_gpu_or_a_hidden_one_is_not_reported(machine, monkeypatch, files, vis
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     with warnings.catch_warnings():
-        warnings.simplefilter("error", gpu.IdleGpuWarning)
+        warnings.simplefilter("error", fk.IdleGpuWarning)
         fit()
 
 

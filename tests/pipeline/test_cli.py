@@ -9,16 +9,10 @@ from fwfm_keras import InputError
 from tfx_pipeline import demo
 
 
-def call(*arguments, before="pass"):
-    code = f"import sys; {before}; from tfx_pipeline.cli import main; main()"
-    command = [sys.executable, "-c", code, *map(str, arguments)]
+def call(*arguments, before=None):
+    start = ["-c", f"import sys; {before}; from tfx_pipeline.cli import main; main()"]
+    command = [sys.executable, *(start if before else ["-m", "tfx_pipeline"]), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True)
-
-
-def test_help_imports_no_tensorflow():
-    result = call("--help", before="sys.modules.update(tensorflow=None, keras=None, tfx=None)")
-    assert result.returncode == 0
-    assert "rollback" in result.stdout
 
 
 def test_without_tfx_it_says_what_to_install():

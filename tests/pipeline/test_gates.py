@@ -72,7 +72,7 @@ def sigmoid(logits):
 
 def judge(labels, candidate, baseline=None, task="binary", weights=None, **limits):
     weights = np.ones(len(labels)) if weights is None else weights
-    scores = Scores(task, labels, weights, candidate, baseline)
+    scores = Scores(fk.tasks.get(task), labels, weights, candidate, baseline)
     return gates_of(check_model(scores, Gates(model=limits)))
 
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 from typer.testing import CliRunner
 
 import fwfm_keras as fk
-from fwfm_cli.main import app
+from fwfm_keras.cli.main import app
 from fwfm_keras.serving import ranking
 
 CONTEXT = ["site", "user", "visits", "when"]

@@ -4,7 +4,7 @@ An archive here is the output of the release that names it, on generated rows, a
 
 - `models/`: each preset after one step, with its scores then and after the same step again;
 - `ads/`: `fwfm train ads.yaml` on `log.csv`, and `scores.csv` from `fwfm predict`;
-- from 0.2.0 on, `nightly/` and `nightly.tfx/`: two nights of `fwfm-tfx run nightly.yaml` on `logs/`.
+- from 0.2.0 on, `nightly/` and `nightly.tfx/`: two nights of `fwfm-tfx run nightly.yaml`.
 """
 
 import json
@@ -22,7 +22,7 @@ from packaging.version import Version
 from typer.testing import CliRunner
 
 import fwfm_keras as fk
-from fwfm_cli.main import app
+from fwfm_keras.cli.main import app
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.tar.xz")), ids=lambda path: path.name)

@@ -137,7 +137,7 @@ def _predict(role: str, saved_model: str, shards: list[str]) -> np.ndarray:
 def _scores(config: Config, rows: pd.DataFrame) -> Scores:
     data, columns, scores = config.data, rows["columns"], rows["scores"]
     return Scores(
-        task=config.model.task,
+        task=config.task,
         labels=columns[data.label].to_numpy(np.float64),
         weights=columns[data.weight].to_numpy(np.float64) if data.weight else np.ones(len(rows)),
         groups=columns[data.group].to_numpy() if data.group else None,

@@ -49,9 +49,8 @@ def bulk_inferrer(examples: BaseChannel, model: BaseChannel) -> components.BulkI
 
 def _convert(config: Config, folder: str, path: str) -> Shards | InputError:
     assert config.pipeline.score
-    columns = (
-        dict.fromkeys(config.pipeline.score.keys, "token") | FieldEncoder(config.fields).columns
-    )
+    columns: dict[str, data.ColumnType] = dict.fromkeys(config.pipeline.score.keys, "token")
+    columns |= FieldEncoder(config.fields).columns
     try:
         return write_shards(data.read(path, columns, config.data), folder)
     except InputError as error:

@@ -36,7 +36,9 @@ class Executor(base.BatchExecutor):
         bundles = records.bundles(inputs["examples"][0].uri, records.HISTORY, records.TRAIN)
         counts = _add_up(self.spread(functools.partial(_count, config.fields), bundles))
         earlier = ModelFolder.given(inputs, "base_model")
-        encoder = FieldEncoder.from_counts(config.fields, counts, earlier and earlier.encoder())
+        encoder = FieldEncoder.from_counts(
+            config.fields, counts, earlier.encoder() if earlier else None
+        )
         with storage.local_target(os.path.join(graph.uri, ENCODER)) as path:
             encoder.save(path)
         _write_graph(config, encoder, graph.uri)
@@ -61,7 +63,7 @@ def read_encoder(config: Config, uri: str, earlier: ModelFolder | None = None) -
             return FieldEncoder.load(local)
     lines = tft.TFTransformOutput(uri).vocabulary_by_name(VOCABULARY)
     counts = {key: int(count) for count, key in (line.split(b" ", 1) for line in lines)}
-    return FieldEncoder.from_counts(config.fields, counts, earlier and earlier.encoder())
+    return FieldEncoder.from_counts(config.fields, counts, earlier.encoder() if earlier else None)
 
 
 def _count(declared: Mapping[str, fields.Field], shards: list[str]) -> pa.Table:

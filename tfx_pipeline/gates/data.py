@@ -33,7 +33,7 @@ def check_statistics(
                 f"max_blank_jump: {name!r} is blank in {blanks[0]:.1%} of rows, up from "
                 f"{blanks[1]:.1%}; the limit is a rise of {limits.max_blank_jump:.0%}",
             )
-        if name == config.data.label and config.model.task == "binary":
+        if name == config.data.label and "calibration" in config.task.metric_names:
             rate, old_rate = feature.num_stats.mean, old.num_stats.mean
             if _rate_moved(rate, old_rate, counts, limits.max_label_ratio, sigmas):
                 yield (

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fwfm_keras import analysis
 from fwfm_keras.config.pipeline import Gates, Limits
-from fwfm_keras.models.assembly import Task
+from fwfm_keras.tasks import Task
 
 _EPSILON = 1e-7
 
@@ -26,17 +26,15 @@ class Scores:
     baseline: np.ndarray | None = None
     groups: np.ndarray | None = None
 
-    @property
-    def loss_name(self) -> str:
-        return "log_loss" if self.task == "binary" else "rmse"
-
     @functools.cached_property
     def metrics(self) -> dict[str, float]:
         """The candidate's metrics, and the baseline's under names that start with `baseline_`."""
         found = {"example_count": float(len(self.labels))}
         for prefix, scores in (("", self.candidate), ("baseline_", self.baseline)):
             if scores is not None:
-                own = analysis.metrics(self.labels, scores, self.task, self.weights, self.groups)
+                own = analysis.metrics(
+                    self.labels, scores, self.task.name, self.weights, self.groups
+                )
                 found |= {prefix + name: value for name, value in own.items()}
         return found
 
@@ -56,9 +54,7 @@ class Scores:
         return float(np.linalg.norm(deviations) / self.weights.sum())
 
     def losses(self, predictions: np.ndarray | float) -> np.ndarray:
-        if self.task == "regression":
-            return (self.labels - predictions) ** 2
-        return -np.log(np.where(self.labels, predictions, 1 - predictions).clip(_EPSILON))
+        return self.task.row_losses(self.labels, predictions)
 
 
 def check_model(scores: Scores, gates: Gates) -> Iterator[str]:
@@ -70,14 +66,14 @@ def check_model(scores: Scores, gates: Gates) -> Iterator[str]:
 
 def check_limits(scores: Scores, limits: Limits, sigmas: float) -> Iterator[str]:
     """The reasons to refuse a model, from all the rows or from a slice."""
-    metrics, name = scores.metrics, scores.loss_name
+    metrics, name = scores.metrics, scores.task.loss_metric
     if limits.min_auc is not None and metrics.get("auc", np.nan) < limits.min_auc:
         yield f"min_auc: the AUC is {metrics['auc']:.4f}; the limit is {limits.min_auc:g}"
     if limits.max_loss is not None and metrics[name] > limits.max_loss:
         yield f"max_loss: the {name} is {metrics[name]:.4f}; the limit is {limits.max_loss:g}"
     if limits.max_regression is not None and scores.baseline is not None:
         # Row by row, because the luck of the draw is mostly the same for both models.
-        allowed = (1 + limits.max_regression) ** (2 if name == "rmse" else 1)
+        allowed = scores.task.loss_ratio(1 + limits.max_regression)
         excess = scores.losses(scores.candidate) - allowed * scores.losses(scores.baseline)
         if scores.mean(excess) > sigmas * scores.error(excess):
             own, served = metrics[name], metrics[f"baseline_{name}"]
@@ -86,10 +82,9 @@ def check_limits(scores: Scores, limits: Limits, sigmas: float) -> Iterator[str]
                 f"{own / max(served, _EPSILON) - 1:.1%} over the served model's {served:.4f}; "
                 f"the limit is {limits.max_regression:.1%}"
             )
-    if limits.max_calibration_error is not None and scores.task == "binary":
+    if limits.max_calibration_error is not None and "calibration" in metrics:
         predicted, real = scores.mean(scores.candidate), scores.mean(scores.labels)
-        # The spread that the model itself expects, which holds where there are no clicks too.
-        variances = scores.weights**2 * scores.candidate * (1 - scores.candidate)
+        variances = scores.weights**2 * scores.task.row_variances(scores.labels, scores.candidate)
         noise = sigmas * np.sqrt(variances.sum()) / scores.weights.sum()
         if abs(predicted - real) > limits.max_calibration_error * real + noise:
             yield (

@@ -62,9 +62,7 @@ def calibration(sample: Sample) -> Chart:
     bins = np.searchsorted(edges, sample.scores)
     points = pd.DataFrame(sample.summary(bins == n) for n in np.unique(bins))
     x, y, error = points["predicted"], points["observed"], 2 * points["error"]
-    low, high = x - error, x + error
-    if sample.task == "binary":
-        low, high = low.clip(0), high.clip(upper=1)
+    low, high = (end.clip(*sample.task.score_range) for end in (x - error, x + error))
     span = [*low, *high, *y]
     across, up = Axis("predicted", span), Axis("observed", span)
     first, last = across.ticks[[0, -1]]

@@ -19,8 +19,7 @@ from fwfm_keras.analysis.text import METRIC_TITLES, shorten
 from fwfm_keras.config import Config
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
-from fwfm_keras.models.assembly import Task
-from fwfm_keras.stored import write_whole
+from fwfm_keras.store.documents import write_whole
 
 _LISTED = 10
 
@@ -33,7 +32,7 @@ def write_report(
     *,
     config: Config | None = None,
     label: str | None = None,
-    task: Task = "binary",
+    task: str = "binary",
     history: Any = None,
     metrics: Mapping[str, float] | None = None,
 ) -> Path:
@@ -69,6 +68,7 @@ def write_report(
         label=label,
         weighted=bool(weight),
         sample=sample,
+        metric_titles=METRIC_TITLES,
         metrics={title: figures[key] for key, title in METRIC_TITLES.items() if key in figures},
         measured=sample.total if metrics else len(sample.labels),
         curves=charts.learning_curves(history) if history else [],

@@ -8,12 +8,12 @@ import keras
 import numpy as np
 import pyarrow as pa
 
+from fwfm_keras import tasks
 from fwfm_keras.analysis.rows import pieces
 from fwfm_keras.analysis.scoring import checked_columns, metrics
 from fwfm_keras.data import ColumnType, to_batches
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
-from fwfm_keras.models.assembly import Task
 
 MAX_ROWS = 30_000
 _MAX_SLOTS = 2**22  # Wide rows make a smaller sample.
@@ -26,21 +26,21 @@ class Sample:
     total: int
     rows: pa.Table
     inputs: Any
-    task: Task
+    task: tasks.Task
     labels: np.ndarray
     scores: np.ndarray
     weights: np.ndarray
 
     def metrics(self, which: Any = slice(None), groups: Any = None) -> dict[str, float]:
         return metrics(
-            self.labels[which], self.scores[which], self.task, self.weights[which], groups
+            self.labels[which], self.scores[which], self.task.name, self.weights[which], groups
         )
 
     def summary(self, which: np.ndarray) -> dict[str, float]:
         """The mean label and score of some rows, and how far apart chance alone would put them."""
         labels, scores, weights = self.labels[which], self.scores[which], self.weights[which]
         shares = weights / weights.sum()
-        variances = scores * (1 - scores) if self.task == "binary" else (labels - scores) ** 2
+        variances = self.task.row_variances(labels, scores)
         return {
             "rows": len(labels),
             "observed": shares @ labels,
@@ -53,7 +53,7 @@ def draw_sample(
     model: keras.Model,
     encoder: FieldEncoder,
     data: Any,
-    task: Task,
+    task: str,
     label: str,
     weight: str | None = None,
     group: str | None = None,
@@ -71,7 +71,7 @@ def draw_sample(
     size = int(np.clip(2**21 // layout.num_fields**2, 16, 4096))
     scores = np.concatenate([model(piece, training=False) for piece in pieces(inputs, size)])
     checked = checked_columns(rows[label], scores, task, rows[weight] if weight else None)
-    return Sample(total, rows, inputs, task, *checked)
+    return Sample(total, rows, inputs, tasks.get(task), *checked)
 
 
 def _reservoir(batches: Iterable[pa.RecordBatch], size: int) -> tuple[pa.Table, int]:

@@ -9,29 +9,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwfm_keras.config.draft import Advice, Draft
-from fwfm_keras.config.guess import guess_field
-from fwfm_keras.config.leaks import check_leak
+from fwfm_keras import tasks
+from fwfm_keras.autoconfig.draft import Advice, Draft
+from fwfm_keras.autoconfig.guess import guess_field
+from fwfm_keras.autoconfig.leaks import check_leak
+from fwfm_keras.autoconfig.survey import Column, survey
 from fwfm_keras.data import ReadOptions, column_names, find_files
 from fwfm_keras.data.batches import memory_chunks
 from fwfm_keras.data.columns import BadCell, Chunk, find_columns
 from fwfm_keras.data.formats import file_chunks
 from fwfm_keras.data.header import NoHeader
-from fwfm_keras.data.labels import BinaryLabels, meaning, to_targets
+from fwfm_keras.data.labels import meaning
 from fwfm_keras.data.limits import MAX_FIELDS
 from fwfm_keras.data.numbers import find_decimal_mark, to_numbers
-from fwfm_keras.data.survey import Column, survey
 from fwfm_keras.data.tokens import to_tokens
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import MultiCategorical
-from fwfm_keras.models.assembly import Task
 
 
 def infer(
     data: Any,
     label: str,
     *,
-    task: Task | None = None,
+    task: str | None = None,
     positive_label: str | None = None,
     options: ReadOptions | None = None,
 ) -> Draft:
@@ -62,7 +62,7 @@ def infer(
     if not rows:
         raise InputError(f"{source} has no rows.")
     labels = columns.pop(reader.name).sample.cast(pa.float64()).to_numpy()
-    is_binary = reader.task == "binary"
+    found = tasks.get(str(reader.task))
     # The indexes of a libFM or libffm file are ids, however much they may look like amounts.
     indexes = {name for name in columns if reader.first.has_entries and "feature_" not in name}
     others = [column for name, column in columns.items() if name not in indexes]
@@ -74,7 +74,7 @@ def infer(
         if name in indexes and field and _has_entries(column):
             field, reason = MultiCategorical(separator=" ", weighted=True, pooling="sum"), ""
         if field:
-            is_leak, evidence = check_leak(column.sample, numbers.get(name), labels, is_binary)
+            is_leak, evidence = check_leak(column.sample, numbers.get(name), labels, found)
             if is_leak:
                 field, reason = None, f"it gives the label away: {evidence}"
             elif evidence:
@@ -84,7 +84,7 @@ def infer(
         advice,
         rows,
         options.model_copy(update={"label": reader.name}),
-        "binary" if is_binary else "regression",
+        found.name,
         positive_label,
     )
     if not draft.fields:
@@ -101,14 +101,14 @@ class _LabelReader:
 
     source: str
     name: str
-    task: Task | None
+    task: str | None
     positive: str | None
     decimal: str | None
     first: Chunk = dataclasses.field(default=Chunk({}, str))
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """The chunks, with their labels as numbers."""
-        binary = BinaryLabels(self.positive)
+        readers: dict[str | None, Any] = {}  # A reader remembers the classes that it has seen.
         for chunk in chunks:
             header = list(chunk.columns)
             self.name = header[find_columns(header, [self.name], self.source)[self.name]]
@@ -117,17 +117,19 @@ class _LabelReader:
             if not self.first.columns:
                 self.first = chunk
                 self.task = self.task or self._guess_task(chunk.convert(self.name, to_tokens))
-            if self.task == "binary":
-                labels = chunk.convert(self.name, binary)
-            else:
+            task = tasks.get(str(self.task))
+            if task.label_type == "number":
                 self.decimal = self.decimal or find_decimal_mark([chunk.columns[self.name]])
-                labels = chunk.convert(self.name, lambda raw: to_targets(raw, self.decimal))
+            reader = readers.setdefault(
+                self.decimal, task.label_reader(self.positive, self.decimal)
+            )
+            labels = chunk.convert(self.name, reader)
             # In the first chunk's order and spelling, which later tables need not share.
             found = find_columns(header, self.first.columns, self.source)
             columns = {name: chunk.columns[header[at]] for name, at in found.items()}
             yield dataclasses.replace(chunk, columns={**columns, self.name: labels})
 
-    def _guess_task(self, tokens: pa.Array) -> Task:
+    def _guess_task(self, tokens: pa.Array) -> str:
         counts = np.sort(tokens.value_counts().field("counts"))
         # Two values in nearly all the rows make a binary label with mistakes in it.
         is_varied = len(counts) > 3 and (len(counts) > 10 or counts[-2:].sum() < 0.9 * len(tokens))

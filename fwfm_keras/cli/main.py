@@ -1,6 +1,6 @@
 """The `fwfm` command. Subcommands import the library when they run, so that `--help` is quick."""
 
-from fwfm_cli import catalog, compare, console, init, predict, report, train
+from fwfm_keras.cli import catalog, compare, console, init, predict, report, train
 
 app = console.new_app("Train, explain and serve factorization machines on click logs.")
 app.command()(init.init)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fwfm_cli import console
+from fwfm_keras.cli import console
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +38,7 @@ def compare(
     import pandas as pd
 
     import fwfm_keras as fk
-    from fwfm_keras import comparison
+    from fwfm_keras.runs import comparison
 
     config = fk.config.load(config_file)
     names = presets.replace(",", " ").split() if presets else [*_USUAL_PRESETS, config.model.preset]

@@ -42,13 +42,14 @@ def run(app: typer.Typer) -> None:
         sys.exit(f"Error: {error}")
 
 
-def import_quietly(module: str = "fwfm_keras") -> None:
+def import_quietly(module: str = "fwfm_keras.startup") -> None:
     """Imports a module that loads TensorFlow, without the start-up log. Call it first."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Otherwise the first process takes all of a GPU's memory, whether it trains or only reads.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     with hidden_stderr(), _no_garbage_collection():
+        importlib.import_module("fwfm_keras.startup")
         importlib.import_module(module)
         tensorflow = importlib.import_module("tensorflow")
         tensorflow.get_logger().setLevel("ERROR")

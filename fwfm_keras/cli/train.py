@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fwfm_cli import console
+from fwfm_keras.cli import console
 
 
 def train(

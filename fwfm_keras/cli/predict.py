@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from fwfm_cli import console
-from fwfm_cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
+from fwfm_keras.cli import console
+from fwfm_keras.cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
 
 
 def predict(

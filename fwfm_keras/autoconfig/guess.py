@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwfm_keras.config.leaks import explained, range_codes, token_codes
-from fwfm_keras.data.survey import LIST_SEPARATOR, Column
+from fwfm_keras.autoconfig.leaks import explained, range_codes, token_codes
+from fwfm_keras.autoconfig.survey import LIST_SEPARATOR, Column
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import (
     Bucketized,

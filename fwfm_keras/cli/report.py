@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fwfm_cli import console
-from fwfm_cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
+from fwfm_keras.cli import console
+from fwfm_keras.cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
 
 if TYPE_CHECKING:
     from fwfm_keras.config import Config

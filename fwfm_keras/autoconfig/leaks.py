@@ -3,6 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from fwfm_keras.tasks import Task
+from fwfm_keras.tasks.auc import aucs
+
 # Honest columns reach an AUC of 0.99, as a mushroom's smell does for whether it is poisonous.
 _LEAK, _SUSPECT = 0.995, 0.95
 _FEWEST_OF_A_CLASS = 10
@@ -26,20 +29,20 @@ def explained(codes: np.ndarray, labels: np.ndarray, caution: float = 10.0) -> f
 
 
 def check_leak(
-    tokens: pa.Array, numbers: np.ndarray | None, labels: np.ndarray, is_binary: bool
+    tokens: pa.Array, numbers: np.ndarray | None, labels: np.ndarray, task: Task
 ) -> tuple[bool, str]:
     """Whether a column gives the label away, and the evidence for that or for a suspicion."""
-    from sklearn.metrics import roc_auc_score  # slow to import, and most runs infer nothing
-
     codes = token_codes(tokens)
     views = [codes] if numbers is None else [codes, range_codes(numbers, 100)]
-    if is_binary:
+    if "auc" in task.metric_names:
         if min(labels.sum(), len(labels) - labels.sum()) < _FEWEST_OF_A_CLASS:
             return False, ""
         filled = labels[tokens.to_numpy(zero_copy_only=False) != ""]
         if filled.all() and labels.mean() ** len(filled) < 1e-9:
             return True, "it is filled in only where the label is positive"
-        score = max(roc_auc_score(labels, _predict(view, labels, 0.1)) for view in views)
+        score = max(
+            aucs(labels, _predict(view, labels, 0.1), np.ones_like(labels))[0] for view in views
+        )
         evidence = f"by itself it has an AUC of {score:.3f}"
     else:
         if _follows(codes, labels):

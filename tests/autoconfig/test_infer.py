@@ -107,8 +107,8 @@ def test_a_stray_label_is_no_reason_for_regression(log):
 
 
 def test_the_sample_covers_a_sorted_log(log, monkeypatch):
-    monkeypatch.setattr("fwfm_keras.data.survey.SAMPLE_ROWS", 500)
-    monkeypatch.setattr("fwfm_keras.data.survey.MOST_DISTINCT", 300)
+    monkeypatch.setattr("fwfm_keras.autoconfig.survey.SAMPLE_ROWS", 500)
+    monkeypatch.setattr("fwfm_keras.autoconfig.survey.MOST_DISTINCT", 300)
     ordered = log[["click", "rating", "request", "userId", "site"]].sort_values("click")
     draft = fk.config.infer([ordered[n : n + 400] for n in range(0, ROWS, 400)], "click")
     assert list(draft.left_out) == ["rating", "request"]

@@ -6,7 +6,7 @@ from typing import Any
 
 from keras import ops
 
-from fwfm_keras.fusion import ON_TENSORFLOW, Tensor, can_fuse, compiled, gradients_of
+from fwfm_keras.kernels.fusion import ON_TENSORFLOW, Tensor, can_fuse, compiled, gradients_of
 
 if ON_TENSORFLOW:
     import tensorflow as tf

@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from fwfm_keras.config.load import FORMAT_VERSION
+from fwfm_keras import tasks
+from fwfm_keras.autoconfig.survey import MOST_DISTINCT
 from fwfm_keras.data import ReadOptions
-from fwfm_keras.data.survey import MOST_DISTINCT
 from fwfm_keras.fields import Bucketized, Field, Hashed, Timestamp
 from fwfm_keras.models import FwFM
 
@@ -65,11 +65,11 @@ class Draft:
             **self.options.model_dump(exclude_defaults=True),
             "positive_label": self.positive_label,
         }
-        lines = [f"format_version: {FORMAT_VERSION}", f"name: {_value(name)}", "", "data:"]
+        lines = ["format_version: 1", f"name: {_value(name)}", "", "data:"]
         lines += [f"  {key}: {_value(value)}" for key, value in data.items() if value is not None]
         if validation is None:
             lines += ["  # validation: valid.csv  # without it, a tenth of the rows is held out"]
-        if self.task == "binary":
+        if "keep_negatives" in tasks.get(self.task).data_settings:
             lines += ["  # keep_negatives: 0.1    # train on this share of the non-clicks"]
         lines += ["", "fields:"]
         for one in self.columns:

@@ -1,6 +1,5 @@
 """`fwfm init`: a configuration from a look at the data."""
 
-import enum
 import os
 import re
 import shlex
@@ -9,16 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fwfm_cli import console
-from fwfm_cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
+from fwfm_keras.cli import console
+from fwfm_keras.cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
 
 if TYPE_CHECKING:
     from fwfm_keras.config import Draft
-
-
-class Task(enum.StrEnum):
-    BINARY = "binary"
-    REGRESSION = "regression"
 
 
 def init(
@@ -31,7 +25,9 @@ def init(
     ),
     validation: Annotated[str | None, typer.Option(help="Rows to validate on.")] = None,
     positive_label: Annotated[str | None, typer.Option(help="The label of a click.")] = None,
-    task: Annotated[Task | None, typer.Option(help="By default, what the labels suggest.")] = None,
+    task: Annotated[
+        str | None, typer.Option(help="binary or regression. By default, what the labels suggest.")
+    ] = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
@@ -49,7 +45,7 @@ def init(
     if validation:
         fk.data.find_files(validation)
     flags = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "quoting": quoting}
-    choices: dict[str, Any] = {"task": task and task.value, "positive_label": positive_label}
+    choices: dict[str, Any] = {"task": task, "positive_label": positive_label}
     with read_options(flags | choices, {}) as options, console.hidden_stderr():
         draft = fk.config.infer(file, label, options=options, **choices)
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import keras
 
-from fwfm_keras.errors import GpuMemoryError
-from fwfm_keras.fusion import ON_TENSORFLOW
+from fwfm_keras.errors import GpuMemoryError, IdleGpuWarning
+from fwfm_keras.kernels import ON_TENSORFLOW
 
 if ON_TENSORFLOW:
     import tensorflow as tf
@@ -27,16 +27,12 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 
-class IdleGpuWarning(UserWarning):
-    """The machine has an NVIDIA GPU, but training runs on the CPU."""
-
-
 def load_cusolver() -> None:
     """TensorFlow 2.21 misses this one of the CUDA libraries from pip, and then skips all GPUs.
 
     It looks for GPUs once, when a device is first needed, so this must come before that.
     """
-    if (library := _cusolver()) and _driver_loads():
+    if ON_TENSORFLOW and (library := _cusolver()) and _driver_loads():
         # If it does not load, `warn_if_idle` reports the GPU when training starts.
         with contextlib.suppress(OSError):
             ctypes.CDLL(str(library))

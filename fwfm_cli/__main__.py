@@ -1,3 +1,0 @@
-from fwfm_cli.main import main
-
-main()

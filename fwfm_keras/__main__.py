@@ -1,0 +1,3 @@
+from fwfm_keras.cli.main import main
+
+main()

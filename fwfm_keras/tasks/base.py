@@ -1,0 +1,88 @@
+"""What every task must provide."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import keras
+import numpy as np
+import pyarrow as pa
+
+from fwfm_keras.data import ColumnType
+
+
+class Objective(NamedTuple):
+    """What training minimises, and where it starts.
+
+    Attributes:
+        loss: the Keras loss.
+        bias: the best constant logit.
+        constant_loss: the loss of that constant.
+        unit: how much one unit of the logit changes the prediction's scale.
+    """
+
+    loss: Any
+    bias: float
+    constant_loss: float
+    unit: float = 1.0
+
+
+class Task(abc.ABC):
+    """A kind of label, and the way to predict and measure it.
+
+    In the methods, `labels`, `scores` and `weights` are arrays with one number for each row.
+
+    Attributes:
+        name: the value of `model.task` in a configuration.
+        label_type: how the label's column is read from a file.
+        data_settings: the keys under `data` that only this task takes.
+        metric_names: the metrics that it gives. A gate on any other metric does not apply.
+        loss_metric: the metric that stands for the loss. A lower value is better.
+        score_range: the lowest and the highest possible score.
+    """
+
+    name: ClassVar[str]
+    label_type: ClassVar[ColumnType] = "number"
+    data_settings: ClassVar[tuple[str, ...]] = ()
+    metric_names: ClassVar[tuple[str, ...]]
+    loss_metric: ClassVar[str]
+    score_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+
+    @abc.abstractmethod
+    def label_reader(self, positive: str | None, decimal: str | None) -> Callable[[pa.Array], Any]:
+        """Returns a function that turns one file's label cells into float32, a piece at a time."""
+
+    @abc.abstractmethod
+    def activation(self, **options: Any) -> keras.layers.Layer:
+        """Returns a model's last layer, which turns the logit into the score."""
+
+    @abc.abstractmethod
+    def objective(self, mean: float, variance: float, keep: float, unit: float | None) -> Objective:
+        """Returns the objective for labels of this mean and variance.
+
+        `keep` is the fraction of non-clicks that down-sampling kept. `unit` is an earlier model's
+        unit, or None if the task may choose one.
+        """
+
+    @abc.abstractmethod
+    def bias_shift(self, scores: Any, weights: Any, mean: float, keep: float) -> float:
+        """Returns what to add to the logits, times their unit, to make the mean score `mean`."""
+
+    @abc.abstractmethod
+    def metrics(self, labels: Any, scores: Any, weights: Any, groups: Any) -> dict[str, float]:
+        """Returns the exact metrics. `groups` may be None."""
+
+    @abc.abstractmethod
+    def row_losses(self, labels: Any, scores: Any) -> np.ndarray:
+        """Returns each row's loss."""
+
+    def row_variances(self, labels: Any, scores: Any) -> np.ndarray:
+        """Returns an estimate of each label's variance around its score."""
+        return (labels - scores) ** 2
+
+    def loss_ratio(self, metric_ratio: float) -> float:
+        """Returns the ratio of two mean row losses, given the ratio of their `loss_metric`."""
+        return metric_ratio
+
+    def check(self, labels: Any, scores: Any) -> None:  # noqa: B027
+        """Raises `InputError` if the labels or the scores do not belong to this task."""
