@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import keras
+import numpy as np
 import pytest
 
 import fwfm_keras as fk
@@ -40,7 +41,8 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("path", sorted(WITH_DOCTESTS), ids=lambda path: path.name)
-def test_docstring_examples(path):
+def test_docstring_examples(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-    names = {"fk": fk, "keras": keras, "FieldLayout": fk.FieldLayout, **fk.models.PRESETS}
+    names = {"fk": fk, "keras": keras, "np": np, "FieldLayout": fk.FieldLayout, **fk.models.PRESETS}
     assert doctest.testmod(importlib.import_module(name), extraglobs=names).failed == 0
