@@ -10,16 +10,23 @@ from fwfm_keras.kernels import Tensor
 
 
 def in_sample(probability: Tensor, keep_negatives: float) -> Tensor:
-    """What the chance of a click becomes among rows that kept only that share of non-clicks."""
+    """What the chance of a click becomes among rows that kept only that fraction of non-clicks."""
     return probability / (probability + (1 - probability) * keep_negatives)
 
 
 @keras.saving.register_keras_serializable("fwfm_keras")
 class DownsampledCrossentropy(keras.losses.Loss):
-    """Binary cross-entropy on rows that kept only the share `keep_negatives` of their non-clicks.
+    """Computes the binary cross-entropy for training rows whose non-clicks were down-sampled.
 
-    The loss raises the model's odds by `1 / keep_negatives` to meet the sample. The model itself
-    learns the true rate, so there is nothing to correct later, and no way to correct it twice.
+    The loss multiplies the model's odds by `1 / keep_negatives`, to match the sample. The model
+    itself learns the true click-through rate, so its scores need no correction later.
+
+    Args:
+        keep_negatives: the fraction of the non-clicks that the training rows kept.
+
+    Example:
+        >>> model = fk.models.FwFM(fk.FieldLayout({"site": 1000, "user": 50}))
+        >>> model.compile(fk.optimizers.SparseAdagrad(), fk.losses.DownsampledCrossentropy(0.1))
     """
 
     def __init__(self, keep_negatives: float, **kwargs: Any) -> None:

@@ -1,12 +1,13 @@
 """Works through a batch a few rows at a time, so that large temporaries stay in cache."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from keras import ops
 
-from fwfm_keras.kernels.fusion import ON_TENSORFLOW, Tensor, can_fuse, compiled, gradients_of
+from fwfm_keras.kernels.private import ON_TENSORFLOW
+from fwfm_keras.kernels.xla import Function, Tensor, compiled, gradients_of, is_fast, with_gradient
 
 if ON_TENSORFLOW:
     import tensorflow as tf
@@ -14,22 +15,40 @@ if ON_TENSORFLOW:
 _TILE_FLOATS, _MOST_ROWS = 600_000, 512
 
 
-def fused_in_tiles(
-    function: Callable[..., Tensor], rows: Tensor, weights: Sequence[Tensor], floats_per_row: int
+def sum_over_components(
+    function: Function, vectors: Tensor, weights: Sequence[Tensor], floats_per_component: int
 ) -> Tensor:
-    """Like `fusion.fused`, for a function whose first argument and result have reversed axes.
+    """`Σₖ function(e[:, k], *weights)`, from `(batch, fields, dim)` to `(batch, 1)`.
+
+    `function` maps rows of `fields` numbers, each one component of all the vectors, to one number.
+    """
+    _, fields, dim = vectors.shape
+
+    def run(by_dim: Tensor, *weights: Tensor) -> Tensor:
+        components = ops.reshape(ops.transpose(by_dim, (0, 2, 1)), (-1, fields))
+        results = ops.reshape(function(components, *weights), (dim, -1))
+        return ops.sum(results, axis=0, keepdims=True)
+
+    # Matrix products gain more from long tiles than they lose to the cache.
+    return fused_in_tiles(run, vectors, weights, dim * floats_per_component // 2)
+
+
+def fused_in_tiles(
+    function: Function, rows: Tensor, weights: Sequence[Tensor], floats_per_row: int
+) -> Tensor:
+    """Like `xla.fused`, for a function whose first argument and result have reversed axes.
 
     With the batch last, each step works on long runs of adjacent numbers. `floats_per_row` is the
     size of the function's largest temporary.
     """
     weights = [ops.convert_to_tensor(weight) for weight in weights]
-    if not can_fuse():
-        return ops.transpose(function(ops.transpose(rows), *weights))
+    if not is_fast():
+        return batch_first(function(ops.transpose(rows), *weights))
     # A power of two fills whole vector registers, and divides the usual batches with no padding.
     tile = min(_MOST_ROWS, 2 ** round(math.log2(max(_TILE_FLOATS / floats_per_row, 1))))
 
-    @tf.custom_gradient
-    def run(rows: Tensor, *weights: Tensor) -> tuple[Tensor, Callable[[Tensor], list[Tensor]]]:
+    @with_gradient
+    def run(rows: Tensor, *weights: Tensor) -> Any:
         # XLA would fold the reversal into each of its readers, so TensorFlow does it first.
         tiles = _reversed(_cut(rows, tile))
 
@@ -41,6 +60,11 @@ def fused_in_tiles(
         return _join(_reversed(_map(compiled(function), [tiles], weights)), rows), backward
 
     return run(rows, *weights)
+
+
+def batch_first(matrix: Tensor) -> Tensor:
+    """A transpose that TensorFlow cannot fold into a Dense layer, on which oneDNN would fail."""
+    return ops.squeeze(ops.transpose(ops.expand_dims(matrix, 1)), 1)
 
 
 def tiled(function: Any, batch: Sequence[Tensor], tile: int) -> Any:

@@ -1,9 +1,9 @@
-"""Layers for factorization machines. They need Keras alone, on TensorFlow or JAX."""
+"""Layers for factorization machines. They need Keras alone, on TensorFlow, JAX or PyTorch."""
 
+from fwfm_keras.kernels import field_pairs
 from fwfm_keras.layers.afm import AFMInteraction
 from fwfm_keras.layers.anova import AnovaInteraction
 from fwfm_keras.layers.attention import AttentionPooling
-from fwfm_keras.layers.base import field_pairs
 from fwfm_keras.layers.bi_interaction import BiInteraction
 from fwfm_keras.layers.cin import CompressedInteraction
 from fwfm_keras.layers.embedding import FieldEmbedding

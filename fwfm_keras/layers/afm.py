@@ -1,32 +1,40 @@
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
+from fwfm_keras import kernels
 from fwfm_keras.kernels import Tensor
-from fwfm_keras.kernels.tiling import fused_in_tiles
-from fwfm_keras.layers.attention import AttentionPooling, pool
-from fwfm_keras.layers.base import Shape, Term, field_pairs, field_shape, register
+from fwfm_keras.layers.attention import AttentionPooling
+from fwfm_keras.layers.base import Shape, Term, field_shape, register
 from fwfm_keras.layers.pairwise import pair_vectors
 
 
 @register
 class AFMInteraction(Term):
-    """`pᵀ Σ_{i<j} aᵢⱼ (eᵢ ⊙ eⱼ)`: `PairwiseProducts`, `AttentionPooling` and a projection.
+    """Computes AFM's pair term, `pᵀ Σ_{i<j} aᵢⱼ (eᵢ ⊙ eⱼ)`, where `a` is the pairs' attention.
 
-    As one layer it works on a few rows at a time, and never holds a whole batch's products.
-
-    Shapes: `(batch, fields, dim)` -> `(batch, 1)`.
+    It equals `PairwiseProducts`, `AttentionPooling` and a projection. In training it works on a few
+    rows at a time, so that it never holds the products of a whole batch.
 
     Args:
-        attention_dim: the width of the attention network.
-        dropout: the share of the pairwise products' components that training drops. A row's pairs
-            lose the same ones, and the attention network sees them all.
-        l2: adds `l2 * ‖W‖²` on the attention matrix to the loss.
+        attention_dim: the size of the attention network's hidden layer.
+        dropout: the fraction of the products' components that training drops. All of a row's pairs
+            lose the same components, and the attention network sees them all.
+        l2: adds `l2 * ‖W‖²`, for the attention network's matrix, to the loss.
 
-    Reference: Xiao et al., "Attentional Factorization Machines", 2017.
+    Shapes:
+        `(batch, fields, dim)` -> `(batch, 1)`.
+
+    Example:
+        >>> fk.layers.AFMInteraction(attention_dim=8)(keras.Input((5, 16))).shape
+        (None, 1)
+
+    Reference:
+        Xiao et al., "Attentional Factorization Machines", 2017.
     """
+
+    has_unweighted_pairs = True
 
     def __init__(
         self, attention_dim: int, dropout: float = 0.0, l2: float = 0.0, **kwargs: Any
@@ -45,50 +53,20 @@ class AFMInteraction(Term):
         start = keras.initializers.Constant(self.pairs * min(1, 3 / fields))
         self.projection = self.add_weight((dim, 1), start, name="projection")
 
+    @kernels.fast_in_training
+    def call(self, vectors: Tensor, training: bool = False) -> Tensor:
+        pooled = kernels.attention_pool_of_pairs(vectors, self.pooling.network())  # Σ aᵢⱼ eᵢ ⊙ eⱼ
+        return ops.matmul(self.dropout(pooled, training=training), self.projection)
+
     def attention(self, vectors: Tensor) -> Tensor:
         """Each field pair's attention weight, as `(batch, pairs)`."""
         return self.pooling.attention(ops.multiply(*pair_vectors(vectors)))
 
     def pair_terms(self, vectors: Tensor) -> Tensor:
-        """Each field pair's share of the output, as `(batch, pairs)`."""
+        """Each field pair's contribution to the output, as `(batch, pairs)`."""
         projected = ops.matmul(ops.multiply(*pair_vectors(vectors)), self.projection)
         return self.attention(vectors) * ops.squeeze(projected, axis=2)
-
-    def call(self, vectors: Tensor, training: bool = False) -> Tensor:
-        widest = self.pairs * max(vectors.shape[2], self.pooling.attention_dim)
-        pooled = fused_in_tiles(_pool_pairs, vectors, self.pooling.network(), widest)
-        return ops.matmul(self.dropout(pooled, training=training), self.projection)
 
     def get_config(self) -> dict[str, Any]:
         settings = {"attention_dim": self.pooling.attention_dim, "l2": self.pooling.l2}
         return {**super().get_config(), **settings, "dropout": self.dropout.rate}
-
-
-def _pool_pairs(by_dim: Tensor, *network: Tensor) -> Tensor:
-    return pool(_products(by_dim), *network)
-
-
-@ops.custom_gradient
-def _products(by_dim: Tensor) -> Any:
-    """Each pair's product, from `(dim, fields, batch)` to `(dim, pairs, batch)`.
-
-    Pooling ignores order, so the pairs come by distance, which takes slices and no gather.
-    """
-    dim, fields, batch = by_dim.shape
-    first, second = field_pairs(fields)
-    order = np.lexsort((first, second - first))
-
-    def gradient(upstream: Tensor) -> Tensor:
-        # The slices' own gradients would each be padded to the full size.
-        places = np.zeros((fields, fields), "int32")
-        places[first[order], second[order]] = np.arange(len(order))
-        others = ops.cast(1 - np.eye(fields)[:, :, None], upstream.dtype)
-        return sum(
-            ops.take(upstream, row, axis=1) * others[field] * by_dim[:, field : field + 1]
-            for field, row in enumerate(places + places.T)
-        )
-
-    # Where the batch's size is known, a slice can be one long run.
-    flat, step = (ops.reshape(by_dim, (dim, -1)), batch) if batch else (by_dim, 1)
-    products = [flat[:, :-gap] * flat[:, gap:] for gap in range(step, fields * step, step)]
-    return ops.reshape(ops.concatenate(products, axis=1), (dim, len(order), -1)), gradient

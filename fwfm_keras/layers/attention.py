@@ -3,45 +3,32 @@ from typing import Any
 import keras
 from keras import ops
 
-from fwfm_keras.kernels.fusion import Tensor, short_sum
-from fwfm_keras.layers.base import Shape, item_width, positive, register, without_masked
-
-# Its exponential is 0, and float16 can hold it. With infinity, a row of padding would give NaN.
-_MASKED_SCORE = -3e4
-
-
-def attend(
-    items: Tensor, kernel: Tensor, bias: Tensor, query: Tensor, *, mask: Tensor | None = None
-) -> Tensor:
-    """`softmax(hᵀ ReLU(W z + b))`, from `(dim, items, batch)` to `(items, batch)`.
-
-    With the batch last, each step works on long runs of adjacent numbers.
-    """
-    hidden = ops.matmul(ops.transpose(kernel), ops.reshape(items, (items.shape[0], -1)))
-    scores = short_sum(ops.relu(hidden + bias[:, None]) * query)
-    scores = ops.reshape(scores, ops.shape(items)[1:])
-    if mask is None:
-        return ops.softmax(scores, axis=0)
-    return ops.where(mask, ops.softmax(ops.where(mask, scores, _MASKED_SCORE), axis=0), 0)
-
-
-def pool(items: Tensor, *network: Tensor, mask: Tensor | None = None) -> Tensor:
-    """The items weighed by their attention, from `(dim, items, batch)` to `(dim, batch)`."""
-    return ops.sum(items * attend(items, *network, mask=mask), axis=1)
+from fwfm_keras import kernels
+from fwfm_keras.kernels import Tensor
+from fwfm_keras.layers.base import Shape, field_shape, positive, register, without_masked
 
 
 @register
 class AttentionPooling(keras.layers.Layer):
-    """`Σ aᵢ zᵢ`, where `a = softmax(hᵀ ReLU(W z + b))` over the items.
+    """Computes the weighted sum `Σ aᵢ zᵢ` of some items, where `a = softmax(hᵀ ReLU(W z + b))`.
 
-    Shapes: `(batch, items, dim)` -> `(batch, dim)`. In AFM the items are `PairwiseProducts`.
-    The number of items may vary. Masked items are left out, and a row with no others gives zeros.
+    In AFM, the items are `PairwiseProducts`.
 
     Args:
-        attention_dim: the width of the attention network.
+        attention_dim: the size of the attention network's hidden layer.
         l2: adds `l2 * ‖W‖²` to the loss.
 
-    Reference: Xiao et al., "Attentional Factorization Machines", 2017.
+    Shapes:
+        `(batch, items, dim)` -> `(batch, dim)`. The number of items may vary. Masked items are left
+        out, and a row that has no other items gives zeros.
+
+    Example:
+        >>> history = keras.layers.Embedding(100, 16, mask_zero=True)(keras.Input((None,)))
+        >>> fk.layers.AttentionPooling(attention_dim=8)(history).shape
+        (None, 16)
+
+    Reference:
+        Xiao et al., "Attentional Factorization Machines", 2017.
     """
 
     def __init__(self, attention_dim: int, l2: float = 0.0, **kwargs: Any) -> None:
@@ -50,7 +37,7 @@ class AttentionPooling(keras.layers.Layer):
         self.l2 = l2
 
     def build(self, input_shape: Shape) -> None:
-        dim = item_width(self, input_shape)
+        _, dim = field_shape(self, input_shape, may_vary=True)
         penalty = keras.regularizers.L2(self.l2) if self.l2 else None
         self.kernel = self.add_weight(
             (dim, self.attention_dim), "glorot_normal", regularizer=penalty, name="kernel"
@@ -63,14 +50,12 @@ class AttentionPooling(keras.layers.Layer):
         """The attention network's `W`, `b` and `h`."""
         return tuple(map(ops.convert_to_tensor, (self.kernel, self.bias, self.query)))
 
+    def call(self, items: Tensor, mask: Tensor | None = None) -> Tensor:
+        return kernels.attention_pool(without_masked(items, mask), self.network(), mask)
+
     def attention(self, items: Tensor, mask: Tensor | None = None) -> Tensor:
         """Each item's weight, as `(batch, items)`. A row's weights add up to 1."""
-        items, mask = _batch_last(items, mask)
-        return ops.transpose(attend(items, *self.network(), mask=mask))
-
-    def call(self, items: Tensor, mask: Tensor | None = None) -> Tensor:
-        items, mask = _batch_last(items, mask)
-        return ops.transpose(pool(items, *self.network(), mask=mask))
+        return kernels.attention_weights(without_masked(items, mask), self.network(), mask)
 
     def compute_mask(self, items: Tensor, mask: Tensor | None = None) -> None:
         return None
@@ -80,7 +65,3 @@ class AttentionPooling(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "attention_dim": self.attention_dim, "l2": self.l2}
-
-
-def _batch_last(items: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
-    return ops.transpose(without_masked(items, mask)), None if mask is None else ops.transpose(mask)

@@ -3,24 +3,31 @@ from typing import Any
 
 from keras import ops
 
+from fwfm_keras import kernels
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
-from fwfm_keras.kernels.tiling import fused_in_tiles
 from fwfm_keras.layers.base import Shape, Term, field_shape, positive, register
 
 
 @register
 class CompressedInteraction(Term):
-    """xDeepFM's CIN. Map `h` of a layer is `Σᵢⱼ Wᵢⱼₕ (Xᵢ ⊙ eⱼ)`, over the layer before's maps `X`.
+    """Computes xDeepFM's compressed interaction network (CIN).
 
-    Every map is summed over its components, and a linear output weighs the sums.
-
-    Shapes: `(batch, fields, dim)` -> `(batch, 1)`.
+    Feature map `h` of a layer is `Σᵢⱼ Wᵢⱼₕ (Xᵢ ⊙ eⱼ)`, where `X` are the maps of the layer before.
+    Every map is summed over its components, and a linear output weighs those sums.
 
     Args:
-        units: how many maps each layer has.
+        units: how many feature maps each layer has.
 
-    Reference: Lian et al., "xDeepFM", 2018.
+    Shapes:
+        `(batch, fields, dim)` -> `(batch, 1)`.
+
+    Example:
+        >>> fk.layers.CompressedInteraction([32, 32])(keras.Input((5, 16))).shape
+        (None, 1)
+
+    Reference:
+        Lian et al., "xDeepFM", 2018.
     """
 
     def __init__(self, units: Sequence[int], **kwargs: Any) -> None:
@@ -39,30 +46,25 @@ class CompressedInteraction(Term):
             self.add_weight((maps, 1), "glorot_uniform", name="head") for maps in self.units
         ]
 
+    @kernels.fast_in_training
     def call(self, vectors: Tensor) -> Tensor:
-        _, fields, dim = vectors.shape
+        fields = vectors.shape[1]
         # The last layer's maps are only weighed and summed, so its head folds into its kernel.
         last = ops.reshape(ops.matmul(self.kernels[-1], self.heads[-1]), (-1, fields))
         weights = [last, *self.kernels[:-1], *self.heads[:-1]]
-        # Matrix products gain more from long tiles than they lose to the cache.
-        return fused_in_tiles(
-            _network, vectors, weights, dim * fields * max(fields, *self.units) // 2
-        )
+        widest = fields * max(fields, *self.units)
+        return kernels.sum_over_components(_network, vectors, weights, widest)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "units": list(self.units)}
 
 
-def _network(by_dim: Tensor, last: Tensor, *weights: Tensor) -> Tensor:
-    """From `(dim, fields, batch)` to `(1, batch)`."""
-    dim, fields, _ = by_dim.shape
-    kernels, heads = weights[: len(weights) // 2], weights[len(weights) // 2 :]
-    # Components never mix, so each is a row of its own.
-    maps = base = ops.reshape(ops.transpose(by_dim, (0, 2, 1)), (-1, fields))
-    total = 0
-    for kernel, head in zip(kernels, heads, strict=True):
-        products = maps[:, :, None] * base[:, None, :]
+def _network(base: Tensor, last: Tensor, *weights: Tensor) -> Tensor:
+    """CIN on one component of the fields' vectors, from `(rows, fields)` to `(rows, 1)`."""
+    depth = len(weights) // 2
+    maps, total = base, 0
+    for kernel, head in zip(weights[:depth], weights[depth:], strict=True):
+        products = maps[:, :, None] * base[:, None, :]  # Xᵢ eⱼ
         maps = ops.matmul(ops.reshape(products, (-1, kernel.shape[0])), kernel)
         total += ops.matmul(maps, head)
-    total += ops.sum(ops.matmul(maps, last) * base, axis=1, keepdims=True)
-    return ops.sum(ops.reshape(total, (dim, -1)), axis=0, keepdims=True)
+    return total + ops.sum(ops.matmul(maps, last) * base, axis=1, keepdims=True)

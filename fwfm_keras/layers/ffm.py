@@ -1,50 +1,51 @@
 import numpy as np
 from keras import ops
 
+from fwfm_keras import kernels
 from fwfm_keras.errors import InputError
-from fwfm_keras.kernels.fusion import Tensor, compiled
-from fwfm_keras.layers.base import Shape, field_pairs, register
-from fwfm_keras.layers.quadratic import QuadraticInteraction, half_dot
+from fwfm_keras.kernels import Tensor
+from fwfm_keras.layers.base import Shape, register
+from fwfm_keras.layers.quadratic import QuadraticInteraction
 
 
 @register
 class FFMInteraction(QuadraticInteraction):
-    """`Σ_{i<j} ⟨eᵢⱼ, eⱼᵢ⟩`: each field brings a separate vector for each other field.
+    """Computes FFM's pair term, `Σ_{i<j} ⟨eᵢⱼ, eⱼᵢ⟩`, where field i has a vector for each field j.
 
-    Shapes: `(batch, fields, (fields - 1) * dim)` -> `(batch, 1)`. A field's vectors lie side by
-    side in the order of the other fields, as `FieldEmbedding(layout, (fields - 1) * dim)` gives.
+    Shapes:
+        `(batch, fields, (fields - 1) * dim)` -> `(batch, 1)`. A field's vectors lie side by side
+        in the order of the other fields, as `FieldEmbedding(layout, (fields - 1) * dim)` gives.
 
-    Reference: Juan et al., "Field-aware Factorization Machines for CTR Prediction", 2016.
+    Example:
+        >>> fk.layers.FFMInteraction()(keras.Input((3, 2 * 4))).shape
+        (None, 1)
+
+    Reference:
+        Juan et al., "Field-aware Factorization Machines for CTR Prediction", 2016.
     """
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
-        if self.dim % (self.fields - 1):
-            raise InputError(
-                f"FFMInteraction on {self.fields} fields needs a width that is a multiple of "
-                f"{self.fields - 1}, one vector for each other field, not {self.dim}."
-            )
-
-    def _places(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where each pair's two vectors are among a row's `fields * (fields - 1)`."""
-        first, second = field_pairs(self.fields)
-        return first * (self.fields - 1) + second - 1, second * (self.fields - 1) + first
-
-    def _take(self, vectors: Tensor, places: np.ndarray) -> Tensor:
         others = self.fields - 1
-        vectors = ops.reshape(vectors, (-1, self.fields * others, self.dim // others))
-        return ops.take(vectors, places, axis=1)
+        if self.dim % others:
+            raise InputError(
+                f"FFMInteraction on {self.fields} fields needs an embedding dimension that is a "
+                f"multiple of {others}, one vector for each other field, not {self.dim}."
+            )
+        # The places of eᵢⱼ and of eⱼᵢ among a row's vectors, for each pair.
+        first, second = kernels.field_pairs(self.fields)
+        self.places = np.stack([first * others + second - 1, second * others + first])
+
+    @kernels.fast_in_training
+    def call(self, vectors: Tensor) -> Tensor:
+        return kernels.symmetric_form(vectors, self.partners) / 2  # ½ Σᵢⱼ ⟨eᵢⱼ, eⱼᵢ⟩
 
     def partners(self, vectors: Tensor) -> Tensor:
-        ours, theirs = self._places()
-        opposite = np.empty(2 * len(ours), "int32")
-        opposite[ours], opposite[theirs] = theirs, ours
-        swapped = compiled(lambda vectors: self._take(vectors, opposite))(vectors)
-        return ops.reshape(swapped, (-1, self.fields, self.dim))
-
-    def call(self, vectors: Tensor) -> Tensor:
-        return half_dot(self.partners, vectors)
+        opposite = np.empty(self.places.size, "int32")
+        opposite[self.places] = self.places[::-1]
+        return kernels.permute(vectors, opposite)
 
     def pair_terms(self, vectors: Tensor) -> Tensor:
-        ours, theirs = self._places()
-        return ops.sum(self._take(vectors, ours) * self._take(vectors, theirs), axis=2)
+        apart = ops.reshape(vectors, (-1, self.places.size, self.dim // (self.fields - 1)))
+        ours, theirs = (ops.take(apart, places, axis=1) for places in self.places)
+        return ops.sum(ours * theirs, axis=2)

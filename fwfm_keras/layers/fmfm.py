@@ -1,28 +1,38 @@
 from typing import Any, Literal
 
+import numpy as np
 from keras import ops
 
+from fwfm_keras import kernels
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
-from fwfm_keras.layers.base import Shape, register
+from fwfm_keras.layers.base import CAUTIOUS_RATE, Shape, register
 from fwfm_keras.layers.pairwise import pair_vectors
-from fwfm_keras.layers.quadratic import QuadraticInteraction, half_dot, pair_grid
+from fwfm_keras.layers.quadratic import QuadraticInteraction, pair_grid
 
 Form = Literal["matrix", "vector"]
 
 
 @register
 class FmFMInteraction(QuadraticInteraction):
-    """`Σ_{i<j} ⟨eᵢ Mᵢⱼ, eⱼ⟩`: a trained matrix for each field pair.
-
-    Shapes: `(batch, fields, dim)` -> `(batch, 1)`.
+    """Computes FmFM's pair term, `Σ_{i<j} ⟨eᵢ Mᵢⱼ, eⱼ⟩`, with a trained matrix for each field pair.
 
     Args:
         form: "matrix", or "vector" for diagonal matrices (FvFM).
 
-    Reference: Sun et al., "FM²: Field-matrixed Factorization Machines for Recommender Systems",
-    2021.
+    Shapes:
+        `(batch, fields, dim)` -> `(batch, 1)`.
+
+    Example:
+        >>> layer = fk.layers.FmFMInteraction()
+        >>> layer(keras.Input((3, 4))).shape, layer.count_params()
+        ((None, 1), 48)
+
+    Reference:
+        Sun et al., "FM²: Field-matrixed Factorization Machines for Recommender Systems", 2021.
     """
+
+    default_learning_rate = CAUTIOUS_RATE
 
     def __init__(self, form: Form = "matrix", **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -41,33 +51,20 @@ class FmFMInteraction(QuadraticInteraction):
             name="pair_weights",
         )
 
-    def _matrix(self) -> Tensor:
-        upper = pair_grid(self.pair_weights, self.fields)
-        if self.form == "vector":
-            return upper + ops.transpose(upper, (1, 0, 2))
-        # All the pairs' matrices are blocks of one, so that a batch takes one large product.
-        width = self.fields * self.dim
-        upper = ops.reshape(ops.transpose(upper, (0, 2, 1, 3)), (width, width))
-        return upper + ops.transpose(upper)
+    @kernels.fast_in_training
+    def call(self, vectors: Tensor) -> Tensor:
+        return kernels.quadratic_form(vectors, self.matrix()) / 2  # ½ Σᵢⱼ ⟨eᵢ Mᵢⱼ, eⱼ⟩
 
-    def _mix(self, vectors: Tensor, matrix: Tensor) -> Tensor:
+    def matrix(self) -> Tensor:
+        """All pairs' weights, with `Mⱼᵢ = Mᵢⱼᵀ` and `Mᵢᵢ = 0`, as `quadratic_form` takes them."""
+        places = kernels.pair_places(self.fields)
         if self.form == "vector":
-            return ops.einsum("ijk,bjk->bik", matrix, vectors)
-        return ops.reshape(ops.matmul(self._flat(vectors), matrix), (-1, self.fields, self.dim))
-
-    def _outer(self, first: Tensor, second: Tensor) -> Tensor:
-        if self.form == "vector":
-            return ops.einsum("bik,bjk->ijk", first, second)
-        return ops.matmul(ops.transpose(self._flat(second)), self._flat(first))
-
-    def _flat(self, vectors: Tensor) -> Tensor:
-        return ops.reshape(vectors, (-1, self.fields * self.dim))
+            return pair_grid(self.pair_weights, places)
+        upper = ops.transpose(pair_grid(self.pair_weights, np.triu(places)), (0, 2, 1, 3))
+        return upper + ops.transpose(upper, (2, 3, 0, 1))
 
     def partners(self, vectors: Tensor) -> Tensor:
-        return self._mix(vectors, self._matrix())
-
-    def call(self, vectors: Tensor) -> Tensor:
-        return half_dot(self._mix, vectors, self._matrix(), outer=self._outer)
+        return kernels.mix(vectors, self.matrix())
 
     def pair_terms(self, vectors: Tensor) -> Tensor:
         first, second = pair_vectors(vectors)

@@ -4,14 +4,33 @@ from typing import Any
 
 from keras import ops
 
-from fwfm_keras.kernels.fusion import Tensor, fused, short_sum, sum_rows, swap
-from fwfm_keras.layers.base import LayoutLayer, Shape, Term, field_shape, register
+from fwfm_keras import kernels
+from fwfm_keras.kernels import Tensor
+from fwfm_keras.layers.base import (
+    FACTORIZED_RATE,
+    LINEAR_RATE,
+    LayoutLayer,
+    Shape,
+    Term,
+    field_shape,
+    register,
+)
 from fwfm_keras.layers.embedding import FieldEmbedding
 
 
 @register
 class Bias(Term):
-    """One trained number for all rows. Shapes: any inputs -> `(batch, 1)`."""
+    """Gives one trained number for every row.
+
+    Shapes:
+        A model's inputs -> `(batch, 1)`.
+
+    Example:
+        >>> fk.layers.Bias()(keras.Input((3,))).shape
+        (None, 1)
+    """
+
+    default_learning_rate = LINEAR_RATE
 
     def build(self, input_shape: Any) -> None:
         self.bias = self.add_weight((1,), "zeros", name="bias")
@@ -23,28 +42,54 @@ class Bias(Term):
 
 @register
 class LinearLW(LayoutLayer, Term):
-    """`Σ xᵢ wᵢ`: one weight for each id. Shapes: `layout.inputs()` -> `(batch, 1)`."""
+    """Computes the linear term `Σ xᵢ wᵢ`, with one weight for each id.
+
+    Args:
+        layout: the fields.
+
+    Shapes:
+        `layout.inputs()` -> `(batch, 1)`.
+
+    Example:
+        >>> layout = fk.FieldLayout({"site": 1000, "user": 50})
+        >>> fk.layers.LinearLW(layout)(layout.inputs()).shape
+        (None, 1)
+    """
+
+    default_learning_rate = LINEAR_RATE
 
     def build(self, input_shape: Any) -> None:
         self.table = FieldEmbedding(self.layout, 1, stddev=0, dtype=self.dtype_policy, name="table")
         self.table.build(input_shape)
 
     def field_terms(self, inputs: Any) -> Tensor:
-        """Each field's share of the output, as `(batch, fields)`."""
+        """Each field's contribution to the output, as `(batch, fields)`."""
         return ops.squeeze(self.table(inputs), axis=2)
 
+    @kernels.fast_in_training
     def call(self, inputs: Any) -> Tensor:
-        return sum_rows(swap(self.table(inputs)))
+        return kernels.sum_fields(self.table(inputs))
 
 
 @register
 class LinearFeLV(LayoutLayer, Term):
-    """`Σ xᵢ ⟨vᵢ, wᵢ⟩`: a second vector for each id.
+    """Computes the linear term `Σ xᵢ ⟨vᵢ, wᵢ⟩`, with a second vector `w` for each id.
 
-    A list field multiplies its two pooled vectors, so that the term needs no second gather of `v`.
+    A list field multiplies its two pooled vectors, so that the term needs no second lookup of `v`.
 
-    Shapes: `[layout.inputs(), (batch, fields, dim)]` -> `(batch, 1)`.
+    Args:
+        layout: the fields.
+
+    Shapes:
+        `[layout.inputs(), (batch, fields, dim)]` -> `(batch, 1)`.
+
+    Example:
+        >>> layout = fk.FieldLayout({"site": 1000, "user": 50})
+        >>> fk.layers.LinearFeLV(layout)([layout.inputs(), keras.Input((2, 16))]).shape
+        (None, 1)
     """
+
+    default_learning_rate = FACTORIZED_RATE
 
     def build(self, input_shape: Any) -> None:
         _, dim = field_shape(self, input_shape[1])
@@ -57,20 +102,27 @@ class LinearFeLV(LayoutLayer, Term):
         return self.table(inputs)
 
     def field_terms(self, inputs: Any) -> Tensor:
-        """Each field's share of the output, as `(batch, fields)`."""
+        """Each field's contribution to the output, as `(batch, fields)`."""
         return ops.sum(ops.multiply(self._second_vectors(inputs[0]), inputs[1]), axis=2)
 
+    @kernels.fast_in_training
     def call(self, inputs: Any) -> Tensor:
-        both = [swap(self._second_vectors(inputs[0])), swap(inputs[1])]
-        return ops.sum(fused(short_sum, *both), axis=1, keepdims=True)
+        return kernels.inner_product(self._second_vectors(inputs[0]), inputs[1])
 
 
 @register
 class LinearFiLV(Term):
-    """`Σ xᵢ ⟨vᵢ, w_F(i)⟩`: a vector for each field.
+    """Computes the linear term `Σ xᵢ ⟨vᵢ, w_F(i)⟩`, with one vector `w` for each field.
 
-    Shapes: `(batch, fields, dim)` -> `(batch, 1)`.
+    Shapes:
+        `(batch, fields, dim)` -> `(batch, 1)`.
+
+    Example:
+        >>> fk.layers.LinearFiLV()(keras.Input((2, 16))).shape
+        (None, 1)
     """
+
+    default_learning_rate = FACTORIZED_RATE
 
     def build(self, input_shape: Shape) -> None:
         self.field_vectors = self.add_weight(
@@ -78,7 +130,7 @@ class LinearFiLV(Term):
         )
 
     def field_terms(self, inputs: Tensor) -> Tensor:
-        """Each field's share of the output, as `(batch, fields)`."""
+        """Each field's contribution to the output, as `(batch, fields)`."""
         return ops.sum(inputs * self.field_vectors, axis=2)
 
     def call(self, inputs: Tensor) -> Tensor:

@@ -11,14 +11,19 @@ from fwfm_keras.layers.base import Shape, Term, positive, register
 
 @register
 class MLP(Term):
-    """Flattens its input, then applies ReLU layers and a linear output.
-
-    Shapes: `(batch, ...)` -> `(batch, 1)`.
+    """Flattens its input, and applies ReLU layers and a linear output.
 
     Args:
-        hidden_units: each hidden layer's width.
-        dropout: the share of each hidden layer's units that training drops.
-        batch_norm: whether each hidden layer is normalised before its ReLU.
+        hidden_units: the size of each hidden layer.
+        dropout: the fraction of each hidden layer's units that training drops.
+        batch_norm: whether each hidden layer has batch normalisation before its ReLU.
+
+    Shapes:
+        `(batch, ...)` -> `(batch, 1)`.
+
+    Example:
+        >>> fk.layers.MLP([64, 32], dropout=0.1)(keras.Input((5, 16))).shape
+        (None, 1)
     """
 
     def __init__(

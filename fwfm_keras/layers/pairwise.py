@@ -1,8 +1,8 @@
 import keras
 from keras import ops
 
-from fwfm_keras.kernels import Tensor
-from fwfm_keras.layers.base import Shape, field_pairs, field_shape, register
+from fwfm_keras.kernels import Tensor, field_pairs
+from fwfm_keras.layers.base import Shape, field_shape, register
 
 
 def pair_vectors(vectors: Tensor) -> tuple[Tensor, Tensor]:
@@ -13,9 +13,14 @@ def pair_vectors(vectors: Tensor) -> tuple[Tensor, Tensor]:
 
 @register
 class PairwiseProducts(keras.layers.Layer):
-    """`eᵢ ⊙ eⱼ` for each field pair, in the order (0, 1), (0, 2) ... (1, 2) ...
+    """Computes `eᵢ ⊙ eⱼ` for each field pair, in the order (0, 1), (0, 2) ... (1, 2) and so on.
 
-    Shapes: `(batch, fields, dim)` -> `(batch, pairs, dim)`.
+    Shapes:
+        `(batch, fields, dim)` -> `(batch, pairs, dim)`.
+
+    Example:
+        >>> fk.layers.PairwiseProducts()(keras.Input((5, 16))).shape
+        (None, 10, 16)
     """
 
     def call(self, vectors: Tensor) -> Tensor:

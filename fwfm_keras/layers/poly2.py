@@ -3,19 +3,32 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from fwfm_keras import kernels
 from fwfm_keras.errors import InputError
-from fwfm_keras.kernels.fusion import Tensor, compiled, sum_rows
-from fwfm_keras.layers.base import LayoutLayer, Term, field_pairs, positive, register
-from fwfm_keras.layers.embedding import FieldEmbedding, table_rows
+from fwfm_keras.kernels import Tensor
+from fwfm_keras.layers.base import LayoutLayer, Term, positive, register
+from fwfm_keras.layers.embedding import FieldEmbedding
 from fwfm_keras.layout import FieldLayout
 
 
 @register
 class Poly2Interaction(LayoutLayer, Term):
-    """`Σ_{i<j} xᵢ xⱼ w_h(i,j)`: a weight for each pair of ids, hashed into `buckets` of them.
+    """Computes `Σ_{i<j} xᵢ xⱼ w_h(i,j)`, with a weight for each hashed pair of ids.
 
-    Shapes: `layout.inputs()` -> `(batch, 1)`.
+    Args:
+        layout: the fields.
+        buckets: how many weights the pairs are hashed into.
+
+    Shapes:
+        `layout.inputs()` -> `(batch, 1)`.
+
+    Example:
+        >>> layout = fk.FieldLayout({"site": 1000, "user": 50})
+        >>> fk.layers.Poly2Interaction(layout, buckets=10_000)(layout.inputs()).shape
+        (None, 1)
     """
+
+    has_unweighted_pairs = True
 
     def __init__(self, layout: FieldLayout, buckets: int, **kwargs: Any) -> None:
         super().__init__(layout, **kwargs)
@@ -28,35 +41,34 @@ class Poly2Interaction(LayoutLayer, Term):
     def build(self, input_shape: Any) -> None:
         self.table.build()
 
-    def _slot_pairs(self) -> np.ndarray:
-        """`(2, n)`: the pairs of slots that belong to different fields."""
-        slots = np.stack(field_pairs(self.layout.num_slots))
-        return slots[:, np.not_equal(*self.layout.slot_fields[slots])]
-
-    def _slot_terms(self, inputs: Any) -> Tensor:
-        rows, values = table_rows(self.layout, inputs)
-        first, second = self._slot_pairs()
-
-        def buckets(rows: Tensor) -> Tensor:
-            mixed = ops.take(_scramble(rows), first, axis=0) + ops.take(rows, second, axis=0)
-            return ops.mod(_scramble(mixed), self.buckets)
-
-        terms = ops.squeeze(self.table.gather(compiled(buckets)(rows)), axis=2)
-        if values is None:
-            return terms
-        values = ops.cast(values, terms.dtype)
-        return terms * ops.take(values, first, axis=0) * ops.take(values, second, axis=0)
+    @kernels.fast_in_training
+    def call(self, inputs: Any) -> Tensor:
+        return kernels.sum_fields(self._slot_terms(inputs))
 
     def pair_terms(self, inputs: Any) -> Tensor:
-        """Each field pair's share of the output, as `(batch, pairs)`."""
+        """Each field pair's contribution to the output, as `(batch, pairs)`."""
         fields = self.layout.slot_fields[self._slot_pairs()]
         distinct, pairs = np.unique(fields, axis=1, return_inverse=True)
-        terms = self._slot_terms(inputs)
+        terms = ops.transpose(self._slot_terms(inputs)[:, :, 0])
         sums = ops.segment_sum(terms, pairs.ravel().astype("int32"), distinct.shape[1])
         return ops.transpose(sums)
 
-    def call(self, inputs: Any) -> Tensor:
-        return sum_rows(self._slot_terms(inputs))[:, None]
+    def _slot_pairs(self) -> np.ndarray:
+        """`(2, n)`: the pairs of slots that belong to different fields."""
+        slots = np.stack(kernels.field_pairs(self.layout.num_slots))
+        return slots[:, np.not_equal(*self.layout.slot_fields[slots])]
+
+    def _slot_terms(self, inputs: Any) -> Tensor:
+        """`xᵢ xⱼ w_h(i,j)` for each pair of slots, as `(batch, n, 1)`."""
+        (rows, values), pairs = self.rows_and_values(inputs), self._slot_pairs()
+        weights = kernels.lookup(self.table.gather, kernels.map_pairs(self._hash, rows, pairs), 1)
+        if values is None:
+            return weights
+        products = kernels.map_pairs(ops.multiply, values, pairs)
+        return kernels.weighted_sums(weights, products, np.arange(pairs.shape[1]))
+
+    def _hash(self, first: Tensor, second: Tensor) -> Tensor:
+        return ops.mod(_scramble(_scramble(first) + second), self.buckets)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "buckets": self.buckets}

@@ -1,24 +1,32 @@
 """What FM, FwFM, FmFM and FFM have in common."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from keras import ops
 
-from fwfm_keras.kernels.fusion import Tensor, compiled, long_rows, short_sum
-from fwfm_keras.layers.base import Shape, Term, field_pairs, field_shape
+from fwfm_keras.kernels import Tensor, field_pairs
+from fwfm_keras.layers.base import FACTORIZED_RATE, Shape, Term, field_shape
 
 
 class QuadraticInteraction(Term):
-    """A sum over field pairs, computed as `½ Σᵢ ⟨eᵢ, partnersᵢ⟩` without listing the pairs."""
+    """The base class of the terms that are a quadratic form of the fields' vectors.
+
+    Such a term is `½ Σᵢ ⟨eᵢ, partners(e)ᵢ⟩`. That is what lets an export compute the items'
+    vectors in advance, and rank them with one matrix-vector product. A subclass defines `call`,
+    `partners` and `pair_terms`.
+
+    Example:
+        >>> isinstance(fk.layers.FwFMInteraction(), fk.layers.QuadraticInteraction)
+        True
+    """
+
+    default_learning_rate = FACTORIZED_RATE
 
     def build(self, input_shape: Shape) -> None:
         self.fields, self.dim = field_shape(self, input_shape, least=2)
 
     @property
     def starting_weight(self) -> float:
-        """Where a pair's own weight starts. Many pairs at FM's 1 would swamp the first steps."""
+        """A pair's initial weight. Many pairs at FM's weight of 1 would swamp the first steps."""
         return min(1.0, 5 / self.fields)
 
     def partners(self, vectors: Tensor) -> Tensor:
@@ -26,39 +34,8 @@ class QuadraticInteraction(Term):
         raise NotImplementedError
 
     def pair_terms(self, vectors: Tensor) -> Tensor:
-        """Each field pair's share of the output, as `(batch, pairs)`."""
+        """Each field pair's contribution to the output, as `(batch, pairs)`."""
         raise NotImplementedError
-
-
-def half_dot(
-    mix: Callable[..., Tensor],
-    vectors: Tensor,
-    *weights: Tensor,
-    outer: Callable[[Tensor, Tensor], Tensor] | None = None,
-    axis: int = 1,
-) -> Tensor:
-    """`½ Σᵢ ⟨eᵢ, mix(e, *weights)ᵢ⟩` over the fields on `axis`, for a symmetric linear map `mix`.
-
-    By symmetry, the vectors' gradient is the mixed vectors, which saves a second use of the map.
-    `outer(a, b)` is the gradient of `⟨a, mix(b, weights)⟩` with respect to the weights.
-    """
-
-    @ops.custom_gradient
-    def run(vectors: Tensor, *weights: Tensor) -> Any:
-        partners = mix(vectors, *weights)
-
-        def gradient(upstream: Tensor) -> tuple[Tensor, ...]:
-            upstream, scale = ops.expand_dims(upstream, axis), compiled(lambda a, b: a * b)
-            own = scale(upstream, partners)
-            return (own, outer(scale(0.5 * upstream, vectors), vectors)) if outer else (own,)
-
-        # Within one XLA program, the sum over components would keep the other from vectorising.
-        both = (vectors, partners) if axis else (long_rows(vectors), long_rows(partners))
-        products = compiled(lambda a, b: short_sum(a, b, axis))(*both)
-        products = ops.reshape(products, (-1, vectors.shape[2]))
-        return 0.5 * ops.sum(products, axis=1, keepdims=True), gradient
-
-    return run(vectors, *weights)
 
 
 def pair_dots(vectors: Tensor) -> Tensor:
@@ -69,7 +46,7 @@ def pair_dots(vectors: Tensor) -> Tensor:
     return ops.take(ops.reshape(dots, (-1, fields * fields)), first * fields + second, axis=1)
 
 
-def pair_grid(values: Tensor, fields: int) -> Tensor:
-    """`(pairs, ...)` laid out as `(fields, fields, ...)`, with zeros on and below the diagonal."""
-    shape = (fields, fields, *values.shape[1:])
-    return ops.scatter(np.stack(field_pairs(fields), axis=1), ops.convert_to_tensor(values), shape)
+def pair_grid(weights: Tensor, places: np.ndarray) -> Tensor:
+    """`(pairs, ...)` laid out as `(fields, fields, ...)`, by places such as `pair_places` gives."""
+    padding = [(1, 0)] + [(0, 0)] * (len(weights.shape) - 1)
+    return ops.take(ops.pad(weights, padding), places, axis=0)

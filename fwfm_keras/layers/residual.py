@@ -9,11 +9,21 @@ from fwfm_keras.layers.base import Shape, positive, register
 
 @register
 class ResidualUnit(keras.layers.Layer):
-    """`ReLU(x + W₂ ReLU(W₁ x + b₁) + b₂)`, with `dropout` on the `units` inner values.
+    """Computes the residual unit `ReLU(x + W₂ ReLU(W₁ x + b₁) + b₂)`.
 
-    Shapes: `(batch, width)` -> `(batch, width)`.
+    Args:
+        units: the size of the inner layer.
+        dropout: the fraction of the inner layer's units that training drops.
 
-    Reference: Shan et al., "Deep Crossing", 2016.
+    Shapes:
+        `(batch, size)` -> `(batch, size)`.
+
+    Example:
+        >>> fk.layers.ResidualUnit(32)(keras.Input((80,))).shape
+        (None, 80)
+
+    Reference:
+        Shan et al., "Deep Crossing", 2016.
     """
 
     def __init__(self, units: int, dropout: float = 0.0, **kwargs: Any) -> None:

@@ -8,10 +8,18 @@ from fwfm_keras.layers.base import register
 
 @register
 class Scale(keras.layers.Activation):
-    """A regression's last layer: the logit times `factor`.
+    """Multiplies its input by a constant. It is the last layer of a regression.
 
-    The training recipe sets it to the labels' order of magnitude, so that weights have their usual
-    size whatever the labels' unit.
+    `fwfm train` sets the factor to the labels' order of magnitude, so that the weights have their
+    usual size whatever the labels' unit is.
+
+    Args:
+        factor: the constant.
+        activation: applied before the multiplication.
+
+    Example:
+        >>> float(fk.layers.Scale(100.0)(np.full((1, 1), 0.5))[0, 0])
+        50.0
     """
 
     def __init__(self, factor: float = 1.0, activation: str = "linear", **kwargs: Any) -> None:

@@ -1,12 +1,9 @@
 """The presets. Each is a function from a layout to an uncompiled functional model."""
 
-from collections.abc import Callable
-
-import keras
-
 from fwfm_keras.models.assembly import sum_of_terms
 from fwfm_keras.models.click_model import ClickModel
 from fwfm_keras.models.deep import NFM, DeepCrossing, DeepFM, DeepFwFM, WideDeep, xDeepFM
+from fwfm_keras.models.presets import PRESETS
 from fwfm_keras.models.shallow import AFM, FFM, FM, HOFM, LR, FmFM, FwFM, Poly2
 from fwfm_keras.models.transfer import copy_embeddings
 
@@ -30,7 +27,3 @@ __all__ = [
     "sum_of_terms",
     "xDeepFM",
 ]
-
-_SHALLOW: tuple[Callable[..., keras.Model], ...] = (LR, Poly2, FM, HOFM, FFM, FwFM, FmFM, AFM)
-_DEEP = (NFM, WideDeep, DeepCrossing, DeepFM, DeepFwFM, xDeepFM)
-PRESETS = {preset.__name__: preset for preset in (*_SHALLOW, *_DEEP)}

@@ -32,8 +32,27 @@ def linear_term(
     raise InputError(f"`linear` must be 'LW', 'FeLV' or 'FiLV', not {kind!r}.")
 
 
-def sum_of_terms(inputs: Any, terms: list[Tensor], task: str, name: str) -> keras.Model:
-    """The model whose logit is a bias plus the terms, each of shape `(batch, 1)`."""
+def sum_of_terms(
+    inputs: Any, terms: list[Tensor], task: str = "binary", name: str = "model"
+) -> keras.Model:
+    """Builds the model whose logit is a bias plus the given terms.
+
+    Args:
+        inputs: the model's inputs, from `layout.inputs()`.
+        terms: tensors of shape `(batch, 1)`. Explanations use their layers' names.
+        task: "binary" or "regression".
+        name: the model's name.
+
+    Returns:
+        An uncompiled `ClickModel`.
+
+    Example:
+        >>> layout = fk.FieldLayout({"site": 1000, "user": 50})
+        >>> inputs = layout.inputs()
+        >>> vectors = fk.layers.FieldEmbedding(layout, 8)(inputs)
+        >>> fk.models.sum_of_terms(inputs, [fk.layers.FwFMInteraction()(vectors)]).output_shape
+        (None, 1)
+    """
     # Probabilities need more digits than mixed precision has.
     activation = tasks.get(task).activation(name="prediction", dtype="float32")
     return activated_sum(inputs, terms, activation, name)

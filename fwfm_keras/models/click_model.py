@@ -1,45 +1,68 @@
 """The presets' class: a functional model that spends less time in Python."""
 
 import functools
+import inspect
 from typing import Any
 
 import keras
-import numpy as np
 
+from fwfm_keras import kernels
 from fwfm_keras.hardware import gpu
-from fwfm_keras.kernels import ON_TENSORFLOW
 from fwfm_keras.layers.base import register
-from fwfm_keras.models import stepping
 
-if ON_TENSORFLOW:
+if kernels.ON_TENSORFLOW:
     import tensorflow as tf
 
-    from fwfm_keras.models import prediction
+    from fwfm_keras.models import feeding, prediction
 
 
 @register
 class ClickModel(keras.Model):
-    """`keras.Model(inputs, outputs)`, with a faster `fit` and `predict` on arrays.
+    """A functional `keras.Model` whose `fit`, `evaluate` and `predict` are faster on a CPU.
 
     Keras returns to Python after each batch, which takes as long as a light model's whole step.
     Where no callback would notice, this class hands TensorFlow many batches at a time. In
     prediction, a row's score must not depend on the other rows of its batch.
+
+    Args:
+        inputs: the model's inputs, as for `keras.Model`.
+        outputs: its outputs.
+
+    Example:
+        >>> layout = fk.FieldLayout({"site": 1000, "user": 50})
+        >>> inputs = layout.inputs()
+        >>> fk.models.ClickModel(inputs, fk.layers.LinearLW(layout)(inputs)).count_params()
+        1050
     """
+
+    steps_per_execution: int
+    _has_many_steps = False
 
     @gpu.explaining_memory()
     @functools.wraps(keras.Model.fit)
-    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if ON_TENSORFLOW:
-            gpu.warn_if_idle()
-            if args[2] if len(args) > 2 else kwargs.get("verbose", "auto"):
-                print(f"Training on {gpu.describe_devices(self)}.")
-        callbacks = keras.tree.flatten(kwargs.get("callbacks") or [])
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        if not kernels.ON_TENSORFLOW:
+            return super().fit(*args, **kwargs)
+        options, steps = _arguments(super().fit, args, kwargs), self.steps_per_execution
+        gpu.warn_if_idle()
+        if options["verbose"]:
+            print(f"Training on {gpu.describe_devices(self)}.")
+        callbacks = keras.tree.flatten(options["callbacks"] or [])
         # Keras takes `y` only with arrays. It would round a given number of steps up.
-        whole_arrays = y is not None and len(args) < 4 and not kwargs.get("steps_per_epoch")
-        if not (whole_arrays and self._has_default_steps() and stepping.unwatched(callbacks)):
-            return super().fit(x, y, *args, **kwargs)
-        with stepping.many_steps(self) as callback:
-            return super().fit(x, y, *args, **{**kwargs, "callbacks": [*callbacks, callback]})
+        many = options["y"] is not None and not options["steps_per_epoch"]
+        many = many and self._has_default_steps() and feeding.unwatched(callbacks)
+        if self._is_on_one_device():
+            feeding.replace_arrays(options)
+        if many != self._has_many_steps:  # Keras traces the number of steps into its function.
+            self._has_many_steps = many
+            self.make_train_function(force=True)
+        if many:
+            self.steps_per_execution = feeding.STEPS
+            options["callbacks"] = [*callbacks, feeding.ManySteps()]
+        try:
+            return super().fit(**options)
+        finally:
+            self.steps_per_execution = steps
 
     @gpu.explaining_memory()
     @functools.wraps(keras.Model.predict)
@@ -51,29 +74,45 @@ class ClickModel(keras.Model):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        # A model that is compiled whole is not safe on several threads: see `fusion`.
-        if (
-            steps
-            or callbacks
-            or self.jit_compile
-            or not (self._has_default_steps() and _are_rows(x))
-        ):
-            return super().predict(x, batch_size, verbose, steps, callbacks)
-        return prediction.predict(self, x, batch_size, verbose)
+        # A model that is compiled whole is not safe on several threads: see `kernels.xla`.
+        is_plain = not (steps or callbacks or self.jit_compile)
+        if is_plain and self._has_default_steps() and feeding.are_rows(x):
+            return prediction.predict(self, x, batch_size, verbose)
+        return super().predict(x, batch_size, verbose, steps, callbacks)
+
+    @gpu.explaining_memory()
+    @functools.wraps(keras.Model.evaluate)
+    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+        options = _arguments(super().evaluate, args, kwargs)
+        if self._is_on_one_device():
+            feeding.replace_arrays(options)
+        return super().evaluate(**options.pop("kwargs"), **options)
+
+    def test_step(self, *args: Any) -> Any:
+        with kernels.fast():
+            return super().test_step(*args)
+
+    def predict_step(self, *args: Any) -> Any:
+        with kernels.fast():
+            return super().predict_step(*args)
+
+    def _is_on_one_device(self) -> bool:
+        """Whether the back end is TensorFlow, with no distribution strategy."""
+        if not kernels.ON_TENSORFLOW or tf.distribute.has_strategy():
+            return False
+        return self.distribute_strategy is tf.distribute.get_strategy()
 
     def _has_default_steps(self) -> bool:
         """Whether steps are TensorFlow graphs on one CPU, as Keras makes them by default."""
         return (
-            ON_TENSORFLOW
+            self._is_on_one_device()
             and self.steps_per_execution == 1
-            and not (self.run_eagerly or tf.config.functions_run_eagerly())
-            and not (self._distribute_strategy or tf.distribute.has_strategy())
-            and not gpu.in_use()
+            and not (self.run_eagerly or tf.config.functions_run_eagerly() or gpu.in_use())
         )
 
 
-def _are_rows(inputs: Any) -> bool:
-    """Whether they are numeric arrays of one length. Keras converts, or refuses, the rest."""
-    arrays = keras.tree.flatten(inputs)
-    numeric = all(isinstance(a, np.ndarray) and a.ndim and a.dtype.kind in "iuf" for a in arrays)
-    return numeric and len({len(array) for array in arrays}) == 1 and len(arrays[0]) > 0
+def _arguments(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """All of a call's arguments by name, with the defaults."""
+    call = inspect.signature(method).bind(*args, **kwargs)
+    call.apply_defaults()
+    return call.arguments

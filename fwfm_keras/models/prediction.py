@@ -9,9 +9,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from fwfm_keras.kernels import Tensor
+from fwfm_keras import kernels
+from fwfm_keras.kernels import Tensor, private
 from fwfm_keras.kernels.tiling import tiled
 from fwfm_keras.layers import FieldEmbedding, Poly2Interaction
+from fwfm_keras.models.feeding import narrowed
 
 # A tile has about this many numbers in its widest tensor, and a call takes this many tiles.
 _TILE_FLOATS, _TILES = 2**20, 16
@@ -22,7 +24,7 @@ def predict(
     model: keras.Model, inputs: Any, batch_size: int | None = None, verbose: Any = 0
 ) -> Any:
     """What `model.predict` gives for NumPy arrays. No tile is longer than `batch_size`."""
-    arrays = [_narrowed(array) for array in keras.tree.flatten(inputs)]
+    arrays = [narrowed(array) for array in keras.tree.flatten(inputs)]
     rows, tile = len(arrays[0]), min(_tile(model), int(batch_size or _MOST_ROWS))
     specs = [tf.TensorSpec((None, *array.shape[1:]), array.dtype) for array in arrays]
     function = _tiled_step(model).get_concrete_function(
@@ -45,13 +47,8 @@ def predict(
     return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *pieces)
 
 
-def _narrowed(array: np.ndarray) -> np.ndarray:
-    """Floats in Keras's default type, as its own `predict` passes them."""
-    return array.astype(keras.config.floatx(), copy=False) if array.dtype.kind == "f" else array
-
-
 def _tile(model: keras.Model) -> int:
-    widest = max(map(_floats_per_row, model._flatten_layers()))
+    widest = max(map(_floats_per_row, private.nested_layers(model)))
     return min(_MOST_ROWS, 2 ** int(math.log2(max(_TILE_FLOATS / widest, 32))))
 
 
@@ -60,19 +57,19 @@ def _floats_per_row(layer: keras.layers.Layer) -> int:
         return layer.layout.num_slots * layer.embedding_dim
     if isinstance(layer, Poly2Interaction):
         return layer.layout.num_slots**2
-    outputs = keras.tree.flatten([node.outputs for node in layer._inbound_nodes])
+    outputs = private.symbolic_outputs(layer)
     return max((math.prod(size or 1 for size in output.shape) for output in outputs), default=1)
 
 
 def _tiled_step(model: keras.Model) -> Any:
     """Keras's prediction step over tiles. It is kept with that step, and so renewed with it."""
-    model.make_predict_function()
-    step = model.predict_function
 
     def run(inputs: Any, tile: int) -> Any:
         def on_tile(*arrays: Tensor) -> Any:
-            return step([(keras.tree.pack_sequence_as(inputs, arrays),)])
+            with kernels.fast():
+                return model.predict_step((keras.tree.pack_sequence_as(inputs, arrays),))
 
         return tiled(tf.function(on_tile, autograph=False), keras.tree.flatten(inputs), tile)
 
-    return step.__dict__.setdefault("_fwfm_tiled", tf.function(run, autograph=False))
+    model.make_predict_function()
+    return vars(model.predict_function).setdefault("fwfm_tiled", tf.function(run, autograph=False))

@@ -3,24 +3,29 @@
 import keras
 
 from fwfm_keras.errors import InputError
+from fwfm_keras.kernels.private import nested_layers
 from fwfm_keras.layers import FieldEmbedding, Poly2Interaction
 
 
 def tables(model: keras.Model) -> list[FieldEmbedding]:
     """The model's tables that have a row for each id, nested ones included."""
-    layers = model._flatten_layers()
+    layers = nested_layers(model)
     hashed = [layer.table for layer in layers if isinstance(layer, Poly2Interaction)]
     return [layer for layer in layers if isinstance(layer, FieldEmbedding) and layer not in hashed]
 
 
 def copy_embeddings(model: keras.Model, source: keras.Model) -> None:
-    """Gives each of the model's tables the values of the source's table of the same shape.
+    """Copies each of the source's embedding tables into the model's table of the same shape.
 
-    Between presets of one width, that copies the field vectors and the linear weights.
+    Between presets of one embedding dimension, that copies the vectors and the linear weights.
+
+    Args:
+        model: the model to change.
+        source: a trained model on the same layout.
 
     Example:
-        >>> layout = FieldLayout({"site": 1000, "user": 50})
-        >>> copy_embeddings(AFM(layout, 16), source=FM(layout, 16))
+        >>> layout = fk.FieldLayout({"site": 1000, "user": 50})
+        >>> fk.models.copy_embeddings(fk.models.AFM(layout, 16), source=fk.models.FM(layout, 16))
     """
     # Tables that share a name pair up first, so that FeLV's second vectors stay apart.
     targets, unused = tables(model), tables(source)
@@ -37,7 +42,7 @@ def copy_embeddings(model: keras.Model, source: keras.Model) -> None:
     if not pairs or (targets and unused and all(t.embedding_dim == 1 for t, _ in pairs)):
         widths = [[table.embedding_dim for table in tables(each)] for each in (model, source)]
         raise InputError(
-            f"{model.name} has tables of the widths {widths[0]} and {source.name} of {widths[1]}. "
+            f"{model.name} has the embedding dimensions {widths[0]} and {source.name} {widths[1]}. "
             "Build both on one layout, with one `embedding_dim`."
         )
     for target, table in pairs:

@@ -9,15 +9,20 @@ from fwfm_keras.optimizers.base import RowSparseOptimizer, is_table
 
 @keras.saving.register_keras_serializable("fwfm_keras")
 class SparseAdagrad(RowSparseOptimizer):
-    """Adagrad with one accumulator for each table row. See `RowSparseOptimizer` for its rules.
+    """Implements Adagrad with one accumulator for each embedding row, and sparse updates.
 
-    A table of width 1, such as the linear weights, takes a quarter of the rate.
+    See `RowSparseOptimizer` for the rules that it shares. The linear weights, and any other table
+    with one number in a row, take a quarter of the learning rate.
 
     Args:
         learning_rate: a number or a schedule.
-        l2: the penalty on table rows, as in `mean loss + l2 / 2 * ‖table‖²`.
-        epsilon: added to the root of the accumulator. At about 0.1 / batch size, it keeps a
-            faint gradient from taking a full step.
+        l2: the penalty on embedding tables, as in `mean loss + l2 / 2 * ‖table‖²`.
+        epsilon: added to the square root of the accumulator. At about 0.1 / batch size, it keeps a
+            very small gradient from taking a full step.
+
+    Example:
+        >>> model = fk.models.FwFM(fk.FieldLayout({"site": 1000, "user": 50}))
+        >>> model.compile(fk.optimizers.SparseAdagrad(learning_rate=0.1), "binary_crossentropy")
     """
 
     def __init__(

@@ -9,16 +9,21 @@ from fwfm_keras.optimizers.base import RowSparseOptimizer, is_table
 
 @keras.saving.register_keras_serializable("fwfm_keras")
 class SparseAdam(RowSparseOptimizer):
-    """Adam in which each table row keeps its own clock. See `RowSparseOptimizer` for its rules.
+    """Implements Adam with a step count for each embedding row, and sparse updates.
 
-    A row's averages, and their correction for starting at zero, advance only when a batch uses it.
+    A row's moving averages, and their bias correction, advance only when a batch uses the row. See
+    `RowSparseOptimizer` for the rules that it shares.
 
     Args:
         learning_rate: a number or a schedule.
-        l2: the penalty on table rows, as in `mean loss + l2 / 2 * ‖table‖²`.
-        epsilon: added to the root of the average of squares.
-        beta_1: the decay of the gradient's average.
-        beta_2: the decay of the squares' average.
+        l2: the penalty on embedding tables, as in `mean loss + l2 / 2 * ‖table‖²`.
+        epsilon: added to the square root of the second moment.
+        beta_1: the decay rate of the first moment.
+        beta_2: the decay rate of the second moment.
+
+    Example:
+        >>> model = fk.models.FwFM(fk.FieldLayout({"site": 1000, "user": 50}))
+        >>> model.compile(fk.optimizers.SparseAdam(l2=1e-4), "binary_crossentropy")
     """
 
     def __init__(

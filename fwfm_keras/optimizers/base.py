@@ -1,4 +1,4 @@
-"""Applies an update rule to the rows in use, on either back end."""
+"""Applies an update rule to the rows in use, on any back end."""
 
 import math
 from typing import Any
@@ -6,11 +6,14 @@ from typing import Any
 import keras
 from keras import ops
 
+from fwfm_keras import kernels
 from fwfm_keras.errors import InputError
-from fwfm_keras.kernels import ON_TENSORFLOW, Tensor
+from fwfm_keras.kernels import ON_TENSORFLOW, Tensor, private
 
 if ON_TENSORFLOW:
-    from fwfm_keras.optimizers import slices
+    import tensorflow as tf
+
+    from fwfm_keras.kernels import updates
 
 # TensorFlow keeps an int32 variable off the GPU. Without XLA, it copies all of any other integer
 # variable to the host and back to change a few rows. float64 counts steps exactly too.
@@ -22,20 +25,30 @@ def is_table(variable: keras.Variable) -> bool:
     return variable.name == "embeddings" and len(variable.shape) == 2
 
 
+def _is_sparse(gradient: Any) -> bool:
+    return ON_TENSORFLOW and isinstance(gradient, tf.IndexedSlices)
+
+
 def _read(slots: list[keras.Variable]) -> list[Tensor]:
     return [ops.convert_to_tensor(slot) for slot in slots]
 
 
 class RowSparseOptimizer(keras.optimizers.Optimizer):
-    """An optimiser whose step changes only the table rows that have a gradient.
+    """The base class of optimisers that change only the embedding rows that have a gradient.
 
     A row that a batch uses several times gets one update, from the sum of its gradients. With
-    `l2`, that update also pays the penalty `l2 / 2 * ‖row‖²` for each step since the row's last
-    one. Training then minimises the same objective as L2 on the whole table, at a sparse step's
-    cost, and the reported loss leaves the penalty out.
+    `l2`, that update also applies the penalty `l2 / 2 * ‖row‖²` for every step since the row's last
+    update. Training then minimises the same objective as an L2 penalty on the whole table, at the
+    cost of a sparse step. The reported loss leaves the penalty out.
 
-    One rate suits both tables and networks, because a layer's `kernel` takes the rate divided by
-    the root of its number of inputs.
+    One learning rate suits both embedding tables and networks, because a layer's `kernel` takes the
+    learning rate divided by the square root of its number of inputs.
+
+    A subclass defines `slot_shapes` and `rule`.
+
+    Example:
+        >>> isinstance(fk.optimizers.SparseAdam(), fk.optimizers.RowSparseOptimizer)
+        True
     """
 
     def __init__(self, learning_rate: Any, l2: float, epsilon: float, **kwargs: Any) -> None:
@@ -46,7 +59,7 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         self.epsilon = epsilon
 
     def rate_factor(self, variable: keras.Variable) -> float:
-        """The share of the learning rate that this variable takes."""
+        """The fraction of the learning rate that this variable takes."""
         return math.prod(variable.shape[:-1]) ** -0.5 if variable.name == "kernel" else 1.0
 
     def slot_shapes(self, variable: keras.Variable) -> dict[str, tuple[int, ...]]:
@@ -80,26 +93,28 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
 
     def slots(self, variable: keras.Variable) -> list[keras.Variable]:
         """The variable's state. A table's ends with the step of each row's last update."""
-        return list(self._slots[self._get_variable_index(variable)])
+        return list(self._slots[private.variable_index(self, variable)])
 
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
-        if ON_TENSORFLOW and (self.clipnorm or self.global_clipnorm or self.clipvalue):
+        if self.clipnorm or self.global_clipnorm or self.clipvalue:
             # Keras would clip each use of a row on its own.
-            grads = [slices.merged(each) if slices.is_sparse(each) else each for each in grads]
-        super().apply(grads, trainable_variables)
+            grads = [updates.merged(each) if _is_sparse(each) else each for each in grads]
+        with kernels.fast():
+            super().apply(grads, trainable_variables)
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
-        index = self._get_variable_index(variable)
+        index = private.variable_index(self, variable)
         slots = self._slots[index]
         rate = ops.cast(learning_rate, variable.dtype) * self._rate_factors[index]
         step = ops.cast(self.iterations, _COUNTER) + 1
         if not self._tables[index]:
-            gradient = slices.to_dense(gradient) if ON_TENSORFLOW else gradient
+            # Keras's own conversion leaves slices as they are, and would square each repeat apart.
+            gradient = tf.convert_to_tensor(gradient) if _is_sparse(gradient) else gradient
             direction, size, values = self.rule(gradient, _read(slots))
             self.assign_sub(variable, rate * direction / (size + self.epsilon))
-        elif ON_TENSORFLOW and slices.is_sparse(gradient):
+        elif _is_sparse(gradient):
             state = (variable, slots, self._scratch)
-            return slices.update_rows(self._step_rows, gradient, *state, rate, step)
+            return updates.update_rows(self._step_rows, gradient, *state, rate, step)
         else:
             shrink, move, values = self._step_rows(gradient, _read(slots), rate, step)
             self.assign(variable, ops.multiply(variable, shrink) - move)

@@ -12,11 +12,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from fwfm_keras.kernels.fusion import Tensor, can_fuse, swap
+from fwfm_keras.kernels import Tensor, is_fast
 from fwfm_keras.layers import FieldEmbedding, FwFMInteraction, field_pairs
 from fwfm_keras.layers.base import Shape, field_shape, register
-from fwfm_keras.layers.embedding import table_rows
-from fwfm_keras.layers.quadratic import pair_dots
+from fwfm_keras.layers.quadratic import pair_dots, pair_grid
 
 # Past these the work here keeps growing, while the parents' does not.
 _MOST_RUNS, _MOST_PAIRS_A_FIELD = 8, 2
@@ -26,16 +25,16 @@ _MOST_RUNS, _MOST_PAIRS_A_FIELD = 8, 2
 class FlatEmbedding(FieldEmbedding):
     """A `FieldEmbedding` that gathers row by row."""
 
-    def call(self, inputs: Any) -> Tensor:
+    def call(self, inputs: Any, training: bool = False) -> Tensor:
         layout = self.layout
         # Adjacent fields with as many slots are pooled together.
         runs = [(length, len(list(run))) for length, run in itertools.groupby(layout.lengths)]
-        if can_fuse() or len(runs) > _MOST_RUNS:
-            return super().call(inputs)
-        rows, values = table_rows(layout, inputs)
-        vectors = self.gather(swap(rows))
+        if training or is_fast() or len(runs) > _MOST_RUNS:
+            return super().call(inputs, training=training)
+        rows, values = self.rows_and_values(inputs)
+        vectors = self.gather(rows)
         if values is not None:
-            vectors *= ops.cast(inputs["values"], vectors.dtype)[:, :, None]
+            vectors *= ops.cast(values, vectors.dtype)[:, :, None]
         ends = list(itertools.accumulate(length * count for length, count in runs))
         blocks = list(ops.split(vectors, ends[:-1], axis=1)) if len(runs) > 1 else [vectors]
         for place, (length, count) in enumerate(runs):
@@ -64,17 +63,17 @@ class SparseFwFMInteraction(FwFMInteraction):
         self.pair_weights = self.add_weight((len(self.pairs),), start, name="pair_weights")
 
     def matrix(self) -> Tensor:
-        weights = ops.convert_to_tensor(self.pair_weights)
-        upper = ops.scatter(self.ends.T, weights, (self.fields, self.fields))
-        return upper + ops.transpose(upper)
+        places = np.zeros((self.fields, self.fields), "int32")
+        places[*self.ends] = 1 + np.arange(len(self.pairs))
+        return pair_grid(self.pair_weights, places + places.T)
 
     def pair_terms(self, vectors: Tensor) -> Tensor:
         first, second = field_pairs(self.fields)
         return pair_dots(vectors) * ops.take(self.matrix(), first * self.fields + second)
 
-    def call(self, vectors: Tensor) -> Tensor:
-        if can_fuse() or len(self.pairs) > _MOST_PAIRS_A_FIELD * self.fields:
-            return super().call(vectors)
+    def call(self, vectors: Tensor, training: bool = False) -> Tensor:
+        if training or is_fast() or len(self.pairs) > _MOST_PAIRS_A_FIELD * self.fields:
+            return super().call(vectors, training=training)
         first, second = (ops.take(vectors, end, axis=1) for end in self.ends)
         weights = ops.repeat(ops.expand_dims(self.pair_weights, 1), self.dim, axis=1)
         return _dot(first * second, weights)

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from fwfm_keras.config.serving import TableDtype
 from fwfm_keras.errors import FwfmError
+from fwfm_keras.kernels.private import nested_layers
 from fwfm_keras.layers import FieldEmbedding, QuadraticInteraction
 
 # A narrower row would spend on its scale what int8 saves over float16.
@@ -52,7 +53,7 @@ def stored_weights(model: keras.Model, table_dtype: TableDtype) -> Iterator[list
                 f"The model's weight {weight.path!r} is not finite, so it cannot serve."
             )
     layers: list[Any] = [
-        layer for layer in model._flatten_layers() if isinstance(layer, FieldEmbedding)
+        layer for layer in nested_layers(model) if isinstance(layer, FieldEmbedding)
     ]
     layers = [] if table_dtype == "float32" else layers
     with tf.device("/CPU:0"):  # The model may have filled the GPU.

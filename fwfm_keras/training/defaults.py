@@ -2,15 +2,12 @@
 
 import math
 
+import keras
+
 from fwfm_keras.config import Config
+from fwfm_keras.models.presets import training_defaults
 from fwfm_keras.optimizers import RowSparseOptimizer, SparseAdagrad, SparseAdam
 from fwfm_keras.training.rows import Rows
-
-# Adagrad's rate on 15,000 rows. Other presets, and users' own models, take the cautious one.
-ADAGRAD_RATES = {"LR": 0.4, "FM": 0.16, "FFM": 0.16, "FwFM": 0.16, "NFM": 0.16}
-CAUTIOUS_RATE = 0.06
-# These cannot turn a useless pair down, so they overfit sooner as the fields grow in number.
-UNWEIGHTED_PAIRS = ("Poly2", "FM", "HOFM", "AFM", "DeepFM")
 
 
 def batch_size(config: Config, rows: Rows) -> int:
@@ -23,17 +20,17 @@ def patience(config: Config, rows: Rows) -> int:
     return config.train.patience or (3 if len(rows) < 1_000_000 else 1)
 
 
-def optimizer(config: Config, rows: Rows) -> RowSparseOptimizer:
+def optimizer(config: Config, model: keras.Model, rows: Rows) -> RowSparseOptimizer:
     """The constants here were fitted on validation rows, of logs of 2,000 to 700,000 rows."""
     settings = config.train
-    preset, fields, l2 = config.model.preset, rows.encoder.layout.num_fields, settings.l2
+    own, fields, l2 = training_defaults(model), rows.encoder.layout.num_fields, settings.l2
     growth = (max(len(rows), 15_000) / 15_000) ** 0.2
     if l2 is None:
         # A prior on each weight, which more fields must share and more rows outweigh.
         l2 = 1.7 * growth * math.sqrt(fields) / len(rows)
-        if preset in UNWEIGHTED_PAIRS:
+        if own.has_unweighted_pairs:
             l2 *= max(1, fields / 10) ** 1.5
     if settings.optimizer == "adam":
         return SparseAdam(settings.learning_rate or 0.01, l2)
-    rate = ADAGRAD_RATES.get(preset, CAUTIOUS_RATE) * min(growth, 2)
+    rate = own.learning_rate * min(growth, 2)
     return SparseAdagrad(settings.learning_rate or rate, l2, 0.08 / batch_size(config, rows))

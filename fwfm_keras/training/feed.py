@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from fwfm_keras.kernels.stall import untuned
+from fwfm_keras.models.feeding import untuned
 from fwfm_keras.training.rows import Rows
 
 # Python hands over this many rows at a time, and TensorFlow cuts them into batches.

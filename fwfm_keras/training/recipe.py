@@ -139,7 +139,7 @@ def _compile(config: Config, model: keras.Model, rows: Rows, base: Trained | Non
         if isinstance(layer, Bias):
             layer.bias.assign([objective.bias])
     with model.distribute_strategy.scope():
-        optimizer, weight = defaults.optimizer(config, rows), objective.unit**-2
+        optimizer, weight = defaults.optimizer(config, model, rows), objective.unit**-2
         model.compile(optimizer, objective.loss, loss_weights=weight, auto_scale_loss=False)
         optimizer.build(model.trainable_variables)
     return objective

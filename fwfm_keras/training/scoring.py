@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from fwfm_keras import analysis
+from fwfm_keras import analysis, kernels
 from fwfm_keras.errors import TrainingError
 from fwfm_keras.training.rows import Rows
 
@@ -32,7 +32,8 @@ def scored(model: keras.Model, rows: Rows, most: int | None = None) -> list[Any]
 
     parts = []
     for inputs, labels, weights, groups in batches:
-        scores = model.predict_on_batch(keras.tree.map_structure(filled, inputs))[: len(labels)]
+        with kernels.fast():  # A `ClickModel` does this itself, but a stock model does not.
+            scores = model.predict_on_batch(keras.tree.map_structure(filled, inputs))[: len(labels)]
         if not np.isfinite(scores).all():
             raise TrainingError("The model gives scores that are not finite numbers.")
         parts.append((labels, scores, weights, groups))

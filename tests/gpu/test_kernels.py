@@ -31,6 +31,12 @@ def has_kernel(node, devices):
     )
 
 
+@pytest.fixture(autouse=True)
+def _a_gpu_is_visible(monkeypatch):
+    """The primitives then trace what they would on a GPU."""
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [kind])
+
+
 def obstacles(model, xla):
     """What would stop a step on a GPU, or make it copy a whole variable to the host."""
     model.optimizer.build(model.trainable_variables)

@@ -75,17 +75,17 @@ class Probe(keras.Model):
         self.built = True
         self.set_weights([random.normal(0, 0.6, weight.shape) for weight in self.weights])
 
-    def layer_output(self, ids):
+    def layer_output(self, ids, training=None):
         values, vectors = map(tf.convert_to_tensor, (self.values, self.vectors))
         encoded = {"ids": ids, "values": values} if self.has_values else ids
-        return self.layer(self.argument(encoded, vectors))
+        return self.layer(self.argument(encoded, vectors), training=training)
 
-    def call(self, ids):
+    def call(self, ids, training=None):
         # The sine gives each output a gradient, and a curvature, of its own.
         if self.order == 1:
-            return tf.reduce_sum(tf.sin(self.layer_output(ids)))
+            return tf.reduce_sum(tf.sin(self.layer_output(ids, training)))
         with tf.GradientTape() as tape:
-            loss = tf.reduce_sum(tf.sin(self.layer_output(ids)))
+            loss = tf.reduce_sum(tf.sin(self.layer_output(ids, training)))
         gradients = tape.gradient(loss, self.trainable_weights)
         found = [tf.convert_to_tensor(g) for g in gradients if g is not None]
         return tf.add_n([tf.reduce_sum(gradient**2) for gradient in found])

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fwfm_keras as fk
-from fwfm_keras.models.stepping import STEPS
+from fwfm_keras.models.feeding import STEPS
 from tests.models.test_presets import LAYOUT, each_variant, randomized, rows, small
 
 MODEL = randomized(small("DeepFwFM"))

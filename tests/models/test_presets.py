@@ -6,6 +6,7 @@ import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.models import PRESETS
+from fwfm_keras.models.presets import training_defaults
 
 LAYOUT = fk.FieldLayout({"site": 6, "tags": 9, "price": 3, "user": 20}, lengths={"tags": 2})
 SMALL = {"embedding_dim": 4, "hidden_units": (8, 4), "cin_units": (3, 2), "buckets": 500}
@@ -146,8 +147,27 @@ def test_copy_embeddings():
     fk.models.copy_embeddings(model, source)
     for name in ("embedding", "linear"):
         np.testing.assert_array_equal(*(m.get_layer(name).get_weights() for m in (model, source)))
-    with pytest.raises(fk.InputError, match=r"widths \[8, 1\] and FM of \[4, 1\]"):
+    with pytest.raises(fk.InputError, match=r"dimensions \[8, 1\] and FM \[4, 1\]"):
         fk.models.copy_embeddings(fk.models.AFM(LAYOUT, 8), source)
+
+
+def test_each_preset_carries_its_training_defaults():
+    found = {name: training_defaults(small(name)) for name in PRESETS}
+    rates = {"LR": 0.4} | dict.fromkeys(["FM", "FFM", "FwFM", "NFM"], 0.16)
+    assert {name: own.learning_rate for name, own in found.items()} == {
+        name: rates.get(name, 0.06) for name in PRESETS
+    }
+    unweighted = {name for name, own in found.items() if own.has_unweighted_pairs}
+    assert unweighted == {"Poly2", "FM", "HOFM", "AFM", "DeepFM"}
+
+
+def test_a_model_of_ones_own_gets_defaults_from_its_layers():
+    inputs = LAYOUT.inputs()
+    vectors = keras.layers.Dropout(0.1)(fk.layers.FieldEmbedding(LAYOUT, 4)(inputs))
+    weighted, plain = fk.layers.FwFMInteraction()(vectors), fk.layers.FMInteraction()(vectors)
+    dense = keras.layers.Dense(1)(keras.layers.Flatten()(vectors))
+    assert training_defaults(fk.models.sum_of_terms(inputs, [weighted])) == (0.16, False)
+    assert training_defaults(fk.models.sum_of_terms(inputs, [plain, dense])) == (0.06, True)
 
 
 def test_unknown_choices_are_refused():

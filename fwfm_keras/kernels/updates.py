@@ -1,23 +1,14 @@
 """Updates a table from TensorFlow's sparse gradients, in ops that XLA can compile."""
 
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import tensorflow as tf
 
-from fwfm_keras.kernels.fusion import Tensor, can_fuse, compiled, in_xla, once
+from fwfm_keras.kernels.private import in_xla
+from fwfm_keras.kernels.xla import Tensor, compiled, is_fast, once
 
 SIZES = [factor * 2**power for power in range(7, 30) for factor in (2, 3)]
-
-
-def is_sparse(gradient: Any) -> bool:
-    return isinstance(gradient, tf.IndexedSlices)
-
-
-def to_dense(gradient: Any) -> Tensor:
-    """Keras's own conversion leaves slices as they are, and would square each repeat apart."""
-    return tf.convert_to_tensor(gradient)
 
 
 def merged(gradient: tf.IndexedSlices) -> tf.IndexedSlices:
@@ -59,7 +50,7 @@ def _group(rows: Tensor, scratch: tf.Variable, height: int) -> tuple[Tensor, Ten
 
     Under XLA, it has a fixed shape and is several times as fast as `tf.unique`.
     """
-    if not (in_xla() or can_fuse()):
+    if not (in_xla() or is_fast()):
         distinct, groups = tf.unique(rows)
         return groups, tf.size(distinct)
 
