@@ -70,7 +70,8 @@ class AttentionPooling(keras.layers.Layer):
 
     def call(self, items: Tensor, mask: Tensor | None = None) -> Tensor:
         items, mask = _batch_last(items, mask)
-        return ops.transpose(pool(items, *self.network(), mask=mask))
+        # TensorFlow folds a matrix's transpose into a Dense layer, and oneDNN then fails on it.
+        return ops.squeeze(ops.transpose(pool(items, *self.network(), mask=mask)[:, None]), 1)
 
     def compute_mask(self, items: Tensor, mask: Tensor | None = None) -> None:
         return None

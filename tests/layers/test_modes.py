@@ -151,3 +151,16 @@ def test_eager_gradients_match_finite_differences(case, order):
             losses.append(float(probe(probe.ids)))
         expected = (losses[0] - losses[1]) / 2e-6
         assert np.sum(gradient * direction) == pytest.approx(expected, rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_dense_term_may_follow(case):
+    """oneDNN fuses a Dense layer with the sum after it, but not if its input is transposed."""
+    layout, (make, argument) = layout_of(3, "ids"), CASES[case]
+    inputs = layout.inputs()
+    output = make(layout, name="tested")(argument(inputs, keras.layers.Embedding(3, 4)(inputs)))
+    hidden = output if len(output.shape) == 2 else keras.layers.Flatten()(output)
+    model = fk.models.sum_of_terms(inputs, [keras.layers.Dense(1)(hidden)], "binary", case)
+    rows = np.random.default_rng(0).integers(0, 3, (10, 3))
+    for each in (model, keras.Model(model.input, model.output)):
+        np.testing.assert_allclose(each.predict(rows, verbose=0), model(rows), atol=1e-6)
