@@ -52,7 +52,9 @@ def replace_arrays(options: dict[str, Any]) -> None:
         held = keras.tree.map_structure(lambda array: array[cut:], data)
         data = keras.tree.map_structure(lambda array: array[:cut], data)
     if isinstance(held, tuple | list) and are_rows(held := _arrays(*held)):
-        options["validation_data"] = _batches(tuple(held), options["validation_batch_size"] or size, False)
+        options["validation_data"] = _batches(
+            tuple(held), options["validation_batch_size"] or size, False
+        )
     dataset = _batches(data, size, bool(options.get("shuffle")))
     options |= {"x": dataset, "y": None, "sample_weight": None}
     options |= {"shuffle": False} if "shuffle" in options else {}
