@@ -34,7 +34,8 @@ UNPATCHED = """
 import sys, types, keras
 
 def functions():
-    modules = [m for name, m in list(sys.modules.items()) if name.startswith(("keras", "tensorflow"))]
+    libraries = ("keras", "tensorflow")
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith(libraries)]
     classes = [value for m in modules for value in vars(m).values() if isinstance(value, type)]
     owners = ((owner, dict(vars(owner))) for owner in (*modules, *classes))
     return {(id(owner), name): value for owner, own in owners for name, value in own.items()

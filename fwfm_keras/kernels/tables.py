@@ -23,7 +23,7 @@ def table_rows(ids: Tensor, sizes: np.ndarray, offsets: np.ndarray) -> Tensor:
 
     def locate(ids: Tensor) -> Tensor:
         ids = ops.cast(ids, "int32")
-        return swap(ops.where((ids >= 0) & (ids < sizes), ids, 0) + offsets)
+        return swap(ops.add(ops.where((ids >= 0) & ops.less(ids, sizes), ids, 0), offsets))
 
     return once(ids, (*sizes, *offsets), lambda: swap(compiled(locate)(ids)))
 

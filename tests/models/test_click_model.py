@@ -7,11 +7,13 @@ import sys
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fwfm_keras as fk
+from fwfm_keras.models import feeding
 from fwfm_keras.models.feeding import STEPS
 from tests.models.test_presets import LAYOUT, each_variant, randomized, rows, small
 
@@ -88,6 +90,45 @@ def test_fit_takes_the_steps_that_keras_takes():
         results.append([*history.history.values(), *model.get_weights()])
     for found, expected in zip(*results, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+WEIGHTS = np.random.default_rng(0).random(70)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"validation_split": 0.3, "sample_weight": WEIGHTS},
+        {"class_weight": {0: 1.0, 1: 3.0}, "steps_per_epoch": 2},
+        {"validation_data": (*rows(70), pd.Series(WEIGHTS)), "validation_batch_size": 9},
+    ],
+    ids="+".join,
+)
+def test_arrays_are_fed_as_keras_feeds_them(options):
+    inputs, labels = rows(70)
+    labels, results = pd.Series(labels.ravel().astype(int)), []
+    for make in (lambda model: model, stock):
+        model = compiled(make(randomized(small("LR"))), metrics=["accuracy", "auc"])
+        history = model.fit(inputs, labels, 16, 2, 0, shuffle=False, **options).history
+        loss = model.evaluate(inputs, labels, sample_weight=WEIGHTS, verbose=0)
+        results.append([loss, *history.values(), *model.get_weights()])
+    for found, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_each_epoch_has_all_rows_in_a_new_order_that_follows_from_the_seed():
+    def epochs(seed):
+        keras.utils.set_random_seed(seed)
+        options = {"x": np.arange(50), "y": -np.arange(50), "sample_weight": None}
+        feeding.replace_arrays(options := options | {"batch_size": 16, "shuffle": True})
+        assert options["x"].options().autotune.enabled is False
+        passes = [np.concatenate([np.stack(batch) for batch in options["x"]], 1) for _ in range(2)]
+        assert all(sorted(x) == list(range(50)) and (x == -y).all() for x, y in passes)
+        return [x.tolist() for x, _ in passes]
+
+    first, second = epochs(1)
+    assert first != second
+    assert epochs(1) == [first, second] != epochs(2)
 
 
 def test_fit_calls_tensorflow_once_for_many_steps_unless_that_would_show(monkeypatch):
