@@ -1,33 +1,9 @@
-"""How good a model is, which field pairs it relies on, and why it gave a row its score."""
+"""Metrics, explanations of single rows, the analysis of field pairs, and the HTML report.
 
-import importlib
-from typing import Any
+The public names are listed in `__init__.pyi`. Each one loads on first use, so that `metrics` does
+not import matplotlib and `explain` does not need TensorFlow.
+"""
 
-from fwfm_keras.analysis.explanations import attention, explain
-from fwfm_keras.analysis.information import MutualInformation, mutual_information
-from fwfm_keras.analysis.pairs import correlations, pair_strength, pair_weights, ranked_pairs
-from fwfm_keras.analysis.scoring import metrics
-from fwfm_keras.analysis.terms import TermModel, term_model
+import lazy_loader
 
-__all__ = [
-    "MutualInformation",
-    "TermModel",
-    "attention",
-    "correlations",
-    "explain",
-    "metrics",
-    "mutual_information",
-    "pair_strength",
-    "pair_weights",
-    "ranked_pairs",
-    "term_model",
-]
-
-# These load on first use, so that the rest imports quickly and without TensorFlow.
-_LAZY_NAMES = {"heat_maps": "plots", "write_report": "report"}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _LAZY_NAMES:
-        return getattr(importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,4 +1,4 @@
-"""Why a model gave each row its score, by field name."""
+"""Explains the score of each row by field and by field pair."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,20 +15,26 @@ from fwfm_keras.kernels import ON_TENSORFLOW, Tensor
 if ON_TENSORFLOW:
     import tensorflow as tf
 
-# A piece has about this many rows times columns, so that memory does not grow with the input.
+# Rows times columns in one chunk. The limit keeps memory use independent of the input's size.
 _CELLS_AT_A_TIME = 2**20
 
 
 def explain(model: keras.Model, inputs: Any) -> pd.DataFrame:
-    """Each row's contributions, which add up to its logit.
+    """Splits each row's logit into the contributions of the model's terms, fields and pairs.
 
     Args:
-        model: a preset, or any functional model with one number for each row.
-        inputs: encoded rows, or an iterable of batches of them.
+        model: A preset, or any functional model that outputs one number for each row.
+        inputs: Encoded rows, or an iterable of batches of them.
 
     Returns:
-        A row for each input row. The columns have the levels `term`, `field` and `other`, and are
-        read as `["bias"]`, `["linear", "site"]`, `["pairs", "site", "ad"]` or `["deep"]`.
+        A DataFrame with one row for each input row, which sums to that row's logit. The columns
+        have the levels `term`, `field` and `other`. Select them as `["bias"]`,
+        `["linear", "site"]`, `["pairs", "site", "ad"]` or `["deep"]`.
+
+    Example:
+        >>> model = fk.models.FM(fk.FieldLayout({"site": 9, "ad": 9}))
+        >>> list(explain(model, np.array([[2, 5]])).columns)[1:]
+        [('linear', 'site', ''), ('linear', 'ad', ''), ('pairs', 'site', 'ad')]
     """
     terms = term_model(model)
     labels = [
@@ -38,20 +44,34 @@ def explain(model: keras.Model, inputs: Any) -> pd.DataFrame:
 
 
 def attention(model: keras.Model, inputs: Any) -> pd.DataFrame:
-    """AFM's weight for each field pair, read as `["site", "ad"]`. A row's weights add up to 1."""
+    """Computes the attention weight that an AFM gives to each field pair in each row.
+
+    Args:
+        model: A model with one `AFMInteraction`, or one `AttentionPooling` of `PairwiseProducts`.
+        inputs: Encoded rows, or an iterable of batches of them.
+
+    Returns:
+        A DataFrame with one row for each input row, which sums to 1. Select a pair's column as
+        `["site", "ad"]`.
+
+    Example:
+        >>> model = fk.models.AFM(fk.FieldLayout({"site": 9, "ad": 9}))
+        >>> attention(model, np.array([[2, 5]]))["site", "ad"].tolist()
+        [1.0]
+    """
     terms = attention_model(model)
     (pairs,) = terms.columns.values()
     return _frame(terms, inputs, pairs, ["field", "other"])
 
 
 def evaluate(terms: TermModel, inputs: Any) -> Iterator[np.ndarray]:
-    """All the terms' columns side by side, for a piece of the rows at a time."""
+    """Yields the columns of all terms side by side, for one chunk of rows at a time."""
     size = max(1, _CELLS_AT_A_TIME // max(sum(map(len, terms.columns.values())), 64))
 
     def joined(piece: Any) -> Tensor:
         return ops.concatenate(list(terms(piece).values()), axis=1)
 
-    # A graph runs about twice as fast as plain calls, but tracing one is slower than a first piece.
+    # A graph is about twice as fast as eager calls, but tracing it costs more than one chunk.
     later = tf.function(joined, autograph=False, reduce_retracing=True) if ON_TENSORFLOW else joined
     every = (piece for batch in batches_of(inputs) for piece in pieces(batch, size))
     for number, piece in enumerate(every):

@@ -1,6 +1,6 @@
-"""Which field pairs a model relies on, as symmetric tables by field name."""
+"""Measures which field pairs a model relies on, as symmetric tables indexed by field name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -8,21 +8,30 @@ import numpy as np
 import pandas as pd
 
 from fwfm_keras.analysis.explanations import evaluate
-from fwfm_keras.analysis.graph import field_names, output_of, upstream
-from fwfm_keras.analysis.terms import Fields, term_model
+from fwfm_keras.analysis.terms import structure_of, term_model
 from fwfm_keras.errors import InputError
 from fwfm_keras.layers import FwFMInteraction
 
 
 def pair_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
-    """The mean size of each field pair's contribution to the logit (Pan et al. 2018, eq. 10).
+    """Computes the mean absolute contribution of each field pair to the logit.
 
-    A mean over rows weighs each pair of values by its count, as the paper does. It works for FM,
-    FFM, FwFM and any other model that `explain` splits by pair. The diagonal is NaN.
+    This is equation 10 of Pan et al. (2018). A mean over rows weights each pair of values by its
+    count, as the paper does. It works for FM, FFM, FwFM and any other model that `explain` splits
+    by field pair.
 
     Args:
-        model: a trained model.
-        inputs: encoded rows, or an iterable of batches of them. The paper takes the training rows.
+        model: A trained model.
+        inputs: Encoded rows, or an iterable of batches of them. The paper uses the training rows.
+
+    Returns:
+        A symmetric DataFrame indexed by field name. The diagonal is NaN.
+
+    Example:
+        >>> model = fk.models.FM(fk.FieldLayout({"site": 9, "ad": 9}))
+        >>> strength = pair_strength(model, np.array([[2, 5], [3, 4]]))
+        >>> bool(strength.loc["site", "ad"] == strength.loc["ad", "site"] > 0)
+        True
     """
     terms = term_model(model, pairs_only=True)
     # Where two layers score one pair, the pair's contribution is their sum.
@@ -35,33 +44,57 @@ def pair_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
         rows += len(values)
     if not rows:
         raise InputError("There are no rows to measure.")
-    return _table(list(pairs), totals / rows)
+    ends, names = pd.factorize(np.array(list(pairs), object).ravel())
+    table = np.full((len(names), len(names)), np.nan)
+    first, second = ends.reshape(-1, 2).T
+    table[first, second] = table[second, first] = totals / rows
+    return pd.DataFrame(table, names, names)
 
 
 def pair_weights(model: keras.Model) -> pd.DataFrame:
-    """FwFM's weight `r` for each field pair. The diagonal is NaN.
+    """Returns the weight `r` that an FwFM has learned for each field pair.
 
-    Doubling a field's vectors and halving its weights changes no score, so `pair_strength` is the
-    better measure of importance.
+    Doubling a field's embeddings and halving its pair weights changes no score, so `pair_strength`
+    is the better measure of importance.
+
+    Args:
+        model: A model with exactly one `FwFMInteraction` on a `FieldEmbedding`.
+
+    Returns:
+        A symmetric DataFrame indexed by field name. The diagonal is NaN.
+
+    Example:
+        >>> pair_weights(fk.models.FwFM(fk.FieldLayout({"site": 9, "ad": 9})))
+              site   ad
+        site   NaN  1.0
+        ad     1.0  NaN
     """
-    found = [
-        (layer, names)
-        for layer, arguments in upstream(output_of(model))
-        if isinstance(layer, FwFMInteraction) and (names := field_names(layer, arguments[0]))
-    ]
+    calls = structure_of(model).calls
+    found = [call for call in calls if isinstance(call.layer, FwFMInteraction) and call.fields]
     if len(found) != 1:
         raise InputError(
             "Pair weights need one FwFMInteraction on a FieldEmbedding. "
             f"The model {model.name!r} has {len(found)}."
         )
-    ((layer, names),) = found
-    weights = keras.ops.convert_to_numpy(layer.matrix()).astype(float)
+    weights = keras.ops.convert_to_numpy(found[0].layer.matrix()).astype(float)
     np.fill_diagonal(weights, np.nan)
-    return pd.DataFrame(weights, list(names), list(names))
+    return pd.DataFrame(weights, pd.Index(found[0].fields), pd.Index(found[0].fields))
 
 
 def ranked_pairs(table: pd.DataFrame) -> pd.Series:
-    """A table's pairs, each once, the largest first."""
+    """Lists each field pair of a table once, from the largest value to the smallest.
+
+    Args:
+        table: A symmetric DataFrame indexed by field name, such as `pair_strength` returns.
+
+    Returns:
+        A Series whose index has the levels `field` and `other`.
+
+    Example:
+        >>> table = pd.DataFrame([[0, 1, 5], [1, 0, 2], [5, 2, 0]], list("abc"), list("abc"))
+        >>> ranked_pairs(table).to_dict()
+        {('a', 'c'): 5, ('b', 'c'): 2, ('a', 'b'): 1}
+    """
     first, second = np.triu_indices(len(table), 1)
     pairs = pd.MultiIndex.from_arrays(
         [table.index[first], table.index[second]], names=["field", "other"]
@@ -71,13 +104,27 @@ def ranked_pairs(table: pd.DataFrame) -> pd.Series:
 
 
 def correlations(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """The Pearson correlation of each two tables, over the field pairs."""
+    """Computes the Pearson correlation between field-pair tables, over their pairs.
+
+    Args:
+        tables: Symmetric DataFrames by title. They must have the same fields, in any order.
+
+    Returns:
+        A DataFrame with one row and one column for each title.
+
+    Example:
+        >>> table = pd.DataFrame([[0, 1, 5], [1, 0, 2], [5, 2, 0]], list("abc"), list("abc"))
+        >>> correlations({"plus": table, "minus": -table}).round(2)
+               plus  minus
+        plus    1.0   -1.0
+        minus  -1.0    1.0
+    """
     aligned = align(tables)
     return pd.DataFrame({name: ranked_pairs(table) for name, table in aligned.items()}).corr()
 
 
 def align(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
-    """The tables with their fields in the first one's order."""
+    """Returns the tables with their fields in the order of the first table."""
     if not tables:
         raise InputError("Give at least one table.")
     first, *_ = tables
@@ -86,19 +133,3 @@ def align(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         if not set(table.index) == set(table.columns) == set(names):
             raise InputError(f"{title!r} needs the fields of {first!r} as its rows and columns.")
     return {title: table.loc[names, names] for title, table in tables.items()}
-
-
-def colour_scale(table: pd.DataFrame) -> tuple[float, float]:
-    """The sizes that a heat map draws white and darkest. If a value is negative, white is 0."""
-    values = ranked_pairs(table).dropna().to_numpy()
-    darkest = np.abs(values).max(initial=0) or 1
-    smallest = values.min(initial=darkest)
-    return (smallest if 0 < smallest < darkest else 0), darkest
-
-
-def _table(pairs: Sequence[Fields], values: np.ndarray) -> pd.DataFrame:
-    places, names = pd.factorize(np.array(pairs, object).ravel())
-    table = np.full((len(names), len(names)), np.nan)
-    first, second = places.reshape(-1, 2).T
-    table[first, second] = table[second, first] = values
-    return pd.DataFrame(table, names, names)

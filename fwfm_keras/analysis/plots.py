@@ -1,8 +1,10 @@
-"""Heat maps of field-pair tables."""
+"""Draws heat maps of field-pair tables, and turns figures into SVG for a web page."""
 
 import io
 import os
+import re
 import textwrap
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,19 +15,20 @@ import pandas as pd
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
-from fwfm_keras.analysis.pairs import align, colour_scale
+from fwfm_keras.analysis.pairs import align, ranked_pairs
 from fwfm_keras.analysis.text import shorten
 from fwfm_keras.errors import FwfmError
 
 _MAPS_IN_A_ROW = 3
 _LONGEST_NAME = 24
-# Names are text, whatever dollar signs or backslashes they hold.
-_PLAIN_TEXT = {"parse_math": False, "usetex": False}
+# Names are plain text, even if they contain dollar signs or backslashes.
+PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-class HeatMaps(Figure):
-    """A matplotlib figure. As SVG, and so in a notebook, the viewer's fonts draw its text."""
+class Plot(Figure):
+    """A matplotlib figure whose text stays text in SVG, so that the viewer's fonts draw it."""
 
     undrawable = ""
 
@@ -34,46 +37,84 @@ class HeatMaps(Figure):
         if self.undrawable and (options.get("format") or suffix).lower() != "svg":
             raise FwfmError(
                 f"No installed font has the characters {self.undrawable[:20]!r}. Save as .svg, or "
-                "install a font that does, such as Noto Sans CJK, and plot again."
+                "install a font that has them, such as Noto Sans CJK, and plot again."
             )
-        with matplotlib.rc_context({"svg.fonttype": "none"}):
+        # Figures with different labels get different ids, so they can share a page.
+        settings = {"svg.fonttype": "none", "svg.hashsalt": self.get_label() or None}
+        with matplotlib.rc_context(settings):
             super().savefig(fname, **options)
 
     def _repr_html_(self) -> str:
-        svg = io.StringIO()
-        self.savefig(svg, format="svg")
-        return "<svg style='max-width:100%;height:auto'" + svg.getvalue().split("<svg", 1)[1]
+        file, metadata = io.StringIO(), dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+            self.savefig(file, format="svg", metadata=metadata)
+        # Every figure numbers its groups from 1, and nothing refers to those ids.
+        svg = re.sub('<g id="[^"]*"', "<g", file.getvalue().split("<svg", 1)[1])
+        return f"<svg style='max-width:100%;height:auto'{svg}"
+
+    __html__ = _repr_html_  # Jinja inserts this without escaping; matplotlib has escaped the text.
 
 
-def heat_maps(tables: Mapping[str, pd.DataFrame]) -> HeatMaps:
-    """Field-pair tables side by side, each under its title and on its own colour scale.
+def heat_maps(tables: Mapping[str, pd.DataFrame]) -> Plot:
+    """Draws field-pair tables side by side, each with its title and its own colour scale.
 
-    Show the figure as a notebook cell's last line, or call its `savefig`.
+    Args:
+        tables: Symmetric DataFrames by title. They must have the same fields, in any order.
+
+    Returns:
+        A matplotlib figure. Show it as the last line of a notebook cell, or call its `savefig`.
+
+    Example:
+        >>> table = pd.DataFrame([[0, 1, 5], [1, 0, 2], [5, 2, 0]], list("abc"), list("abc"))
+        >>> heat_maps({"Learned strength": table}).savefig("pairs.svg")
     """
+    figure = draw_heat_maps(tables)
+    texts = figure.findobj(Text)
+    families, figure.undrawable = _fonts_for("".join(text.get_text() for text in texts))
+    for text in texts:
+        text.set_fontfamily(families)
+    return figure
+
+
+def draw_heat_maps(tables: Mapping[str, pd.DataFrame]) -> Plot:
+    """Like `heat_maps`, but without the search for fonts, which an SVG figure does not need."""
     tables = align(tables)
     names = [shorten(name, _LONGEST_NAME) for name in next(iter(tables.values())).index]
     across = min(len(tables), _MAPS_IN_A_ROW)
     down = -(-len(tables) // across)
-    side = max(2.6, 0.14 * len(names)) + 0.075 * max(map(len, names))
-    figure = HeatMaps(((side + 0.9) * across, (side + 0.5) * down), layout="constrained")
-    families, figure.undrawable = _fonts_for("".join([*names, *map(str, tables)]))
-    style: dict[str, Any] = {"fontfamily": families, **_PLAIN_TEXT}
-    for place, (title, table) in enumerate(tables.items(), 1):
-        axes = figure.add_subplot(down, across, place)
-        axes.set_title(textwrap.fill(str(title), int(10 * side)), fontsize=11, **style)
-        _draw(axes, table, names, {"fontsize": 9 if len(names) <= 20 else 8, **style})
+    # Sizes are in inches. A layout engine would measure every name several times, which is slow.
+    points, side = (9, 2.4) if len(names) <= 16 else (7.5, max(2.4, 0.11 * len(names)))
+    ems = max(sum(0.65 if c.isascii() and not c.isupper() else 1 for c in name) for name in names)
+    margin = 0.1 + ems * points / 72
+    titles = [textwrap.fill(str(title), int(10 * side)) for title in tables]
+    width = margin + side + 0.9
+    height = margin + side + 0.35 + 0.2 * max(title.count("\n") for title in titles)
+    figure = Plot((width * across, height * down), layout="none")
+    figure.set_label(", ".join(titles))
+    for place, (title, table) in enumerate(zip(titles, tables.values(), strict=True)):
+        row, column = divmod(place, across)
+        box = np.array([column * width + margin, (down - 1 - row) * height + margin, side, side])
+        axes = figure.add_axes(tuple(box / np.tile(figure.get_size_inches(), 2)))
+        axes.set_title(title, fontsize=11, y=1, **PLAIN_TEXT)
+        _draw(axes, table, names, points)
     return figure
 
 
-def _draw(axes: Axes, table: pd.DataFrame, names: list[str], style: dict[str, Any]) -> None:
+def _draw(axes: Axes, table: pd.DataFrame, names: list[str], points: float) -> None:
     values = np.ma.masked_invalid(table.to_numpy(float))
     values[np.diag_indices(len(names))] = np.ma.masked
-    white, darkest = colour_scale(table)
-    colours, lowest = ("RdBu", -darkest) if (values.filled(0) < 0).any() else ("Blues", white)
+    pairs = ranked_pairs(table).dropna().to_numpy()
+    darkest = np.abs(pairs).max(initial=0) or 1
+    smallest = pairs.min(initial=darkest)
+    white = smallest if smallest < darkest else 0
+    colours, lowest = ("RdBu", -darkest) if smallest < 0 else ("Blues", white)
     image = axes.imshow(values, colours, vmin=lowest, vmax=darkest, interpolation="none")
-    axes.set_xticks(range(len(names)), names, rotation=90, **style)
-    axes.set_yticks(range(len(names)), names, **style)
-    axes.tick_params(length=0)
+    # An anchored name ends at the map, whatever its width in the viewer's font.
+    style = {"fontsize": points, "ha": "right", "va": "center", "rotation_mode": "anchor"}
+    axes.tick_params(bottom=False, left=False, pad=0)
+    axes.set_xticks(range(len(names)), names, rotation=90, **style, **PLAIN_TEXT)
+    axes.set_yticks(range(len(names)), names, **style, **PLAIN_TEXT)
     axes.set_facecolor("0.85")
     axes.spines[:].set_color("0.7")
     bar = axes.figure.colorbar(image, axes.inset_axes((1.03, 0, 0.04, 1)))
@@ -81,11 +122,11 @@ def _draw(axes: Axes, table: pd.DataFrame, names: list[str], style: dict[str, An
 
 
 def _fonts_for(text: str) -> tuple[list[str], str]:
-    """Font families that between them draw the text, and the characters that none of them has."""
+    """Returns font families that together draw the text, and the characters that all lack."""
     families = list(matplotlib.rcParams["font.family"])
     usual = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     missing = {ord(letter) for letter in text if letter.isprintable()} - set(usual.get_charmap())
-    # The system is asked afresh, because matplotlib's cached list lacks newly installed fonts.
+    # Ask the system again, because matplotlib's cached list lacks newly installed fonts.
     for path in sorted(font_manager.findSystemFonts()) if missing else []:
         try:
             font = font_manager.get_font(path)

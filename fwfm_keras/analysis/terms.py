@@ -1,23 +1,23 @@
-"""Takes a model's logit apart into named terms, in `keras.ops` alone."""
+"""Computes the named terms of a model's logit, using only `keras.ops`."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
 from fwfm_keras import layers
-from fwfm_keras.analysis.graph import field_names, output_of, source, upstream
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
+from fwfm_keras.models.structure import Call, Structure, read
 
-# The fields that one column is about: none, one or a pair.
+# The fields that one column describes: none, one or a pair.
 Fields = tuple[str, ...]
 
 
 class _Term(NamedTuple):
-    """`function(argument)`, where the argument is among the model's own tensors."""
+    """The term `function(argument)`, where the argument is a symbolic tensor of the model."""
 
     name: str
     argument: Any
@@ -26,13 +26,18 @@ class _Term(NamedTuple):
 
 
 class TermModel:
-    """A function from a model's inputs to a `(batch, columns)` tensor for each name.
+    """A function from a model's inputs to a `(batch, columns)` tensor for each term.
 
-    It reads the model's own weights, so it follows further training.
+    `term_model` creates it. It reads the model's own weights, so it reflects further training.
 
     Attributes:
-        columns: for each name, what each column is about: `()` for a whole term, `(field,)` or
-            `(field, other)`.
+        columns: For each term's name, the fields that each column describes: `()` for a whole
+            term, `(field,)` for one field, or `(field, other)` for a pair.
+
+    Example:
+        >>> terms = term_model(fk.models.FM(fk.FieldLayout({"site": 9, "ad": 9})))
+        >>> {name: tuple(values.shape) for name, values in terms(np.array([[2, 5]])).items()}
+        {'bias': (1, 1), 'linear': (1, 2), 'pairs': (1, 1)}
     """
 
     def __init__(self, model: keras.Model, terms: Sequence[_Term]) -> None:
@@ -48,8 +53,8 @@ class TermModel:
         shapes = [[tuple(tensor.shape[1:]) for tensor in side] for side in (given, wanted)]
         if shapes[0] != shapes[1]:
             raise InputError(
-                f"The model takes encoded rows of the shapes {shapes[1]}, as its encoder's "
-                f"`encode` gives, not {shapes[0]}."
+                f"The model takes encoded rows of the shapes {shapes[1]}, not {shapes[0]}. "
+                "Pass the result of its encoder's `encode`."
             )
         arguments = self._arguments(
             [ops.cast(tensor, like.dtype) for tensor, like in zip(given, wanted, strict=True)]
@@ -61,39 +66,43 @@ class TermModel:
 
 
 def term_model(model: keras.Model, pairs_only: bool = False) -> TermModel:
-    """The contributions to the model's logit, under the names of the layers that give them.
+    """Returns a function of tensors that computes the contributions to a model's logit.
 
-    The logit is what enters the activation that ends the model, or else the output itself. It is
-    split wherever the model adds, by `keras.layers.Add` or by `+`. A linear term is then split by
-    field and an interaction by field pair. Any other term, such as a deep network, stays whole.
+    The logit is the input of the model's last activation, or else the output itself. It is split
+    wherever the model adds, with `keras.layers.Add` or with `+`, and each term takes the name of
+    its layer. A linear term is split further by field, and an interaction by field pair. Any other
+    term, such as a deep network, stays whole.
 
     Args:
-        model: a preset, or any functional model with one number for each row.
-        pairs_only: leave out the terms that are not split by field pair.
+        model: A preset, or any functional model that outputs one number for each row.
+        pairs_only: Whether to leave out the terms that are not split by field pair.
+
+    Returns:
+        A `TermModel`, which can be called inside a `tf.function`.
 
     Example:
         >>> layout = fk.FieldLayout({"site": 9, "ad": 9})
         >>> term_model(fk.models.FM(layout)).columns
         {'bias': [()], 'linear': [('site',), ('ad',)], 'pairs': [('site', 'ad')]}
     """
-    terms = list(_logit_terms(output_of(model)))
+    structure = structure_of(model)
+    is_last = structure.activation is None and len(structure.terms) == 1
+    terms = [_term(call, is_last) for call in structure.terms]
     if pairs_only and not (terms := [term for term in terms if len(term.columns[0]) == 2]):
         raise InputError(f"The model {model.name!r} has no term that is a sum over field pairs.")
     return TermModel(model, terms)
 
 
 def attention_model(model: keras.Model) -> TermModel:
-    """The weights of the model's one layer that attends to field pairs."""
-    terms = []
-    for layer, arguments in upstream(output_of(model)):
-        if isinstance(layer, layers.AFMInteraction):
-            names = field_names(layer, arguments[0])
-        elif isinstance(layer, layers.AttentionPooling):
-            names = _product_fields(arguments[0])
-        else:
-            continue
-        if names:
-            terms.append(_Term(layer.name, arguments[0], layer.attention, _subsets(names, 2)))
+    """Returns a function that computes the model's attention weight for each field pair."""
+    calls, terms = structure_of(model).calls, []
+    products = {id(c.output): c for c in calls if isinstance(c.layer, layers.PairwiseProducts)}
+    for call in calls:
+        pairing = products.get(id(call.argument), call)
+        pools_pairs = isinstance(call.layer, layers.AttentionPooling) and pairing is not call
+        if (pools_pairs or isinstance(call.layer, layers.AFMInteraction)) and pairing.fields:
+            pairs = _subsets(pairing.fields, 2)
+            terms.append(_Term(call.name, call.argument, call.layer.attention, pairs))
     if len(terms) != 1:
         raise InputError(
             "Attention weights need one AFMInteraction, or one AttentionPooling of "
@@ -102,46 +111,30 @@ def attention_model(model: keras.Model) -> TermModel:
     return TermModel(model, terms)
 
 
-def _logit_terms(output: Tensor) -> Iterator[_Term]:
-    last, arguments = source(output)
-    if isinstance(last, keras.Model):
-        raise InputError(f"The logit is hidden inside the model {last.name!r}. Explain that one.")
-    if isinstance(last, keras.layers.Dense):
-        bias = last.bias if last.use_bias else 0.0
-        yield _Term(last.name, arguments[0], lambda x: ops.matmul(x, last.kernel) + bias)
-    elif isinstance(last, keras.layers.Activation) or type(last).__name__ == "Sigmoid":
-        yield from _summands(arguments[0])
-    else:
-        yield from _summands(output)
+def structure_of(model: keras.Model) -> Structure:
+    """Reads the model's structure, and raises an InputError if it cannot be taken apart."""
+    if not (structure := read(model)).terms:
+        raise InputError(
+            f"The model {model.name!r} cannot be explained. It must be a functional model, "
+            "`keras.Model(inputs, output)`, with one output of the shape (batch, 1)."
+        )
+    return structure
 
 
-def _summands(tensor: Tensor) -> Iterator[_Term]:
-    operation, arguments = source(tensor)
-    if type(operation).__name__ == "Add":  # The layer, or the op behind `+`, which is not public.
-        for addend in keras.tree.flatten(arguments):
-            if isinstance(addend, keras.KerasTensor):
-                yield from _summands(addend)
-            elif addend:  # `sum(terms)` starts from a 0.
-                yield _constant(addend, tensor)
-        return
+def _term(call: Call, is_last: bool) -> _Term:
+    """`is_last` says that the model ends with this call, which may then include an activation."""
+    name, layer, argument = call.name, call.layer, call.argument
+    if layer is None:
+        return _Term(name, call.output, lambda total: ops.zeros_like(total) + argument)
+    if is_last and isinstance(layer, keras.Model):
+        raise InputError(f"The logit is hidden inside the model {name!r}. Explain that model.")
+    if is_last and isinstance(layer, keras.layers.Dense):
+        bias = layer.bias if layer.use_bias else 0.0
+        return _Term(name, argument, lambda hidden: ops.matmul(hidden, layer.kernel) + bias)
     for method, size in (("field_terms", 1), ("pair_terms", 2)):
-        if hasattr(operation, method) and (names := field_names(operation, arguments[0])):
-            split = getattr(operation, method)
-            yield _Term(operation.name, arguments[0], split, _subsets(names, size))
-            return
-    yield _Term(operation.name, tensor)
-
-
-def _constant(value: float, like: Tensor) -> _Term:
-    return _Term("constant", like, lambda tensor: ops.zeros_like(tensor) + value)
-
-
-def _product_fields(products: Tensor) -> Fields | None:
-    """The fields whose `PairwiseProducts` these are, with or without dropout."""
-    layer, arguments = source(products)
-    if isinstance(layer, keras.layers.Dropout):
-        return _product_fields(arguments[0])
-    return field_names(layer, arguments[0]) if isinstance(layer, layers.PairwiseProducts) else None
+        if hasattr(layer, method) and call.fields:
+            return _Term(name, argument, getattr(layer, method), _subsets(call.fields, size))
+    return _Term(name, call.output)
 
 
 def _subsets(names: Fields, size: int) -> list[Fields]:
@@ -149,7 +142,7 @@ def _subsets(names: Fields, size: int) -> list[Fields]:
 
 
 def _widen(tensors: Any) -> Any:
-    """Outside a layer's `call` its weights are float32, under mixed precision too."""
+    """Casts to float32, which a layer's weights are outside `call` even in mixed precision."""
     return keras.tree.map_structure(
         lambda x: ops.cast(x, "float32") if keras.backend.is_float_dtype(x.dtype) else x, tensors
     )

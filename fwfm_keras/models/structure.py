@@ -82,10 +82,12 @@ class Structure(NamedTuple):
         All of them must read the model's inputs, or one shared embedding of them, unchanged.
         """
         found = [[term for term in self.terms if isinstance(term.layer, kind)] for kind in kinds]
+        embeddings = {term.embedding for term in self.terms} - {None}
         exact = (
             len(self.terms) == len(kinds)
             and all(len(terms) == 1 and terms[0].direct for terms in found)
-            and len({term.embedding for term in self.terms} - {None}) <= 1
+            and len(embeddings) <= 1
+            and all(map(_has_known_formula, [*embeddings, *(term.layer for term in self.terms)]))
         )
         return [term for (term,) in found] if exact else None
 
@@ -182,6 +184,11 @@ def _fields(layer: Any, argument: Any) -> tuple[str, ...] | None:
     if isinstance(earlier, (layers.FieldEmbedding, *_KEEP_FIELDS)):
         return _fields(earlier, arguments[0])
     return None
+
+
+def _has_known_formula(layer: Any) -> bool:
+    """False for a user's subclass that replaces `call`, unless it describes it with `partners`."""
+    return type(layer).call.__module__.startswith("fwfm_keras.") or "partners" in vars(type(layer))
 
 
 def _source(value: Any) -> tuple[Any, list[Any]]:

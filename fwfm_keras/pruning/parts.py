@@ -1,6 +1,6 @@
-"""What can be pruned from a DeepFwFM: hidden units, field pairs and embedding dimensions."""
+"""Finds what can be pruned in a DeepFwFM: hidden units, field pairs and embedding dimensions."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -9,28 +9,18 @@ from keras import ops
 from fwfm_keras import layers
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
-
-_LINEAR = (layers.LinearLW, layers.LinearFeLV, layers.LinearFiLV)
-_KINDS = {
-    "embedding": layers.FieldEmbedding,
-    "bias": layers.Bias,
-    "linear": _LINEAR,
-    "pairs": layers.FwFMInteraction,
-    "deep": layers.MLP,
-    "logit": keras.layers.Add,
-    "prediction": keras.layers.Activation,
-}
+from fwfm_keras.models.structure import LINEAR, read
 
 
 class Group(NamedTuple):
-    """Members that are ranked against each other, such as one layer's units.
+    """A set of members that are ranked against each other, such as the units of one layer.
 
     Attributes:
         kind: "mlp", "pairs" or "embeddings".
-        size: how many members there are.
-        weights: each variable that they own a share of, with the axis along which they lie. On a
-            longer axis, as where the network reads each field's vector, they repeat.
-        ranked_by: the ones among those whose norms, multiplied, are a member's magnitude.
+        size: The number of members.
+        weights: Each variable that the members own a part of, with the axis along which they lie.
+            They repeat along a longer axis, as where the MLP reads the embedding of each field.
+        ranked_by: A subset of `weights`. A member's magnitude is the product of its norms in them.
     """
 
     kind: str
@@ -43,11 +33,11 @@ class Group(NamedTuple):
         return np.sqrt(np.prod(squares, axis=0, dtype="float64"))
 
     def alive(self) -> np.ndarray:
-        """Which members have any weight that is not zero."""
+        """Returns which members have a weight that is not zero."""
         return np.any([self._squares(*weight) > 0 for weight in self.weights], axis=0)
 
     def keep(self, mask: np.ndarray) -> None:
-        """Zeroes all that the other members own."""
+        """Sets the weights of all members outside the mask to zero."""
         for variable, axis in self.weights:
             shape = [length if n == axis else 1 for n, length in enumerate(variable.shape)]
             variable.assign(variable * np.resize(mask, shape).astype(variable.dtype))
@@ -60,27 +50,23 @@ class Group(NamedTuple):
 
 
 class Parts:
-    """A DeepFwFM's layers, and its groups."""
+    """The layers of a DeepFwFM, and the groups in which it is pruned."""
 
     def __init__(self, model: keras.Model) -> None:
-        found: dict[str, Any] = {
-            layer.name: layer
-            for layer in getattr(model, "operations", ())
-            if not isinstance(layer, keras.layers.InputLayer)
-        }
-        if found.keys() != _KINDS.keys() or not all(
-            isinstance(found[name], kind) for name, kind in _KINDS.items()
-        ):
-            raise InputError(f"Only a DeepFwFM can be pruned, and {model.name!r} has other layers.")
-        self.embedding, self.bias, self.linear, self.pairs, self.deep, _, self.prediction = (
-            found[name] for name in _KINDS
-        )
+        terms = read(model).match(layers.Bias, LINEAR, layers.FwFMInteraction, layers.MLP)
+        if not terms or not all(term.embedding for term in terms[2:]):
+            raise InputError(
+                f"Only a DeepFwFM can be pruned, and {model.name!r} is not one. The logit must be "
+                "the sum of a bias, a linear term, an FwFMInteraction and an MLP on one embedding."
+            )
+        self.bias, self.linear, self.pairs, self.deep = (term.layer for term in terms)
+        self.embedding = terms[2].embedding
         steps = self.deep.steps
         self.denses = [step for step in steps if isinstance(step, keras.layers.Dense)]
         self.norms = [step for step in steps if isinstance(step, keras.layers.BatchNormalization)]
 
     def groups(self) -> list[Group]:
-        """The dimensions, the pairs, and then each hidden layer's units."""
+        """Returns the embedding dimensions, the pairs, and then each hidden layer's units."""
         pairs = [(self.pairs.pair_weights, 0)]
         return [
             self._dimensions(),
@@ -89,9 +75,10 @@ class Parts:
         ]
 
     def align(self) -> None:
-        """Turns the embedding dimensions to the table's principal axes, which changes no score.
+        """Rotates the embeddings to their principal axes, which changes no score.
 
-        Training spreads what matters over all dimensions. After this the weakest hold the least.
+        Training spreads the information over all dimensions. After the rotation, the dimensions
+        with the smallest norms carry the least of it.
         """
         table = self.embedding.embeddings
         gram = ops.convert_to_numpy(ops.matmul(ops.transpose(table), table))
@@ -112,12 +99,12 @@ class Parts:
         dense, outgoing = self.denses[depth], (self.denses[depth + 1].kernel, 0)
         gain = (dense.kernel, 1)
         weights = [gain, (dense.bias, 0), outgoing]
-        if self.norms:  # The incoming weights' size is then normalised away.
+        if self.norms:  # Batch normalisation cancels the scale of the incoming weights.
             gain = (self.norms[depth].gamma, 0)
             weights += [gain, (self.norms[depth].beta, 0)]
         return Group("mlp", dense.units, weights, [gain, outgoing])
 
 
 def survivors(size: int, sparsity: float) -> int:
-    """How many of a group's members are left at this sparsity."""
+    """Returns how many members of a group remain at this sparsity."""
     return max(1, round(size * (1 - sparsity)))

@@ -1,28 +1,51 @@
-"""Turns a pruned model's zeros into a smaller model."""
+"""Builds a smaller model without the weights that pruning set to zero."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import keras
 import numpy as np
 from keras.ops import convert_to_numpy
 
 from fwfm_keras import layers
-from fwfm_keras.models.assembly import activated_sum, linear_term
+from fwfm_keras.models import ClickModel
+from fwfm_keras.models.structure import NO_OPS
 from fwfm_keras.pruning.layers import FlatEmbedding, SparseFwFMInteraction
 from fwfm_keras.pruning.parts import Parts
 
 
 def shrink(model: keras.Model) -> keras.Model:
-    """A new, uncompiled model with the same scores and without what was pruned.
+    """Builds a smaller copy of a pruned DeepFwFM that gives the same scores.
 
-    Hidden units, field pairs and embedding dimensions whose weights are all zero are left out, and
-    batch normalisation is folded into the kernels. It has no dropout. It trains, saves and exports
-    like any other model.
+    Hidden units, field pairs and embedding dimensions whose weights are all zero are left out.
+    Batch normalisation is folded into the kernels, and dropout and noise layers are removed.
+
+    Args:
+        model: A DeepFwFM, usually after training with `GradualPruning`. It is not changed.
+
+    Returns:
+        A new, uncompiled model with the same layer names. It can be trained, saved and exported
+        like any other model.
+
+    Example:
+        >>> model = fk.models.DeepFwFM(fk.FieldLayout({"a": 9, "b": 9, "c": 9}), hidden_units=[8])
+        >>> model.get_layer("pairs").set_weights([np.array([0.0, 0.7, 0.0])])
+        >>> model.count_params() - shrink(model).count_params()
+        2
     """
     old = Parts(model)
     dims, pairs, *units = (_at_least_one(group.alive()) for group in old.groups())
     places = np.array(getattr(old.pairs, "pairs", range(len(pairs))))[pairs]
-    small = _build_like(old, dims.sum(), places, [int(mask.sum()) for mask in units])
+    replacements = {
+        old.embedding: FlatEmbedding(old.embedding.layout, dims.sum(), name=old.embedding.name),
+        old.pairs: SparseFwFMInteraction(list(places), name=old.pairs.name),
+        old.deep: layers.MLP([mask.sum() for mask in units], name=old.deep.name),
+    }
+    clone = keras.models.clone_model(
+        keras.Model(model.input, model.output),  # The clone of a compiled model would be compiled.
+        clone_function=lambda op: replacements.get(op) or type(op).from_config(op.get_config()),
+        call_function=_call_unless_no_op,
+    )
+    small = ClickModel(clone.input, clone.output, name=model.name)
 
     new = Parts(small)
     new.bias.set_weights(old.bias.get_weights())
@@ -37,24 +60,8 @@ def shrink(model: keras.Model) -> keras.Model:
     return small
 
 
-def _build_like(
-    parts: Parts,
-    embedding_dim: int,
-    pairs: np.ndarray,
-    hidden_units: Sequence[int],
-) -> keras.Model:
-    """An untrained shrunk model of these sizes, with that one's linear term and task."""
-    layout = parts.embedding.layout
-    inputs = layout.inputs()
-    vectors = FlatEmbedding(layout, embedding_dim, name="embedding")(inputs)
-    kind = type(parts.linear).__name__.removeprefix("Linear")
-    terms = [
-        linear_term(layout, inputs, vectors, kind),  # type: ignore[arg-type]
-        SparseFwFMInteraction(list(pairs), name="pairs")(vectors),
-        layers.MLP(hidden_units, name="deep")(vectors),
-    ]
-    activation = type(parts.prediction).from_config(parts.prediction.get_config())
-    return activated_sum(inputs, terms, activation, "DeepFwFM")
+def _call_unless_no_op(layer: Any, *args: Any, **kwargs: Any) -> Any:
+    return [*args, *kwargs.values()][0] if type(layer) in NO_OPS else layer(*args, **kwargs)
 
 
 def _at_least_one(alive: np.ndarray) -> np.ndarray:
@@ -62,7 +69,7 @@ def _at_least_one(alive: np.ndarray) -> np.ndarray:
 
 
 def _folded(parts: Parts, depth: int) -> tuple[np.ndarray, np.ndarray]:
-    """A layer's kernel and bias, with its normalisation worked in."""
+    """Returns a dense layer's kernel and bias, with its batch normalisation folded in."""
     kernel, bias = parts.denses[depth].get_weights()
     if depth >= len(parts.norms):
         return kernel, bias

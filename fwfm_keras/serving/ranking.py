@@ -1,4 +1,4 @@
-"""Scoring many items under one context."""
+"""Scores many items for one context."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from fwfm_keras import layers
-from fwfm_keras.analysis.graph import source
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import UNSEEN, Categorical, FieldEncoder
 from fwfm_keras.fields.kinds import FIRST_ID
 from fwfm_keras.fields.tensors import as_read, to_tensor
 from fwfm_keras.fields.tokens import FittedCategorical, TokenTable
+from fwfm_keras.models.structure import LINEAR, Call, read
 from fwfm_keras.serving.catalog import Catalog
 
 Columns = Mapping[str, tf.Tensor]
@@ -23,7 +23,7 @@ _map = tf.nest.map_structure
 
 
 class Sides:
-    """A layout's slots, divided between the context and the item."""
+    """Divides the slots of a layout between the context and the item."""
 
     def __init__(self, encoder: FieldEncoder, catalog: Catalog) -> None:
         self.encoder, self.catalog = encoder, catalog
@@ -33,7 +33,7 @@ class Sides:
         self._item_slots = self.is_item[encoder.layout.slot_fields]
 
     def encode_items(self) -> Any:
-        """The item slots of the whole catalogue."""
+        """Encodes the item slots of the whole catalogue."""
         rows, names = self.catalog.rows, self.catalog.item_fields
         return _concat(
             [
@@ -43,7 +43,7 @@ class Sides:
         )
 
     def unseen(self, item: bool, rows: Any) -> Any:
-        """One side's slots, with one unseen value in each field."""
+        """Returns the slots of one side, with one out-of-vocabulary value in each field."""
         layout = self.encoder.layout
         is_first = np.diff(layout.slot_fields, prepend=-1)[self._item_slots == item]
         ids = tf.fill([rows, len(is_first)], UNSEEN)
@@ -52,41 +52,54 @@ class Sides:
         return {"ids": ids, "values": tf.tile(is_first[None].astype(np.float32), [rows, 1])}
 
     def join(self, context: Any, item: Any) -> Any:
-        """The model's inputs, from as many rows of each side."""
+        """Builds the model's inputs from an equal number of context rows and item rows."""
         order = np.argsort(np.argsort(self._item_slots, kind="stable"))
         return _map(lambda *both: tf.gather(tf.concat(both, 1), order, axis=1), context, item)
 
 
 class Towers:
-    """A model split so that its logit is a query vector times an item vector, exactly.
+    """Splits a model into two towers, whose dot product is exactly the model's logit.
 
-    The pair term is `½ ⟨e, P e⟩` for a symmetric map `P`. With `e` as a context part `c` plus an
-    item part `i`, that is `½ ⟨c, P c⟩ + ⟨P c, i⟩ + ½ ⟨i, P i⟩`. So the query is `P c` and the item
-    is `i`, and two more columns carry what depends on one side alone.
+    The interaction is `½ ⟨e, P e⟩` for a symmetric linear map `P`. Write the embeddings `e` as a
+    context part `c` plus an item part `i`. The interaction is then
+    `½ ⟨c, P c⟩ + ⟨P c, i⟩ + ½ ⟨i, P i⟩`. So the query vector is `P c` and the item vector is `i`.
+    Two more dimensions carry the terms that depend on one side only.
 
     Args:
-        model: an FM, FwFM, FmFM or FFM.
-        encoder: the model's encoder.
-        catalog: the items.
+        model: An FM, FwFM, FmFM or FFM. It can be a preset or your own model of the same layers.
+        encoder: The model's encoder.
+        catalog: The items.
+
+    Example:
+        >>> encoder = fk.FieldEncoder({"site": fk.Categorical(1), "ad": fk.Categorical(1)})
+        >>> _ = encoder.adapt({"site": ["a", "b"], "ad": ["x", "y"]})
+        >>> catalog = Catalog.read({"ad": ["x", "y"]}, "ad", encoder.fields)
+        >>> towers = Towers(fk.models.FM(encoder.layout, 4), encoder, catalog)
+        >>> queries = towers.query({"site": tf.constant(["a"])})
+        >>> (queries.numpy() @ towers.items().numpy().T).shape  # One logit for each item.
+        (1, 2)
     """
 
     def __init__(self, model: keras.Model, encoder: FieldEncoder, catalog: Catalog) -> None:
-        if (terms := _quadratic_terms(model)) is None:
-            raise InputError(f"{model.name} has no exact towers; FM, FwFM, FmFM and FFM do.")
-        bias, self._linear, self._pairs = terms
-        _, (linear_input,) = source(self._linear.output)
+        if (terms := _quadratic_terms(model, encoder)) is None:
+            raise InputError(
+                f"{model.name} has no exact towers. They need a float32 model whose logit is a "
+                "bias, a linear term and one quadratic interaction, as in FM, FwFM, FmFM and FFM."
+            )
+        bias, linear, pairs = terms
+        self._linear, self._pairs = linear.layer, pairs.layer
         self._before_terms = keras.Function(
-            model.inputs, [bias.output, self._pairs.input, linear_input]
+            model.inputs, [bias.output, pairs.argument, linear.argument]
         )
         self.sides = Sides(encoder, catalog)
-        # Only item columns that the context can reach: FFM has others that meet only the item.
+        # Keep only the item dimensions that interact with the context. FFM also has others.
         is_item = self.sides.is_item[:, None]
-        probe = np.random.default_rng(0).normal(size=(4, *self._pairs.input.shape[1:])) * ~is_item
+        probe = np.random.default_rng(0).normal(size=(4, *pairs.argument.shape[1:])) * ~is_item
         reached = np.any(self._pairs.partners(tf.constant(probe, tf.float32)), axis=0)
         self._shared = np.flatnonzero(reached & is_item)
 
     def query(self, columns: Columns) -> tf.Tensor:
-        """`(batch, width)` from a `(batch,)` tensor for each context field."""
+        """Returns `(batch, dim)` query vectors, given a `(batch,)` tensor per context field."""
         sides = self.sides
         context = sides.encoder.rules(
             {name: columns[name] for name in sides.catalog.context_fields}
@@ -96,7 +109,7 @@ class Towers:
         return tf.concat([self._shared_columns(partners), bias + own, tf.ones_like(own)], 1)
 
     def items(self, encoded: Any = None) -> tf.Tensor:
-        """`(items, width)`, in the catalogue's order."""
+        """Returns `(items, dim)` item vectors, in the catalogue's order."""
         encoded = self.sides.encode_items() if encoded is None else encoded
         blocks = []
         for start in range(0, _rows(encoded), _ITEMS_AT_ONCE):
@@ -107,7 +120,7 @@ class Towers:
         return tf.concat(blocks, 0)
 
     def _one_side(self, inputs: Any, fields: np.ndarray) -> tuple[tf.Tensor, ...]:
-        """The bias, the terms within the given fields, their vectors, and the partners of those."""
+        """Returns the bias, and these fields' own terms, embeddings `e` and partners `P e`."""
         bias, vectors, linear_input = self._before_terms(tf.nest.flatten(inputs))
         mask = fields.astype(np.float32)
         linear = self._linear.field_terms(linear_input)
@@ -122,15 +135,18 @@ class Towers:
 
 
 class Ranker:
-    """Scores `(batch, N)` item keys. A key outside the catalogue is an item of unseen values.
+    """Scores `(batch, N)` item keys, through towers if the model has them.
+
+    A key that is not in the catalogue is scored as an item whose values are all out-of-vocabulary.
 
     Attributes:
-        state: what a SavedModel must track.
+        state: The tables and variables that a SavedModel must track.
     """
 
     def __init__(self, model: keras.Model, encoder: FieldEncoder, catalog: Catalog) -> None:
         self._model, self.sides = model, Sides(encoder, catalog)
-        self.towers = Towers(model, encoder, catalog) if _quadratic_terms(model) else None
+        self.towers = Towers(model, encoder, catalog) if _quadratic_terms(model, encoder) else None
+        self._activation = read(model).activation or tf.identity
         # Keys are looked up like tokens, so the reserved ids' rows come first.
         items = _concat([self.sides.unseen(True, FIRST_ID), self.sides.encode_items()])
         items = self.towers.items(items) if self.towers else items
@@ -142,11 +158,11 @@ class Ranker:
 
     def __call__(self, context: Columns, candidates: tf.Tensor) -> tf.Tensor:
         rows = self._keys(as_read(candidates), 0)
+        shape = tf.shape(rows)
         if self.towers:
             queries, items = self.towers.query(context), tf.gather(self._items, rows)
             logits = tf.matmul(tf.expand_dims(queries, 1), items, transpose_b=True)
-            return self._model.layers[-1](tf.squeeze(logits, 1))
-        shape = tf.shape(rows)
+            return tf.reshape(self._activation(tf.reshape(logits, [-1, 1])), shape)
         owners = tf.reshape(tf.broadcast_to(tf.range(shape[0])[:, None], shape), [-1])
         inputs = self.sides.join(
             _map(lambda slots: tf.gather(slots, owners), self.sides.encoder.rules(context)),
@@ -155,23 +171,17 @@ class Ranker:
         return tf.reshape(tf.cast(self._model(inputs, training=False), tf.float32), shape)
 
 
-def _quadratic_terms(model: keras.Model) -> list[Any] | None:
-    """The bias, linear and pair layers, if the model is an activation of just their sum."""
-    linear = layers.LinearLW | layers.LinearFeLV | layers.LinearFiLV
-    kinds = (layers.Bias, linear, layers.QuadraticInteraction)
-    others = (layers.FieldEmbedding, keras.layers.Add, keras.layers.Activation)
-    steps = [
-        step
-        for step in getattr(model, "operations", ())
-        if not isinstance(step, keras.layers.InputLayer)
-    ]
-    found = [[step for step in steps if isinstance(step, kind)] for kind in (*kinds, *others)]
-    if len(steps) != len(found) or any(len(matches) != 1 for matches in found):
+def _quadratic_terms(model: keras.Model, encoder: FieldEncoder) -> list[Call] | None:
+    """Returns the bias, linear and pair terms, if towers can reproduce the logit exactly."""
+    terms = read(model).match(layers.Bias, LINEAR, layers.QuadraticInteraction)
+    if not terms or not (embedding := terms[-1].embedding):
         return None
-    *terms, embedding, total, activation = (matches[0] for matches in found)
-    is_sum = set(map(id, total.input)) == {id(term.output) for term in terms}
-    is_last = activation.input is total.output
-    return terms if is_sum and is_last and embedding.compute_dtype == "float32" else None
+    exact = all(
+        layer.compute_dtype == "float32"
+        and getattr(layer, "layout", encoder.layout).lengths == encoder.layout.lengths
+        for layer in (embedding, *(term.layer for term in terms))
+    )
+    return terms if exact else None
 
 
 def _concat(encoded: list[Any]) -> Any:

@@ -101,6 +101,26 @@ def test_constants_shared_layers_and_a_sigmoid_op(randomize):
     assert list(table["pairs_2"].columns) == PAIRS
 
 
+@pytest.mark.parametrize("deep", [False, True])
+def test_extra_dropout_and_own_names_keep_the_split_by_field_and_pair(deep, randomize):
+    def dropped(tensor):
+        return keras.layers.Dropout(0.5)(tensor)
+
+    def head(vectors):
+        vectors = keras.layers.SpatialDropout1D(0.5)(vectors)
+        linear = fk.layers.LinearFiLV(name="w")(vectors)
+        logit = dropped(linear + dropped(fk.layers.FwFMInteraction(name="r")(vectors)))
+        logit += fk.layers.MLP([4], name="net")(vectors) if deep else 0
+        return dropped(keras.layers.Activation("sigmoid")(dropped(logit)))
+
+    model = randomize(composed(head))
+    table = assert_adds_up(model, IDS)
+    assert list(table.columns.unique("term")) == ["w", "r", *["net"] * deep]
+    assert tuple(table["w"].columns.unique("field")) == PLAIN.names
+    assert list(table["r"].columns) == PAIRS
+    assert tuple(fk.analysis.pair_weights(model).index) == PLAIN.names
+
+
 def test_a_last_dense_layer_is_read_before_its_sigmoid(randomize):
     steps = [fk.layers.FieldEmbedding(PLAIN, 4), keras.layers.Flatten()]
     model = keras.Sequential([PLAIN.inputs(), *steps, keras.layers.Dense(1, "sigmoid")])

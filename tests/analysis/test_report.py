@@ -1,7 +1,9 @@
+import collections
 import html.parser
 import re
 
 import keras
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,13 +27,15 @@ FIELDS = {
 class Page(html.parser.HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.attributes, self.texts = set(), set(), []
+        self.tags, self.texts = collections.Counter(), []
+        self.attributes = collections.defaultdict(list)
         self.feed(path.read_text(encoding="utf-8"))
         self.text = re.sub(r"\s+", " ", " ".join(self.texts))
 
     def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes.update(name for name, _ in attributes)
+        self.tags[tag] += 1
+        for name, value in attributes:
+            self.attributes[name].append(value)
 
     def handle_data(self, data):
         self.texts.append(data)
@@ -68,13 +72,14 @@ def scores(model, encoder, rows):
     return np.ravel(model(encoder.encode(rows)))
 
 
+@pytest.mark.filterwarnings("error:Glyph")
 def test_page_has_every_section_and_users_text_stays_text(model, encoder, rows, tmp_path):
     history = {"loss": [0.7, 0.6], "val_loss": [np.nan, 0.65], "val_auc": [0.5, 0.5]}
     path = tmp_path / "new" / "report.html"
     fk.analysis.write_report(path, model, encoder, rows, label="click", history=history)
     page = Page(path)
     auc = fk.analysis.metrics(rows.click, scores(model, encoder, rows))["auc"]
-    sections = ["Learning curves", "val loss", "Pair weight", "Explained rows", "Slices", "Unseen"]
+    sections = ["Learning curves", "val loss", "Pair weight", "Explained rows", "Slices", "vocab"]
     names = [
         "广告位",
         "首页",
@@ -87,9 +92,13 @@ def test_page_has_every_section_and_users_text_stays_text(model, encoder, rows, 
     ]
     for text in [f"{auc:.4f} AUC", "all 600 rows", *sections, *names]:
         assert text in page.text
-    assert not {"img", "script", "link"} & page.tags
-    assert not {"src", "href"} & page.attributes
-    assert "nan" not in path.read_text(encoding="utf-8")
+    assert not {"img", "script", "link"} & set(page.tags)
+    assert not {"src", "href"} & set(page.attributes)
+    ids, links = page.attributes["id"], page.attributes["xlink:href"]
+    assert len(ids) == len(set(ids))
+    assert all(link[1:] in ids or link.startswith("data:image/png;") for link in links)
+    assert all(clip[5:-1] in ids for clip in page.attributes["clip-path"])
+    assert "nan" not in re.sub('"data:[^"]*"', "", path.read_text(encoding="utf-8"))
     assert [file.name for file in path.parent.iterdir()] == ["report.html"]
 
 
@@ -123,7 +132,7 @@ def test_a_sorted_file_is_sampled_evenly(model, encoder, rows, monkeypatch, tmp_
     monkeypatch.setattr(sample, "MAX_ROWS", 200)
     ordered = rows.sort_values("click")
     batches = [ordered[start : start + 50] for start in range(0, 600, 50)]
-    drawn = sample.draw_sample(model, encoder, iter(batches), fk.tasks.get("binary"), "click")
+    drawn = sample.draw_sample(model, encoder, iter(batches), "binary", "click")
     assert (len(drawn.labels), drawn.total) == (200, 600)
     assert drawn.labels.mean() == pytest.approx(rows.click.mean(), abs=0.08)
     path = fk.analysis.write_report(tmp_path / "r.html", model, encoder, batches, label="click")
@@ -134,7 +143,7 @@ def test_calibration_points_are_the_tenths_means():
     truth = np.repeat(np.arange(10) / 10, 10)
     labels = (np.tile(np.arange(10), 10) / 10 < truth).astype(float)
     drawn = sample.Sample(100, None, None, fk.tasks.get("binary"), labels, truth / 2, np.ones(100))
-    points = charts.calibration(drawn).lines[""]
+    points = charts.calibration(drawn).axes[0].lines[0].get_xydata()
     np.testing.assert_allclose(points, [(n / 20, n / 10) for n in range(10)])
 
 
@@ -160,6 +169,21 @@ def test_unusual_models_and_data(case, model, encoder, rows, randomize, tmp_path
     path = tmp_path / "report.html"
     fk.analysis.write_report(path, model, encoder, rows, label="click", task=task)
     assert expected in Page(path).text
+    assert Page(path).tags["path"] < 200  # A heat map is one image, not one shape for each cell.
+
+
+def test_the_users_matplotlib_settings_do_not_reach_the_page(model, encoder, rows, tmp_path):
+    def page(name):
+        history = {"$\\frac$ <img> loss": [0.7, 0.6]}
+        path = tmp_path / name
+        return fk.analysis.write_report(path, model, encoder, rows, label="click", history=history)
+
+    settings = {"text.usetex": True, "svg.image_inline": False, "font.size": 30}
+    with matplotlib.rc_context(settings):
+        styled = page("styled.html")
+        assert matplotlib.rcParams["font.size"] == 30
+    assert styled.read_bytes() == page("plain.html").read_bytes()
+    assert "$\\frac$ <img> loss" in Page(styled).text
 
 
 def test_a_report_replaces_no_data_and_enters_no_saved_model(model, encoder, rows, tmp_path):

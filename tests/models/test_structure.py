@@ -1,8 +1,10 @@
 import keras
+import numpy as np
 import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.models.structure import LINEAR, Structure, read
+from fwfm_keras.training.centring import centre
 
 LAYOUT = fk.FieldLayout({"site": 5, "user": 4, "tags": 3}, lengths={"tags": 2})
 KINDS = (fk.layers.Bias, LINEAR, fk.layers.FwFMInteraction)
@@ -98,3 +100,21 @@ def test_a_model_that_cannot_be_taken_apart_has_an_empty_structure():
     vectors = keras.Model(inputs, fk.layers.FieldEmbedding(LAYOUT, 2)(inputs))
     for model in (Own(), keras.Sequential([keras.layers.Dense(1)]), vectors):
         assert read(model) == Structure(activation=None, bias=None, terms=(), calls=())
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_a_model_with_dropout_and_own_names_is_centred(deep):
+    settings = {"name": "ads", "data": {"train": "unused.csv", "label": "click"}}
+    config = fk.config.parse(settings | {"fields": dict.fromkeys("ab", fk.Categorical())})
+    log = {"a": ["x", "y"] * 50, "b": ["p"] * 100, "click": np.arange(100.0) // 80}
+    encoder = fk.FieldEncoder(config.fields)
+    encoder.adapt(log)
+    inputs, dropout = encoder.layout.inputs(), keras.layers.Dropout
+    vectors = dropout(0.5)(fk.layers.FieldEmbedding(encoder.layout, 2, stddev=1)(inputs))
+    logit = dropout(0.5)(fk.layers.Bias(name="b")(inputs)) + fk.layers.FwFMInteraction()(vectors)
+    logit += fk.layers.MLP([4])(vectors) if deep else 0
+    model = keras.Model(inputs, keras.ops.sigmoid(logit))
+
+    batches = fk.data.to_batches(log, encoder.columns | {"click": "number"})
+    centre(model, fk.training.Rows(config, encoder, batches, training=True), config.task, 1.0)
+    assert np.mean(model(encoder.encode(log))) == pytest.approx(0.2, abs=1e-5)

@@ -89,6 +89,44 @@ def test_a_shrunk_model_saves_predicts_and_explains_like_the_pruned_one(tmp_path
         np.testing.assert_allclose(analyse(small), analyse(model), atol=1e-5)
 
 
+class OwnLinear(fk.layers.LinearFiLV):
+    pass
+
+
+def own_deep_fwfm(layout, before_mlp):
+    inputs = layout.inputs()
+    vectors = keras.layers.Dropout(0.1)(fk.layers.FieldEmbedding(layout, 6, name="v")(inputs))
+    terms = [
+        keras.layers.Dropout(0.1)(fk.layers.MLP((8, 4), name="net")(before_mlp(vectors))),
+        keras.layers.Dropout(0.1)(fk.layers.FwFMInteraction(name="r")(vectors)),
+        OwnLinear(name="logit")(vectors),
+        fk.layers.Bias(name="b")(inputs),
+    ]
+    return keras.Model(inputs, keras.ops.sigmoid(sum(terms)), name="own")
+
+
+def test_an_own_model_with_dropout_and_other_names_is_pruned_and_shrunk(tmp_path):
+    random, layout = np.random.default_rng(0), LAYOUTS["ids"]
+    model, inputs = own_deep_fwfm(layout, keras.layers.GaussianNoise(0.1)), rows(layout, random)
+    model.compile(keras.optimizers.Adam(0.05), "binary_crossentropy")
+    pruning = fk.pruning.GradualPruning(mlp=0.5, pairs=0.8, embeddings=0.5)
+    model.fit(inputs, np.arange(9) % 2, epochs=5, callbacks=[pruning], verbose=0)
+    small = shrink(model)
+
+    assert [group.size for group in Parts(small).groups()] == [3, 3, 4, 2]
+    assert (small.name, small.compiled) == ("own", False)
+    assert {layer.name for layer in small.layers[1:]} == {"v", "net", "r", "logit", "b"}
+    small.save(tmp_path / "small.keras")
+    reloaded = keras.saving.load_model(tmp_path / "small.keras", {"OwnLinear": OwnLinear})
+    np.testing.assert_allclose(reloaded(inputs), model(inputs), atol=1e-5)
+    assert np.ptp(model(inputs)) > 0.01
+
+
+def test_a_model_whose_mlp_reads_other_vectors_is_refused():
+    with pytest.raises(fk.InputError, match="Only a DeepFwFM"):
+        shrink(own_deep_fwfm(LAYOUTS["ids"], keras.layers.LayerNormalization()))
+
+
 @pytest.mark.parametrize("preset", [fk.models.FwFM, fk.models.DeepFM])
 def test_other_models_are_refused(preset):
     with pytest.raises(fk.InputError, match="Only a DeepFwFM"):

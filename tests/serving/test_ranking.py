@@ -66,6 +66,46 @@ def test_towers_multiply_to_the_logit(name, encoder, items, rows, randomized, mo
     assert queries.shape[1] == 2 + 3 * 3 * (5 if name == "FFM" else 1)
 
 
+class Squared(fk.layers.FwFMInteraction):
+    def call(self, vectors):
+        return super().call(vectors) ** 2
+
+
+def own_fwfm(layout, after_embedding=None, after_term=None, interaction=None, ending="sigmoid"):
+    inputs, dropout = layout.inputs(), keras.layers.Dropout
+    vectors = fk.layers.FieldEmbedding(layout, 3, name="v")(inputs)
+    vectors = (after_embedding or dropout(0.5))(vectors)
+    term = (after_term or dropout(0.5))((interaction or fk.layers.FwFMInteraction())(vectors))
+    logit = term + fk.layers.LinearFeLV(layout)([inputs, vectors]) + fk.layers.Bias()(inputs)
+    return keras.Model(inputs, dropout(0.5)(keras.activations.get(ending)(logit)))
+
+
+@pytest.mark.parametrize(
+    ("change", "has_towers"),
+    [
+        ({}, True),
+        ({"ending": None}, True),
+        ({"ending": "tanh"}, False),
+        ({"after_embedding": keras.layers.Activation("tanh")}, False),
+        ({"after_embedding": lambda vectors: keras.ops.flip(vectors, 1)}, False),
+        ({"after_term": lambda term: term + term}, False),
+        ({"after_term": lambda term: term + 0.5}, False),
+        ({"after_term": lambda term: 2 * term}, False),
+        ({"interaction": Squared()}, False),
+    ],
+)
+def test_an_own_model_has_towers_only_if_they_are_exact(
+    change, has_towers, encoder, items, rows, randomized
+):
+    model = randomized(own_fwfm(encoder.layout, **change))
+    ranker = ranking.Ranker(model, encoder, fk.serving.Catalog.read(items, "ad", encoder.fields))
+    context = {name: tf.constant(rows[name].to_numpy()) for name in CONTEXT}
+    scores = ranker(context, tf.constant([list(items["ad"])] * len(rows)))
+    assert (ranker.towers is not None) == has_towers
+    expected = model(encoder.encode(pairs(rows, items)))
+    np.testing.assert_allclose(np.ravel(scores), np.ravel(expected), atol=1e-5)
+
+
 def test_a_model_with_more_terms_has_no_towers(encoder, items):
     catalog = fk.serving.Catalog.read(items, "ad", encoder.fields)
     with pytest.raises(fk.InputError, match="DeepFM has no exact towers"):

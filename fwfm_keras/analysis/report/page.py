@@ -1,4 +1,4 @@
-"""Gathers the report's parts and writes the page."""
+"""Collects the parts of the report and writes the page."""
 
 import math
 import os
@@ -8,9 +8,11 @@ from typing import Any
 
 import jinja2
 import keras
+import matplotlib.style
 import pandas as pd
 
 from fwfm_keras.analysis.pairs import correlations, ranked_pairs
+from fwfm_keras.analysis.plots import draw_heat_maps
 from fwfm_keras.analysis.report import charts
 from fwfm_keras.analysis.report.insights import INFORMATION, STRENGTH, explained_rows, pair_tables
 from fwfm_keras.analysis.report.sample import draw_sample
@@ -21,9 +23,8 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.store.documents import write_whole
 
-_LISTED = 10
 
-
+@matplotlib.style.context(charts.STYLE)
 def write_report(
     path: str | os.PathLike[str],
     model: keras.Model,
@@ -36,31 +37,45 @@ def write_report(
     history: Any = None,
     metrics: Mapping[str, float] | None = None,
 ) -> Path:
-    """Write one HTML page that needs no network and runs no script. It shows values from `rows`.
+    """Writes a report on a model as one HTML page that needs no network and runs no script.
+
+    The page has metrics, learning curves, calibration, field-pair heat maps, explained rows, slices
+    and out-of-vocabulary rates. It shows values from `rows`, so protect it as you do the data.
 
     Args:
-        path: the page's file, ending in `.html`.
-        model: a trained model.
-        encoder: the encoder that it was trained with.
-        rows: held-out rows with numeric labels, in any form that the encoder takes. They are read
-            once, and at most 30,000 are scored, chosen at random.
-        config: the run's configuration, which gives the label, task, weight and group.
-        label: the label's column, where there is no configuration.
-        task: the task, where there is no configuration.
-        history: a dict of figures for each validation, or Keras's `History.history`.
-        metrics: the metrics of all the rows. By default, the page gives the sample's.
+        path: The file to write. Its name must end in `.html`.
+        model: A trained model.
+        encoder: The encoder that the model was trained with.
+        rows: Held-out rows with numeric labels, in any form that the encoder accepts. They are read
+            once, and a random sample of at most 30,000 is scored.
+        config: The run's configuration, which gives the label, task, weight and group.
+        label: The name of the label column, if there is no configuration.
+        task: The name of the task, if there is no configuration.
+        history: A list with one dict of metrics for each validation, or Keras's `History.history`.
+        metrics: The metrics of all the rows. By default, the page shows those of the sample.
+
+    Returns:
+        The path of the page.
+
+    Example:
+        >>> rows = {"site": ["a", "b", "a", "b"], "click": [1, 0, 0, 0]}
+        >>> encoder = fk.FieldEncoder({"site": fk.Categorical()})
+        >>> _ = encoder.adapt(rows)
+        >>> model = fk.models.LR(encoder.layout)
+        >>> write_report("report.html", model, encoder, rows, label="click").name
+        'report.html'
     """
     path, weight, group = checked_path(path), None, None
     if config:
         label, task = config.data.label, config.model.task
         weight, group = config.data.weight, config.data.group
     if label is None:
-        raise InputError("A report needs `label`, the name of the label's column, or `config`.")
+        raise InputError("A report needs `label`, the name of the label column, or `config`.")
     sample = draw_sample(model, encoder, rows, task, label, weight, group)
     tables = pair_tables(model, encoder.layout, sample)
     fields = tables[INFORMATION].index
     by_slice = slices(sample, encoder, fields)
-    figures = metrics or sample.metrics(groups=sample.rows[group] if group else None)
+    values = metrics or sample.metrics(groups=sample.rows[group] if group else None)
     page = _template().render(
         name=config.name if config else model.name,
         model=model,
@@ -69,7 +84,7 @@ def write_report(
         weighted=bool(weight),
         sample=sample,
         metric_titles=METRIC_TITLES,
-        metrics={title: figures[key] for key, title in METRIC_TITLES.items() if key in figures},
+        metrics={title: values[key] for key, title in METRIC_TITLES.items() if key in values},
         measured=sample.total if metrics else len(sample.labels),
         curves=charts.learning_curves(history) if history else [],
         calibration=charts.calibration(sample),
@@ -77,7 +92,7 @@ def write_report(
         shown_fields=list(fields),
         explained=explained_rows(model, encoder, sample),
         slices=by_slice,
-        worst_slices=sorted(by_slice, key=lambda row: -abs(row["gap"]))[:_LISTED],
+        worst_slices=sorted(by_slice, key=lambda row: -abs(row["gap"])),
         coverage=encoder.coverage(sample.rows).assign(ids=encoder.layout.sizes),
     )
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -86,23 +101,24 @@ def write_report(
 
 
 def checked_path(path: str | os.PathLike[str]) -> Path:
-    """A place where a report harms nothing."""
+    """Returns the path, if a report there would neither overwrite data nor be deployed."""
     path = Path(path)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"A report is a file whose name ends in .html, and {path} is not.")
     if any((folder / "saved_model.pb").exists() for folder in path.resolve().parents):
         raise InputError(
-            f"{path} is inside a SavedModel, which gets copied to servers, and a report shows "
-            "rows of your data. Write it elsewhere."
+            f"{path} is inside a SavedModel, which is copied to servers. A report shows rows of "
+            "your data, so write it somewhere else."
         )
     return path
 
 
 def _pair_section(tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
-    order = ranked_pairs(tables.get(STRENGTH, tables[INFORMATION])).index[:_LISTED]
+    order = ranked_pairs(tables.get(STRENGTH, tables[INFORMATION])).index
+    values = pd.DataFrame({title: ranked_pairs(table) for title, table in tables.items()}, order)
     return {
-        "maps": {title: charts.heat_map(table) for title, table in tables.items()},
-        "strongest": {pair: [table.loc[pair] for table in tables.values()] for pair in order},
+        "maps": [draw_heat_maps({title: table}) for title, table in tables.items()],
+        "ranked": values,
         "correlation": correlations(tables)[INFORMATION].get(STRENGTH),
     }
 

@@ -1,0 +1,13 @@
+from .explanations import attention as attention
+from .explanations import explain as explain
+from .information import MutualInformation as MutualInformation
+from .information import mutual_information as mutual_information
+from .pairs import correlations as correlations
+from .pairs import pair_strength as pair_strength
+from .pairs import pair_weights as pair_weights
+from .pairs import ranked_pairs as ranked_pairs
+from .plots import heat_maps as heat_maps
+from .report import write_report as write_report
+from .scoring import metrics as metrics
+from .terms import TermModel as TermModel
+from .terms import term_model as term_model
