@@ -55,9 +55,10 @@ def attention(model: keras.Model, inputs: Any) -> pd.DataFrame:
         `["site", "ad"]`.
 
     Example:
-        >>> model = fk.models.AFM(fk.FieldLayout({"site": 9, "ad": 9}))
-        >>> attention(model, np.array([[2, 5]]))["site", "ad"].tolist()
-        [1.0]
+        >>> model = fk.models.AFM(fk.FieldLayout({"site": 9, "ad": 9, "user": 9}))
+        >>> weights = attention(model, np.array([[2, 5, 7]]))
+        >>> list(weights.columns), round(float(weights.to_numpy().sum()), 3)
+        ([('site', 'ad'), ('site', 'user'), ('ad', 'user')], 1.0)
     """
     terms = attention_model(model)
     (pairs,) = terms.columns.values()

@@ -1,4 +1,4 @@
-"""What each pair of fields says about the label, before any model (Pan et al. 2018, eq. 6)."""
+"""Measures the mutual information of field pairs with the label (Pan et al. 2018, eq. 6)."""
 
 import itertools
 import os
@@ -19,16 +19,24 @@ from fwfm_keras.layout import FieldLayout
 
 _QUANTILES = 16
 _ROWS_AT_A_TIME = 2**15
-_MAX_THREADS = 8  # Each holds a few whole columns.
+_MAX_THREADS = 8  # Each thread holds a few whole columns in memory.
 _MAX_COUNTERS = 2**19  # Sorting is quicker than counting in a table that outgrows the cache.
 
 
 class MutualInformation(NamedTuple):
-    """Two symmetric tables by field name, in nats. The diagonal holds each field alone.
+    """The result of `mutual_information`: two symmetric tables indexed by field name, in nats.
+
+    The diagonal holds the mutual information of each field alone.
 
     Attributes:
-        raw: the paper's figure. It grows with the number of values, even if they mean nothing.
-        corrected: that, less the same figure for shuffled labels, and at least 0.
+        raw: The paper's measure. It grows with a field's number of values, even if they are noise.
+        corrected: `raw` minus the same measure for shuffled labels, and at least 0.
+
+    Example:
+        >>> layout = FieldLayout({"site": 2})
+        >>> raw, corrected = mutual_information(layout, np.array([[0], [1]]), [0, 1])
+        >>> raw.round(2).to_dict(), corrected.to_dict()  # Two rows prove nothing.
+        ({'site': {'site': 0.69}}, {'site': {'site': 0.0}})
     """
 
     raw: pd.DataFrame
@@ -42,17 +50,27 @@ def mutual_information(
     *,
     fields: Sequence[str] | None = None,
 ) -> MutualInformation:
-    """The mutual information of each field pair with the label, from exact counts.
+    """Computes the mutual information of each field pair with the label, from exact counts.
 
-    A whole list counts as one value, in any order. Numbers, and a regression's labels, are cut at
-    their 16-quantiles. The rows are read once and wait in a temporary folder, so that memory holds
-    only a few columns.
+    A whole list counts as one value, whatever its order. Numbers and regression labels are put
+    into bins at their 16-quantiles. The rows are read once and stored in a temporary folder, so
+    only a few columns are in memory at a time.
 
     Args:
-        layout: the fields.
-        inputs: encoded rows or, without `labels`, an iterable of `(inputs, labels)` batches.
-        labels: a number for each row.
-        fields: the fields to measure. By default, all.
+        layout: The layout that the rows were encoded for.
+        inputs: Encoded rows or, without `labels`, an iterable of `(inputs, labels)` batches.
+        labels: A number for each row.
+        fields: The names of the fields to measure. By default, all are measured.
+
+    Returns:
+        The raw and the corrected table, as a `MutualInformation`.
+
+    Example:
+        >>> ids = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+        >>> mutual_information(FieldLayout({"a": 2, "b": 2}), ids, [0, 1, 1, 0]).raw.round(2)
+              a     b
+        a  0.00  0.69
+        b  0.69  0.00
     """
     names = list(layout.names if fields is None else fields)
     if strays := [name for name in names if name not in layout.names]:
@@ -70,13 +88,13 @@ def mutual_information(
         list(threads.map(_Column.finish, columns))
         pairs = list(itertools.combinations_with_replacement(range(len(names)), 2))
         found = threads.map(lambda pair: label.information(*(columns[n] for n in pair)), pairs)
-        for (first, second), figures in zip(pairs, found, strict=True):
-            tables[:, first, second] = tables[:, second, first] = figures
+        for (first, second), values in zip(pairs, found, strict=True):
+            tables[:, first, second] = tables[:, second, first] = values
     return MutualInformation(*(pd.DataFrame(table, names, names) for table in tables))
 
 
 class _Column:
-    """One field's rows on disk: first as they come, then numbered from 0 by distinct value."""
+    """One field's rows on disk. `finish` replaces each distinct value with a number from 0."""
 
     def __init__(self, layout: FieldLayout, name: str, path: Path) -> None:
         position = layout.names.index(name)
@@ -131,7 +149,7 @@ class _Label:
 
 
 def _spool(layout: FieldLayout, batches: Iterable[Any], columns: Sequence[_Column]) -> np.ndarray:
-    """Appends every batch to the columns, and gives all the labels."""
+    """Appends every batch to the columns, and returns all the labels."""
     labels = []
     for inputs, targets, *_ in batches:
         for piece, part in pieces((inputs, numbers("labels", targets)), _ROWS_AT_A_TIME):
@@ -152,7 +170,7 @@ def _numbered(keys: np.ndarray) -> np.ndarray:
 
 
 def _ranges(values: np.ndarray) -> np.ndarray:
-    """Where each value lies among the quantiles. A value that is one has a range to itself."""
+    """Returns each value's quantile bin. A value that equals a quantile gets its own bin."""
     edges = np.quantile(values, np.arange(1, _QUANTILES) / _QUANTILES)
     return np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
 

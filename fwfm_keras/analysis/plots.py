@@ -24,7 +24,7 @@ from fwfm_keras.errors import FwfmError
 _MAPS_IN_A_ROW = 3
 _LONGEST_NAME = 24
 # Names are plain text, even if they contain dollar signs or backslashes.
-PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+_PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 class Plot(Figure):
@@ -40,8 +40,8 @@ class Plot(Figure):
                 "install a font that has them, such as Noto Sans CJK, and plot again."
             )
         # Figures with different labels get different ids, so they can share a page.
-        settings = {"svg.fonttype": "none", "svg.hashsalt": self.get_label() or None}
-        with matplotlib.rc_context(settings):
+        salt = self.get_label() or None
+        with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": salt}):
             super().savefig(fname, **options)
 
     def _repr_html_(self) -> str:
@@ -90,13 +90,13 @@ def draw_heat_maps(tables: Mapping[str, pd.DataFrame]) -> Plot:
     titles = [textwrap.fill(str(title), int(10 * side)) for title in tables]
     width = margin + side + 0.9
     height = margin + side + 0.35 + 0.2 * max(title.count("\n") for title in titles)
-    figure = Plot((width * across, height * down), layout="none")
+    figure = Plot((width * across, height * down))
     figure.set_label(", ".join(titles))
     for place, (title, table) in enumerate(zip(titles, tables.values(), strict=True)):
         row, column = divmod(place, across)
         box = np.array([column * width + margin, (down - 1 - row) * height + margin, side, side])
         axes = figure.add_axes(tuple(box / np.tile(figure.get_size_inches(), 2)))
-        axes.set_title(title, fontsize=11, y=1, **PLAIN_TEXT)
+        axes.set_title(title, fontsize=11, y=1, **_PLAIN_TEXT)
         _draw(axes, table, names, points)
     return figure
 
@@ -110,12 +110,14 @@ def _draw(axes: Axes, table: pd.DataFrame, names: list[str], points: float) -> N
     white = smallest if smallest < darkest else 0
     colours, lowest = ("RdBu", -darkest) if smallest < 0 else ("Blues", white)
     image = axes.imshow(values, colours, vmin=lowest, vmax=darkest, interpolation="none")
-    # An anchored name ends at the map, whatever its width in the viewer's font.
-    style = {"fontsize": points, "ha": "right", "va": "center", "rotation_mode": "anchor"}
-    axes.tick_params(bottom=False, left=False, pad=0)
-    axes.set_xticks(range(len(names)), names, rotation=90, **style, **PLAIN_TEXT)
-    axes.set_yticks(range(len(names)), names, **style, **PLAIN_TEXT)
-    axes.set_facecolor("0.85")
+    # Plain texts draw faster than ticks. An anchored one ends at the map in any font.
+    style: dict[str, Any] = {"ha": "right", "va": "center", "rotation_mode": "anchor"}
+    style |= {"fontsize": points, **_PLAIN_TEXT}
+    gap = 0.5 + len(names) / 80
+    for place, name in enumerate(names):
+        axes.text(-gap, place, name, **style)
+        axes.text(place, len(names) - 1 + gap, name, rotation=90, **style)
+    axes.set(xticks=[], yticks=[], facecolor="0.85")
     axes.spines[:].set_color("0.7")
     bar = axes.figure.colorbar(image, axes.inset_axes((1.03, 0, 0.04, 1)))
     bar.ax.tick_params(labelsize=8)

@@ -1,4 +1,4 @@
-"""Encoded rows, whole or as a stream, a piece at a time."""
+"""Splits encoded rows, given whole or as a stream of batches, into chunks."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,9 +10,9 @@ from fwfm_keras.errors import InputError
 
 
 def pieces(rows: Any, size: int) -> Iterator[Any]:
-    """Cuts an array, or a dict or tuple of arrays of one length, into at most `size` rows."""
+    """Splits an array, or a dict or tuple of arrays, into chunks of at most `size` rows."""
     if any(hasattr(part, "columns") for part in keras.tree.flatten(rows)):
-        raise InputError("Expected encoded rows, as `encoder.encode(data)` gives, not a table.")
+        raise InputError("Expected encoded rows, not a table. Pass `encoder.encode(data)`.")
     rows = keras.tree.map_structure(np.asarray, rows)
     lengths = {len(array) if array.ndim else 0 for array in keras.tree.flatten(rows)}
     if len(lengths) != 1:
@@ -22,7 +22,7 @@ def pieces(rows: Any, size: int) -> Iterator[Any]:
 
 
 def batches_of(inputs: Any) -> Any:
-    """Inputs are one batch, or else an iterable of batches."""
+    """Returns an iterable of batches, given one batch or such an iterable."""
     return [inputs] if isinstance(inputs, dict) or hasattr(inputs, "shape") else inputs
 
 

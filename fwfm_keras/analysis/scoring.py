@@ -1,4 +1,4 @@
-"""Exact metrics of any labels and predictions."""
+"""Computes exact metrics from labels and predictions."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,20 +14,21 @@ def metrics(
     weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
 ) -> dict[str, float]:
-    """How good the predictions are. A figure that these labels leave undefined is NaN.
+    """Computes the task's metrics exactly. A metric that is undefined for these labels is NaN.
 
     Args:
         labels: 0 or 1 for each row, or any number for regression.
-        predictions: probabilities, or any numbers for regression.
+        predictions: A probability for each row, or any number for regression.
         task: "binary" or "regression".
-        weights: how many rows each row stands for.
-        groups: the user, or other key, within which the rows are ranked.
+        weights: The sample weight of each row.
+        groups: A key for each row, such as the user, within which the rows are ranked.
 
     Returns:
-        For regression, `rmse`. Otherwise `auc`, `log_loss`, `normalized_entropy` (the log loss
-        over that of always predicting these labels' mean) and `calibration` (predicted clicks over
-        real ones). With groups also `group_auc`, the groups' AUCs weighted by their rows, and
-        `skipped_groups`, the number that had one class only.
+        For regression, `rmse`. For a binary task, `auc`, `log_loss`, `normalized_entropy` (the log
+        loss divided by that of always predicting the mean label) and `calibration` (predicted
+        clicks divided by observed clicks). With `groups` there are also `group_auc`, the mean of
+        the groups' AUCs weighted by their rows, and `skipped_groups`, the number of groups that
+        have only one class.
 
     Example:
         >>> metrics([0, 0, 1, 1], [0.001, 0.002, 0.003, 0.004])["auc"]
@@ -40,7 +41,7 @@ def metrics(
 def checked_columns(
     labels: ArrayLike, predictions: ArrayLike, task: str, weights: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Labels, predictions and weights as flat arrays that suit the task."""
+    """Returns labels, predictions and weights as flat arrays, after checking them for the task."""
     truth = numbers("labels", labels)
     scores = numbers("predictions", predictions, len(truth))
     weight = np.ones(len(truth)) if weights is None else numbers("weights", weights, len(truth))
@@ -53,7 +54,7 @@ def checked_columns(
 
 
 def numbers(name: str, values: ArrayLike, rows: int | None = None) -> np.ndarray:
-    """The argument `name` as one finite number for each row."""
+    """Converts the argument called `name` to one finite number for each row."""
     try:
         column = np.asarray(values, np.float64).ravel()
     except (TypeError, ValueError) as error:

@@ -11,7 +11,7 @@ METRIC_TITLES = {
 
 
 def shorten(text: object, length: int) -> str:
-    """One line of at most `length` characters. It loses its middle, as names differ at the ends."""
+    """Returns one line of at most `length` characters. It keeps both ends, where names differ."""
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
     if len(line) <= length:
         return line

@@ -1,4 +1,4 @@
-"""DeepLight pruning of a DeepFwFM. It needs Keras alone, on TensorFlow or JAX."""
+"""Structured magnitude pruning of a DeepFwFM, after DeepLight. It needs only Keras."""
 
 from fwfm_keras.pruning.gradual import GradualPruning
 from fwfm_keras.pruning.shrinking import shrink

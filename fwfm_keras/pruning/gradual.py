@@ -10,26 +10,27 @@ import numpy as np
 from fwfm_keras.errors import InputError
 from fwfm_keras.pruning.parts import Parts, survivors
 
-# The paper prunes every 10 steps. A short run prunes more often, so that no cut is large.
+# The paper prunes every 10 steps. A short run prunes more often, so that each change is small.
 _MOST_STEPS_BETWEEN, _FEWEST_CUTS = 10, 50
-# What the paper's curve still lacks of its target, at the point where ours ends.
+# The paper's curve never reaches its target. Ours ends where this fraction of the way remains.
 _REMAINDER = 0.02
 
 
 class GradualPruning(keras.callbacks.Callback):
-    """Zeroes a DeepFwFM's weakest parts, a few at a time. Afterwards, `shrink` drops them.
+    """A callback that gradually sets the weakest parts of a DeepFwFM to zero during training.
 
-    Sparsity rises as `1 - Dᵗ`, fast at first and then slowly, with `t` scaled to `fit`'s epochs.
-    What is zero already stays so, which lets a run resume or go on from a pruned model.
+    Call `shrink` afterwards to remove those parts. The sparsity rises as `1 - Dᵗ`, quickly at first
+    and then slowly, with `t` scaled to the number of epochs given to `fit`. Parts that are already
+    zero stay zero, so a run can resume or can continue from a pruned model.
 
     Args:
-        mlp: the share of each hidden layer's units to remove.
-        pairs: the share of the field pairs to remove.
-        embeddings: the share of the embedding dimensions to remove.
-        start: the share of the run that passes before the first cut.
-        end: the share of the run by which the last cut is made.
-        then: callbacks that judge epochs, such as `EarlyStopping` and `ModelCheckpoint`. They see
-            only those that end fully pruned, so they never choose a larger model.
+        mlp: The fraction of each hidden layer's units to remove.
+        pairs: The fraction of the field pairs to remove.
+        embeddings: The fraction of the embedding dimensions to remove.
+        start: The fraction of the training steps after which pruning begins.
+        end: The fraction of the training steps after which pruning is complete.
+        then: Callbacks that choose an epoch, such as `EarlyStopping` and `ModelCheckpoint`. They
+            see only the epochs that end fully pruned, so they never choose a larger model.
 
     Example:
         >>> stop = keras.callbacks.EarlyStopping(patience=2, restore_best_weights=True)
@@ -51,16 +52,16 @@ class GradualPruning(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self.targets = {"mlp": mlp, "pairs": pairs, "embeddings": embeddings}
-        for name, share in self.targets.items():
-            if not 0 <= share < 1:
-                raise InputError(f"`{name}` is a share from 0 to below 1, not {share!r}.")
+        for name, fraction in self.targets.items():
+            if not 0 <= fraction < 1:
+                raise InputError(f"`{name}` must be at least 0 and less than 1, not {fraction!r}.")
         if not 0 <= start < end <= 1:
             raise InputError(f"Expected 0 <= `start` < `end` <= 1, not {start!r} and {end!r}.")
         self.start, self.end, self.then = start, end, then
 
     def on_train_begin(self, logs: Any = None) -> None:
         if not self.params["steps"]:
-            raise InputError("Pruning needs the length of the run: give `fit` a `steps_per_epoch`.")
+            raise InputError("Pruning needs the number of steps. Pass `steps_per_epoch` to `fit`.")
         self._total = self.params["epochs"] * self.params["steps"]
         ramp = self._total * (self.end - self.start)
         self._between = min(_MOST_STEPS_BETWEEN, ramp / _FEWEST_CUTS)
@@ -73,13 +74,13 @@ class GradualPruning(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._first_step = epoch * self.params["steps"]
-        # Not sooner: another callback may restore weights as training begins.
+        # The masks are read this late because another callback may restore the weights first.
         self._masks = self._masks or [group.alive() for group in Parts(self.model).groups()]
         self._judges.on_epoch_begin(epoch, logs)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._step = self._first_step + batch + 1
-        # Also after an epoch's last step, so that what is validated and saved is pruned.
+        # Also prune after an epoch's last step, so that the validated and saved model is pruned.
         if self._step - self._last_cut >= self._between or batch + 1 >= self.params["steps"]:
             self._cut()
 
@@ -97,13 +98,13 @@ class GradualPruning(keras.callbacks.Callback):
             )
 
     def _progress(self) -> float:
-        """How far the sparsities are on the way to their targets, from 0 to 1."""
+        """Returns how far the sparsities have moved towards their targets, from 0 to 1."""
         time = np.clip((self._step / self._total - self.start) / (self.end - self.start), 0, 1)
         return (1 - _REMAINDER**time) / (1 - _REMAINDER)
 
     def _cut(self) -> None:
         self._last_cut = self._step
-        # On JAX, it is asking for `self.model` that brings the weights up to date.
+        # On JAX, reading `self.model` is what brings the weights up to date.
         parts = Parts(self.model)
         for group, mask in zip(parts.groups(), self._masks, strict=True):
             count = survivors(group.size, self.targets[group.kind] * self._progress())
@@ -112,5 +113,5 @@ class GradualPruning(keras.callbacks.Callback):
                     parts.align()
                 ranking = np.argsort(np.where(mask, -group.magnitudes(), np.inf), kind="stable")
                 mask[ranking[count:]] = False
-            if not mask.all():  # Each time, because the optimiser moves zeros too.
+            if not mask.all():  # Repeat this each time, because the optimiser updates zeros too.
                 group.keep(mask)

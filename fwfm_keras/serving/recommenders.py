@@ -1,4 +1,7 @@
-"""Our Keras 3 models in TF Recommenders, which is Keras 2. It needs the extra `recommenders`."""
+"""Adapts our Keras 3 models to TF Recommenders, which uses Keras 2.
+
+This module needs the extra `recommenders`.
+"""
 
 import os
 from collections.abc import Mapping
@@ -17,7 +20,7 @@ try:
     import tensorflow_recommenders as tfrs
     import tf_keras
 except ModuleNotFoundError as error:
-    raise ImportError('In the project\'s folder, `pip install ".[recommenders]"`.') from error
+    raise ImportError('Run `pip install ".[recommenders]"` in the project folder.') from error
 except ImportError as error:
     raise ImportError(
         "TF Recommenders needs `tf.keras` to be Keras 2, but here it is Keras 3 already. Set the "
@@ -27,14 +30,19 @@ except ImportError as error:
 
 
 class Keras3Layer(tf_keras.layers.Layer):
-    """A Keras 3 model as a Keras 2 layer. Without it, Keras 2 finds no weights and trains nothing.
+    """Wraps a Keras 3 model as a Keras 2 layer.
 
-    Both share the same variables, so training one trains the other.
+    Without this wrapper, Keras 2 finds no weights and trains nothing. The layer and the model share
+    their variables, so training one trains the other.
+
+    Args:
+        model: The Keras 3 model.
+        **kwargs: Arguments for the Keras 2 base layer, such as `name`.
     """
 
     def __init__(self, model: keras.Model, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        # Behind functions, or Keras 2 would try to save the Keras 3 objects.
+        # Hide the model behind functions, or Keras 2 would try to save the Keras 3 objects.
         self._call, self._losses_of = model.__call__, lambda: model.losses
         self.shared_trainable = [weight.value for weight in model.trainable_weights]
         self.shared_state = [w.value for w in model.non_trainable_weights if not w.value.trainable]
@@ -47,11 +55,14 @@ class Keras3Layer(tf_keras.layers.Layer):
 
 
 class RankingModel(tfrs.Model):
-    """Trains one of our models on `(encoded inputs, labels)`, with weights as an optional third.
+    """A TF Recommenders model that trains one of our models.
+
+    Its batches are `(encoded inputs, labels)` or `(encoded inputs, labels, weights)`.
 
     Args:
-        model: the Keras 3 model. After `fit`, export it as usual.
-        task: by default, `tfrs.tasks.Ranking()`, whose loss is binary cross-entropy.
+        model: The Keras 3 model. After `fit`, export it as usual.
+        task: The TF Recommenders task. The default is `tfrs.tasks.Ranking()`, whose loss is binary
+            cross-entropy.
     """
 
     def __init__(self, model: keras.Model, task: Any = None) -> None:
@@ -69,19 +80,19 @@ class RankingModel(tfrs.Model):
 
 
 class Retrieval:
-    """An FM, FwFM, FmFM or FFM as two towers whose dot product is its logit, exactly.
+    """Presents an FM, FwFM, FmFM or FFM as two towers whose dot product is exactly its logit.
 
-    The item vectors are those of the weights at this moment.
+    The item vectors are computed once, from the model's current weights.
 
     Args:
-        model: the trained model.
-        encoder: its encoder.
-        catalog: a file or a DataFrame with one row for each item.
-        item_key: the catalogue's column that names an item.
+        model: The trained model.
+        encoder: The model's encoder.
+        catalog: A file or a DataFrame with one row for each item.
+        item_key: The catalogue's column that identifies an item.
 
     Attributes:
-        query_model: a layer from a `(batch,)` tensor for each context field to query vectors.
-        candidates: a dataset of batches of `(keys, item vectors)`.
+        query_model: A layer that maps a `(batch,)` tensor for each context field to query vectors.
+        candidates: A dataset of batches of `(keys, item vectors)`.
     """
 
     def __init__(
@@ -90,12 +101,11 @@ class Retrieval:
         items = Catalog.read(catalog, item_key, encoder.fields)
         towers = Towers(model, encoder, items)
         self.query_model = _QueryTower(towers, model, encoder)
-        self.candidates = tf.data.Dataset.from_tensor_slices((items.keys, towers.items())).batch(
-            4096
-        )
+        candidates = tf.data.Dataset.from_tensor_slices((items.keys, towers.items()))
+        self.candidates = candidates.batch(4096)
 
     def index(self, k: int = 10) -> Any:
-        """A layer from context columns to the top `k` logits and item keys."""
+        """Returns a layer that maps context columns to the top `k` logits and item keys."""
         index = tfrs.layers.factorized_top_k.BruteForce(self.query_model, k)
         return index.index_from_dataset(self.candidates)
 

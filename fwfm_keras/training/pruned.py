@@ -1,4 +1,4 @@
-"""The recipe with a `prune:` section: train, cut, and train what is left."""
+"""The training procedure with a `prune:` section: train, prune, then train what remains."""
 
 import math
 import os
@@ -24,36 +24,36 @@ from fwfm_keras.training.trained import Trained
 
 @dataclass(frozen=True)
 class Pruned(Trained):
-    """A shrunk model, with the history of all stages, and the dense one that it came from."""
+    """A shrunk model, with the history of all stages and the dense model that it came from."""
 
     dense: Trained
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Saves the dense model: a later run goes on from that, and prunes it afresh."""
+        """Saves the dense model, because a later run continues from it and prunes it again."""
         self.dense.save(folder)
 
 
 def scored_by(model: keras.Model, rows: Rows) -> Rows:
-    """A copy of the rows, with the model's scores for labels."""
+    """Returns a copy of the rows whose labels are the model's scores, for distillation."""
 
     def scores(inputs: Any) -> np.ndarray:
         true_rate = model.predict(inputs, BATCH_SIZE, verbose=0).ravel()
-        # The loss expects the rate among the rows that down-sampling kept.
+        # The loss expects the click-through rate among the rows that down-sampling kept.
         return in_sample(true_rate, rows.keep_negatives) if rows.keep_negatives < 1 else true_rate
 
     return rows.relabelled(scores)
 
 
 class Stages:
-    """Each stage is a run of the plain recipe, with its own checkpoints and logs.
+    """Runs the training procedure once for each stage, each with its own checkpoints and logs.
 
-    The last one trains the shrunk model, so whichever epoch it restores is fully pruned.
+    The last stage trains the shrunk model, so any epoch that it restores is fully pruned.
 
     Args:
-        fit: the recipe.
-        config: a configuration that has a `prune` section.
-        train: the rows to learn from.
-        options: the recipe's `validation`, `checkpoints`, `logs`, `callbacks` and `progress`.
+        fit: The training procedure.
+        config: A configuration that has a `prune` section.
+        train: The training rows.
+        options: The `validation`, `checkpoints`, `logs`, `callbacks` and `progress` for `fit`.
     """
 
     def __init__(
@@ -64,20 +64,20 @@ class Stages:
         self.train, self.options = train, options
 
     def run(self, model: keras.Model, base: Trained | None) -> Pruned:
-        Parts(model)  # First, so that a model of another kind costs no training.
+        Parts(model)  # Refuses a model of another kind before any time is spent on training.
         base = base.dense if isinstance(base, Pruned) else base
         return self.after(self._stage("dense", model, base, self.train))
 
     def after(self, dense: Trained) -> Pruned:
-        """The stages that follow the dense one.
+        """Runs the stages that follow the dense one.
 
-        They learn the dense model's scores, as more epochs on the labels would overfit. Those
-        scores have had their L2 penalty already.
+        They use distillation from the dense model, because more epochs on the labels would overfit.
+        They have no L2 penalty, because the dense model's scores already reflect it.
         """
         rows, prune = scored_by(dense.model, self.train), self.prune
         settings = {"l2": 0.0, "learning_rate": RATE_CUT * dense.history[0]["learning_rate"]}
 
-        def imitate(name: str, start: keras.Model, *callbacks: Any, **more: Any) -> Trained:
+        def distil(name: str, start: keras.Model, *callbacks: Any, **more: Any) -> Trained:
             with devices.scope(self.config.train.distribute):
                 model = keras.models.clone_model(start)
             source = keras.models.clone_model(start)  # A base with no optimiser to carry over.
@@ -85,7 +85,7 @@ class Stages:
             base = Trained(source, dense.encoder, [], {})
             return self._stage(name, model, base, rows, *callbacks, **settings, **more)
 
-        # The recipe restores its best epoch, which is the least pruned, so the last is kept here.
+        # Training restores its best epoch, which is the least pruned. We need the last epoch.
         pruning = GradualPruning(prune.mlp, prune.pairs, prune.embeddings, start=0, end=1)
         last: list[np.ndarray] = []
         keep = keras.callbacks.LambdaCallback(
@@ -93,16 +93,16 @@ class Stages:
         )
         epochs = prune.epochs or math.ceil(len(dense.history) / 4)
         fixed = {"epochs": epochs, "patience": epochs, "averaging": 0.0}
-        cut = imitate("pruning", dense.model, pruning, keep, **fixed)
+        cut = distil("pruning", dense.model, pruning, keep, **fixed)
         cut.model.set_weights(last)
-        small = imitate("shrunk", shrink(cut.model))
+        small = distil("shrunk", shrink(cut.model))
 
         history = enumerate([*dense.history, *cut.history, *small.history], 1)
-        compared = [name for name in ("auc", "log_loss", "rmse") if name in dense.metrics]
+        compared = [name for name in self.config.task.metric_names[:2] if name in dense.metrics]
         return Pruned(
             small.model,
             small.encoder,
-            [figures | {"epoch": epoch} for epoch, figures in history],
+            [metrics | {"epoch": epoch} for epoch, metrics in history],
             small.metrics | {f"dense_{name}": dense.metrics[name] for name in compared},
             dense,
             device=small.device,
@@ -123,8 +123,8 @@ class Stages:
             options["logs"] = Path(logs, name)
         if checkpoints := options.get("checkpoints"):
             # The stage's own configuration has no `prune` section to tell its runs apart by.
-            shares = () if name == "dense" else self.prune.model_dump().values()
-            options["checkpoints"] = Path(checkpoints, "-".join(map(str, (name, *shares))))
+            targets = () if name == "dense" else self.prune.model_dump().values()
+            options["checkpoints"] = Path(checkpoints, "-".join(map(str, (name, *targets))))
         if options.get("progress"):
             print(f"stage: {name}", file=sys.stderr)
         train = self.config.train.model_copy(update=settings)

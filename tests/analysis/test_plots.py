@@ -48,4 +48,4 @@ def test_an_installed_font_draws_chinese(tmp_path):
     if figure.undrawable:
         pytest.skip("no Chinese font is installed")
     figure.savefig(tmp_path / "maps.png")
-    assert len(figure.axes[0].get_yticklabels()[0].get_fontfamily()) > 1
+    assert len(figure.axes[0].texts[0].get_fontfamily()) > 1

@@ -106,6 +106,15 @@ def test_an_own_model_has_towers_only_if_they_are_exact(
     np.testing.assert_allclose(np.ravel(scores), np.ravel(expected), atol=1e-5)
 
 
+def test_an_own_model_is_exported_with_its_towers(encoder, items, rows, randomized, tmp_path):
+    model = randomized(own_fwfm(encoder.layout))
+    version = fk.export(model, encoder, tmp_path, catalog=items, item_key="ad")
+    with fk.serving.SessionModel(version) as session:
+        ranked = rank(session, rows, list(items["ad"]))
+    expected = model(encoder.encode(pairs(rows, items)))
+    np.testing.assert_allclose(ranked.ravel(), np.ravel(expected), atol=1e-5)
+
+
 def test_a_model_with_more_terms_has_no_towers(encoder, items):
     catalog = fk.serving.Catalog.read(items, "ad", encoder.fields)
     with pytest.raises(fk.InputError, match="DeepFM has no exact towers"):

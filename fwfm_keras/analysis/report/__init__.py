@@ -1,4 +1,4 @@
-"""One model explained on one self-contained HTML page."""
+"""Writes a report on one model as a self-contained HTML page."""
 
 from fwfm_keras.analysis.report.page import checked_path, write_report
 

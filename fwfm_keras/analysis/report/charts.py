@@ -27,7 +27,7 @@ def learning_curves(history: Any) -> list[Plot]:
             figure, axes = _chart("epoch", title)
             for name, column in lines.items():
                 axes.plot(column.dropna(), "o-", label=shorten(name.replace("_", " "), 30))
-            axes.locator_params("x", integer=True)
+            axes.locator_params("x", integer=True, min_n_ticks=1)
             axes.legend()
             figures.append(figure)
     return figures

@@ -1,4 +1,4 @@
-"""What the model relies on: over all rows, and in a few of them."""
+"""Computes the report's field-pair tables and its explained rows."""
 
 import contextlib
 from typing import Any
@@ -24,7 +24,7 @@ _SHOWN_TERMS = 7
 
 
 def pair_tables(model: keras.Model, layout: FieldLayout, sample: Sample) -> dict[str, pd.DataFrame]:
-    """The tables that this model has. Of many fields, only those of the strongest pairs."""
+    """Returns the tables that this model has, limited to the fields of the strongest pairs."""
     tables, names = {}, list(layout.names[:_MAX_FIELDS])
     rows = _MAX_PAIR_TERMS // layout.num_fields**2 + 64
     spread = take(sample.inputs, slice(None, None, len(sample.labels) // rows + 1))
@@ -39,7 +39,7 @@ def pair_tables(model: keras.Model, layout: FieldLayout, sample: Sample) -> dict
 
 
 def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) -> list[Any]:
-    """A few telling rows with their largest contributions, if the model can be explained."""
+    """Returns a few notable rows with their largest contributions, if the model has any terms."""
     order = np.argsort(sample.scores)
     chosen = {
         "Highest score": order[-1],
@@ -63,9 +63,9 @@ def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) ->
         for term, rest in ranked[_SHOWN_TERMS:].groupby(level="term"):
             name = f"{term}: {len(rest):,} more" if rest.index[0][1] else term
             shown.append((name, [], rest.sum()))
-        figures = {"label": sample.labels[row], "score": sample.scores[row], "logit": terms.sum()}
+        values = {"label": sample.labels[row], "score": sample.scores[row], "logit": terms.sum()}
         largest = max(abs(value) for _, _, value in shown)
-        explained.append({"title": title, "terms": shown, "largest": largest, **figures})
+        explained.append({"title": title, "terms": shown, "largest": largest, **values})
     return explained
 
 

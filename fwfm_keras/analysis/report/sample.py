@@ -1,4 +1,4 @@
-"""The rows that a report looks at."""
+"""Draws and scores the random sample of rows that a report describes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
 
 MAX_ROWS = 30_000
-_MAX_SLOTS = 2**22  # Wide rows make a smaller sample.
+_MAX_SLOTS = 2**22  # The sample is smaller if each row has many slots.
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Some of `total` rows, chosen at random, with the model's scores."""
+    """A random sample of `total` rows, with the model's scores."""
 
     total: int
     rows: pa.Table
@@ -37,15 +37,15 @@ class Sample:
         )
 
     def summary(self, which: np.ndarray) -> dict[str, float]:
-        """The mean label and score of some rows, and how far apart chance alone would put them."""
+        """Returns the mean label and mean score of some rows, and the gap's standard error."""
         labels, scores, weights = self.labels[which], self.scores[which], self.weights[which]
-        shares = weights / weights.sum()
+        fractions = weights / weights.sum()
         variances = self.task.row_variances(labels, scores)
         return {
             "rows": len(labels),
-            "observed": shares @ labels,
-            "predicted": shares @ scores,
-            "error": np.sqrt(shares**2 @ variances),
+            "observed": fractions @ labels,
+            "predicted": fractions @ scores,
+            "error": np.sqrt(fractions**2 @ variances),
         }
 
 
@@ -66,8 +66,8 @@ def draw_sample(
         batches = (batch.filter(batch[weight].to_numpy() != 0) for batch in batches)
     rows, total = _reservoir(batches, min(MAX_ROWS, _MAX_SLOTS // layout.num_slots))
     inputs = encoder.encode(rows)
-    # For so few rows, plain calls finish before a compiled `predict` would start. They hold
-    # every pair's product at once in some models, so many fields make small pieces.
+    # For so few rows, eager calls finish before `predict` would have compiled. Some models hold
+    # the products of all pairs at once, so the chunks get smaller as the number of fields grows.
     size = int(np.clip(2**21 // layout.num_fields**2, 16, 4096))
     scores = np.concatenate([model(piece, training=False) for piece in pieces(inputs, size)])
     checked = checked_columns(rows[label], scores, task, rows[weight] if weight else None)

@@ -1,4 +1,4 @@
-"""How the model does on the rows that share a value."""
+"""Measures the model on slices of the data: the rows that have one value in a field."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -12,21 +12,21 @@ from fwfm_keras.fields.kinds import FIRST_ID, MISSING, UNSEEN
 
 _VALUES_A_FIELD = 6
 _FEWEST_ROWS = 30
-_RESERVED = {UNSEEN: "(unseen or rare)", MISSING: "(blank)"}
+_RESERVED = {UNSEEN: "(out-of-vocabulary)", MISSING: "(blank)"}
 
 # Each slice's name, and whether each row is in it.
 _Masks = Iterator[tuple[str, np.ndarray]]
 
 
 def slices(sample: Sample, encoder: FieldEncoder, fields: Collection[str]) -> list[dict[str, Any]]:
-    """Figures for each field's commonest values. `gap` is in standard errors."""
+    """Returns metrics for the most frequent values of each field. `gap` is in standard errors."""
     found = []
     for field, masks in _masks(sample, encoder):
         for value, mask in masks if field in fields else ():
             if mask.sum() >= _FEWEST_ROWS:
-                figures = sample.summary(mask) | sample.metrics(mask)
-                gap = (figures["predicted"] - figures["observed"]) / (figures["error"] or np.inf)
-                found.append({"field": field, "value": value, "gap": gap, **figures})
+                values = sample.summary(mask) | sample.metrics(mask)
+                gap = (values["predicted"] - values["observed"]) / (values["error"] or np.inf)
+                found.append({"field": field, "value": value, "gap": gap, **values})
     return found
 
 
