@@ -6,10 +6,13 @@ PYTEST = pytest -n auto --maxprocesses 4 --dist loadfile
 # uv takes a Python from the PATH or from pyenv, or else downloads it.
 new_environment = rm -rf $(1) && PYENV_VERSION=$(2) $(UV) venv --quiet --seed --python $(2) $(1)
 
-.PHONY: demo test test-install test-oldest test-colab
+.PHONY: demo reference test test-install test-oldest test-colab
 
 demo: .venv/installed
 	$(BIN)/fwfm-tfx demo
+
+reference: .venv/installed
+	$(BIN)/python docs/make_reference.py
 
 test: .venv/installed test-install
 	$(BIN)/ruff check .

@@ -8,6 +8,8 @@ from keras import ops
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
 
+__all__ = ["DownsampledCrossentropy"]
+
 
 def in_sample(probability: Tensor, keep_negatives: float) -> Tensor:
     """What the chance of a click becomes among rows that kept only that fraction of non-clicks."""

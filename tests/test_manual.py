@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import importlib.util
+import inspect
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 import fwfm_keras as fk
+from docs import make_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -36,8 +38,27 @@ def test_a_pages_examples_run_in_order(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_api_reference_is_up_to_date():
+    assert make_reference.PAGE.read_text() == make_reference.page(), "Run `make reference`."
+
+
+def test_every_public_function_and_layer_has_an_example():
+    without = [
+        name
+        for objects in make_reference.public_objects().values()
+        for name, value in objects.items()
+        if (inspect.isfunction(value) or hasattr(value, "get_config"))
+        and ">>>" not in value.__doc__
+    ]
+    assert without == []
 
 
 @pytest.mark.parametrize("path", sorted(WITH_DOCTESTS), ids=lambda path: path.name)

@@ -22,8 +22,11 @@ _CGROUPS = {
 
 
 @contextlib.contextmanager
-def for_the_recipe() -> Iterator[None]:
-    """Tables made here need room for their average, their best values and three working copies."""
+def for_training() -> Iterator[None]:
+    """A block in which a new table must fit in memory six times.
+
+    Training holds the table, its moving average, its best values and three temporary copies.
+    """
     token = _copies.set(6)
     try:
         yield
@@ -35,8 +38,8 @@ def check_table_fits(rows: int, width: int) -> None:
     size, free = rows * width * 4 / 2**30, available_bytes() / 2**30
     if (needed := size * _copies.get()) > free:
         raise InputError(
-            f"A table of {rows:,} rows by {width:,} takes {size:,.1f} GiB, and about "
-            f"{needed:,.1f} GiB with its working copies, but {free:,.1f} GiB are free. "
+            f"An embedding table of {rows:,} rows by {width:,} takes {size:,.1f} GiB, and about "
+            f"{needed:,.1f} GiB with the copies that training needs, but {free:,.1f} GiB are free. "
             "Lower `embedding_dim`, raise the fields' `min_count`, give them a `max_size` or fewer "
             "hash buckets, or use FwFM in place of FFM, whose rows grow with the number of fields."
         )

@@ -11,7 +11,7 @@ from keras import ops
 
 from fwfm_keras.kernels.pairs import field_pairs, pair_places
 from fwfm_keras.kernels.sums import short_sum
-from fwfm_keras.kernels.tiling import batch_first, fused_in_tiles
+from fwfm_keras.kernels.tiling import batch_first, batch_last, fused_in_tiles
 from fwfm_keras.kernels.xla import Tensor, with_gradient
 
 # Its exponential is 0, and float16 can hold it. With infinity, a row of padding would give NaN.
@@ -20,12 +20,12 @@ _MASKED_SCORE = -3e4
 
 def attention_weights(items: Tensor, network: Sequence[Tensor], mask: Tensor = None) -> Tensor:
     """`a = softmax(hᵀ ReLU(W z + b))`, from `(batch, items, dim)` to `(batch, items)`."""
-    return batch_first(_weights(ops.transpose(items), *network, mask=mask))
+    return batch_first(_weights(batch_last(items), *network, mask=mask))
 
 
 def attention_pool(items: Tensor, network: Sequence[Tensor], mask: Tensor = None) -> Tensor:
     """`Σ aᵢ zᵢ`, from `(batch, items, dim)` to `(batch, dim)`."""
-    return batch_first(_pool(ops.transpose(items), *network, mask=mask))
+    return batch_first(_pool(batch_last(items), *network, mask=mask))
 
 
 def attention_pool_of_pairs(vectors: Tensor, network: Sequence[Tensor]) -> Tensor:

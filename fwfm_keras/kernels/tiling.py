@@ -43,7 +43,7 @@ def fused_in_tiles(
     """
     weights = [ops.convert_to_tensor(weight) for weight in weights]
     if not is_fast():
-        return batch_first(function(ops.transpose(rows), *weights))
+        return batch_first(function(batch_last(rows), *weights))
     # A power of two fills whole vector registers, and divides the usual batches with no padding.
     tile = min(_MOST_ROWS, 2 ** round(math.log2(max(_TILE_FLOATS / floats_per_row, 1))))
 
@@ -62,9 +62,14 @@ def fused_in_tiles(
     return run(rows, *weights)
 
 
+def batch_last(tensor: Tensor) -> Tensor:
+    """The tensor with its axes reversed."""
+    return ops.transpose(tensor, tuple(reversed(range(len(tensor.shape)))))
+
+
 def batch_first(matrix: Tensor) -> Tensor:
     """A transpose that TensorFlow cannot fold into a Dense layer, on which oneDNN would fail."""
-    return ops.squeeze(ops.transpose(ops.expand_dims(matrix, 1)), 1)
+    return ops.squeeze(batch_last(ops.expand_dims(matrix, 1)), 1)
 
 
 def tiled(function: Any, batch: Sequence[Tensor], tile: int) -> Any:

@@ -42,12 +42,10 @@ class FmFMInteraction(QuadraticInteraction):
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
-        start = ops.eye(self.dim) if self.form == "matrix" else ops.ones(self.dim)
+        start = np.eye(self.dim) if self.form == "matrix" else np.ones(self.dim)
         self.pair_weights = self.add_weight(
             (self.fields * (self.fields - 1) // 2, *start.shape),
-            lambda shape, dtype: ops.cast(
-                ops.broadcast_to(start * self.starting_weight, shape), dtype
-            ),
+            lambda shape, dtype: np.full(shape, start * self.starting_weight, dtype),
             name="pair_weights",
         )
 

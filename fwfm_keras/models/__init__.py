@@ -1,10 +1,13 @@
 """The presets. Each is a function from a layout to an uncompiled functional model."""
 
+from fwfm_keras.models.shallow import AFM, FFM, FM, HOFM, LR, FmFM, FwFM, Poly2
+
+# isort: split
+# `PRESETS` lists the presets in the order of these imports.
 from fwfm_keras.models.assembly import sum_of_terms
 from fwfm_keras.models.click_model import ClickModel
 from fwfm_keras.models.deep import NFM, DeepCrossing, DeepFM, DeepFwFM, WideDeep, xDeepFM
 from fwfm_keras.models.presets import PRESETS
-from fwfm_keras.models.shallow import AFM, FFM, FM, HOFM, LR, FmFM, FwFM, Poly2
 from fwfm_keras.models.transfer import copy_embeddings
 
 __all__ = [

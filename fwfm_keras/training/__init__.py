@@ -1,4 +1,4 @@
-"""The one training recipe, which `fwfm train` and the TFX Trainer both use."""
+"""The training procedure, which `fwfm train` and the TFX Trainer both use."""
 
 from fwfm_keras.training.recipe import fit, train
 from fwfm_keras.training.rows import Rows

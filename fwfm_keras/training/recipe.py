@@ -14,7 +14,8 @@ from fwfm_keras.config import Config
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.hardware import gpu, memory
-from fwfm_keras.layers import Bias, Scale
+from fwfm_keras.layers import Scale
+from fwfm_keras.models import structure
 from fwfm_keras.tasks import Objective
 from fwfm_keras.training import defaults, devices, feed
 from fwfm_keras.training.centring import centre
@@ -39,7 +40,28 @@ def train(
     validation: Iterable[pa.RecordBatch],
     **options: Any,
 ) -> Trained:
-    """Encodes batches such as `ClickLog.batches` gives, and calls `fit` with the options."""
+    """Encodes the rows, and trains the configured model on them.
+
+    `fk.train` does this and also reads the files, exports the model and writes its report.
+
+    Args:
+        config: the model, and how to train it.
+        encoder: an encoder that was adapted to the training rows.
+        train: the rows to learn from, as `ClickLog.batches` gives them.
+        validation: the rows that choose the best epoch.
+        **options: passed to `fit`.
+
+    Example:
+        >>> fk.data.generate_clicks(500, num_fields=7).to_csv("log.csv", index=False)
+        >>> data = {"train": "log.csv", "label": "click"}
+        >>> settings = {"name": "ads", "data": data, "fields": fk.data.click_fields(7)}
+        >>> config = fk.config.parse(settings | {"model": {"preset": "LR"}, "train": {"epochs": 1}})
+        >>> log, encoder = fk.data.ClickLog(config), fk.FieldEncoder(config.fields)
+        >>> encoder.adapt(log.batches("train"))
+        >>> splits = log.batches("train"), log.batches("validation")
+        >>> len(fk.training.train(config, encoder, *splits, progress=False).history)
+        1
+    """
     # The model comes first, so that one too large for the machine is refused at once.
     model = new_model(config, encoder)
     rows = Rows(config, encoder, train, training=True), Rows(config, encoder, validation)
@@ -59,7 +81,7 @@ def fit(
     callbacks: Sequence[keras.callbacks.Callback] = (),
     progress: bool = True,
 ) -> Trained:
-    """Trains until the validation figure stops improving, and restores the best weights.
+    """Trains on encoded rows until the validation metric stops improving, and keeps the best epoch.
 
     Args:
         config: the model, and how to train it.
@@ -71,6 +93,18 @@ def fit(
         logs: a folder for TensorBoard.
         callbacks: more Keras callbacks.
         progress: whether to show progress on standard error.
+
+    Example:
+        >>> fk.data.generate_clicks(500, num_fields=7).to_csv("log.csv", index=False)
+        >>> data = {"train": "log.csv", "label": "click"}
+        >>> settings = {"name": "ads", "data": data, "fields": fk.data.click_fields(7)}
+        >>> config = fk.config.parse(settings | {"model": {"preset": "LR"}, "train": {"epochs": 1}})
+        >>> log, encoder = fk.data.ClickLog(config), fk.FieldEncoder(config.fields)
+        >>> encoder.adapt(log.batches("train"))
+        >>> rows = fk.training.Rows(config, encoder, log.batches("train"))
+        >>> held_out = fk.training.Rows(config, encoder, log.batches("validation"))
+        >>> "auc" in fk.training.fit(config, rows, held_out, progress=False).metrics
+        True
     """
     model = new_model(config, train.encoder) if model is None else model
     base = base if base is None or isinstance(base, Trained) else Trained.load(base)
@@ -115,9 +149,9 @@ def fit(
 
 @gpu.explaining_memory()
 def new_model(config: Config, encoder: FieldEncoder) -> keras.Model:
-    """The configured model, with starting weights that follow from the seed."""
+    """The configured model, with initial weights that follow from the seed."""
     keras.utils.set_random_seed(config.train.seed)
-    with devices.scope(config.train.distribute), memory.for_the_recipe():
+    with devices.scope(config.train.distribute), memory.for_training():
         return config.model.build(encoder.layout)
 
 
@@ -129,15 +163,15 @@ def _compile(config: Config, model: keras.Model, rows: Rows, base: Trained | Non
             f"{config.data.train}: the column {config.data.label!r} is {mean:g} in every "
             "training row, so there is nothing to learn."
         )
-    scale = model.layers[-1] if isinstance(model.layers[-1], Scale) else None
+    parts = structure.read(model)
+    scale = parts.activation if isinstance(parts.activation, Scale) else None
     # The earlier weights mean what they did only in the earlier unit.
-    unit = getattr(base.model.layers[-1], "factor", 1.0) if base else None
+    unit = getattr(structure.read(base.model).activation, "factor", 1.0) if base else None
     objective = config.task.objective(mean, variance, rows.keep_negatives, unit if scale else 1.0)
     if scale:
         scale.factor = objective.unit
-    for layer in model.layers:
-        if isinstance(layer, Bias):
-            layer.bias.assign([objective.bias])
+    if parts.bias:
+        parts.bias.bias.assign([objective.bias])
     with model.distribute_strategy.scope():
         optimizer, weight = defaults.optimizer(config, model, rows), objective.unit**-2
         model.compile(optimizer, objective.loss, loss_weights=weight, auto_scale_loss=False)

@@ -29,13 +29,23 @@ class Batch(NamedTuple):
 
 
 class Rows:
-    """Labelled rows, encoded once.
+    """Holds labelled rows that are encoded once, in a temporary file.
 
     Args:
         config: names the label, weight and group columns.
         encoder: an adapted encoder.
         batches: what `ClickLog.batches` gives.
         training: whether to leave out non-clicks as `data.keep_negatives` says.
+
+    Example:
+        >>> fk.data.generate_clicks(500, num_fields=7).to_csv("log.csv", index=False)
+        >>> data = {"train": "log.csv", "label": "click"}
+        >>> settings = {"name": "ads", "data": data, "fields": fk.data.click_fields(7)}
+        >>> config = fk.config.parse(settings | {"model": {"preset": "LR"}, "train": {"epochs": 1}})
+        >>> log, encoder = fk.data.ClickLog(config), fk.FieldEncoder(config.fields)
+        >>> encoder.adapt(log.batches("train"))
+        >>> len(fk.training.Rows(config, encoder, log.batches("validation")))
+        50
     """
 
     def __init__(

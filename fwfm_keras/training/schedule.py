@@ -1,17 +1,20 @@
-"""Decides, from each epoch's validation error, when to lower the rate and when to stop."""
+"""Decides, from each epoch's validation error, when to lower the learning rate and when to stop."""
 
 import math
 from dataclasses import dataclass
 
 RATE_CUT = 0.3
 PLATEAUS = 2
-# An epoch counts as better only if it takes this share off the error.
+# An epoch counts as better only if it takes this fraction off the error.
 GAIN = 1e-4
 
 
 @dataclass
 class Schedule:
-    """A plateau is `patience` epochs with no gain. The first lowers the rate, the second stops."""
+    """A plateau is `patience` epochs with no gain. The first lowers the learning rate.
+
+    The second plateau ends training.
+    """
 
     learning_rate: float
     patience: int

@@ -14,7 +14,24 @@ BATCH_SIZE = 4096
 
 
 def evaluate(model: keras.Model, rows: Rows, task: str = "binary") -> dict[str, float]:
-    """What `analysis.metrics` gives for all the rows."""
+    """Computes `analysis.metrics` for a model on encoded rows.
+
+    Args:
+        model: a model on the rows' layout.
+        rows: the labelled rows.
+        task: "binary" or "regression".
+
+    Example:
+        >>> fk.data.generate_clicks(500, num_fields=7).to_csv("log.csv", index=False)
+        >>> data = {"train": "log.csv", "label": "click"}
+        >>> settings = {"name": "ads", "data": data, "fields": fk.data.click_fields(7)}
+        >>> config = fk.config.parse(settings | {"model": {"preset": "LR"}, "train": {"epochs": 1}})
+        >>> log, encoder = fk.data.ClickLog(config), fk.FieldEncoder(config.fields)
+        >>> encoder.adapt(log.batches("train"))
+        >>> rows = fk.training.Rows(config, encoder, log.batches("train"))
+        >>> fk.training.evaluate(fk.models.LR(encoder.layout), rows)["auc"]  # not yet trained
+        0.5
+    """
     labels, scores, weights, groups = scored(model, rows)
     return analysis.metrics(labels, scores, task, weights, groups)
 

@@ -21,7 +21,7 @@ DIVERGED = 1e4
 
 
 class Supervisor(keras.callbacks.Callback):
-    """Validates a running average of the epochs' weights, which does better than the last ones."""
+    """Validates an exponential moving average of the weights, which beats the latest ones."""
 
     def __init__(
         self,
@@ -80,9 +80,9 @@ class Supervisor(keras.callbacks.Callback):
     def _validate_average(self, epoch: int) -> dict[str, float]:
         latest = self.model.get_weights()
         # The first epochs are poor, so at first the average forgets quickly.
-        share = max(1 - self.config.train.averaging, 2 / (epoch + 2))
+        weight = max(1 - self.config.train.averaging, 2 / (epoch + 2))
         pairs = zip(self.average or latest, latest, strict=True)
-        self.average = [old + share * (new - old) for old, new in pairs]
+        self.average = [old + weight * (new - old) for old, new in pairs]
         self.model.set_weights(self.average)
         metrics = evaluate(self.model, self.validation, self.config.model.task)
         self.model.set_weights(latest)

@@ -1,4 +1,4 @@
-"""Writes each epoch's figures for TensorBoard."""
+"""Writes each epoch's metrics for TensorBoard."""
 
 import os
 from typing import Any

@@ -14,16 +14,22 @@ from fwfm_keras.optimizers import RowSparseOptimizer
 def warm_start(
     model: keras.Model, encoder: FieldEncoder, old_model: keras.Model, old_encoder: FieldEncoder
 ) -> None:
-    """Gives a new model the old one's weights, matching table rows by token.
+    """Gives a new model an old one's weights, matching the embeddings by token.
 
-    A new token starts as its field's unseen value. If both models are compiled with the same
-    sparse optimiser, its state is carried too, so compile first.
+    A new token starts from its field's out-of-vocabulary embedding. If both models are compiled
+    with the same sparse optimiser, its state is carried over too, so compile first.
 
     Args:
         model: the old model's architecture on `encoder.layout`.
         encoder: the old encoder's fields, adapted with `base=old_encoder`.
         old_model: the trained model.
         old_encoder: the encoder that it was trained with.
+
+    Example:
+        >>> old, new = (fk.FieldEncoder({"site": fk.Categorical(min_count=1)}) for _ in range(2))
+        >>> old.adapt({"site": ["a", "b"]})
+        >>> new.adapt({"site": ["b", "c", "d"]}, base=old)
+        >>> fk.warm_start(fk.models.LR(new.layout), new, fk.models.LR(old.layout), old)
     """
     _check_alike(model, encoder, old_model, old_encoder)
     sources, known = _old_rows(encoder, old_encoder)
@@ -76,7 +82,7 @@ def _check_alike(
         if new.field.column_type == "number" and new != old:
             raise NotAlike(f"{old.name!r} had other edges or scaling; adapt with `base=`")
     if outline(model, encoder) != outline(old_model, old_encoder):
-        raise NotAlike("it has other layers or widths")
+        raise NotAlike("it has other layers or other layer sizes")
 
 
 class NotAlike(InputError):

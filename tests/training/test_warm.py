@@ -46,7 +46,7 @@ def test_known_tokens_keep_their_scores_and_state(preset, kind):
     ("make_encoder", "width", "reason"),
     [
         (lambda old: adapted(TUESDAY), 4, "'price' had other edges"),
-        (lambda old: adapted(TUESDAY, old), 8, "other layers or widths"),
+        (lambda old: adapted(TUESDAY, old), 8, "other layers or other layer sizes"),
         (lambda old: adapted(TUESDAY, old, dict(reversed(FIELDS.items()))), 4, "were ad, site"),
         (lambda old: adapted(TUESDAY, old, FIELDS | {"ad": fk.Hashed(9)}), 4, "was categorical"),
     ],
