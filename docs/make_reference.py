@@ -52,13 +52,10 @@ def _is_ours(value: Any) -> bool:
 
 
 def _methods(value: Any) -> Iterator[tuple[str, Any]]:
-    """The documented methods and properties that a class gets from this package."""
+    """The documented methods and properties that a class defines."""
     if not inspect.isclass(value):
         return
-    members = {}
-    for owner in reversed([owner for owner in value.__mro__ if _is_ours(owner)]):
-        members |= vars(owner)
-    for name, member in members.items():
+    for name, member in vars(value).items():
         is_property = hasattr(member, "fget") or hasattr(member, "func")
         function = getattr(member, "fget", None) or getattr(member, "func", None)
         function = function if is_property else getattr(value, name, None)
@@ -78,6 +75,8 @@ def _parameters(value: Any) -> str:
     if inspect.isclass(value) and hasattr(value, "model_fields"):  # its attributes are its keys
         return ""
     is_keras = inspect.isclass(value) and hasattr(value, "get_config")
+    if is_keras and not value.__init__.__module__.startswith("fwfm_keras"):
+        return "(**kwargs)"
     signature = inspect.signature(value.__init__ if is_keras else value)
     parameters = [
         parameter.replace(annotation=parameter.empty)

@@ -55,11 +55,6 @@ def sum_of_terms(
     """
     # Probabilities need more digits than mixed precision has.
     activation = tasks.get(task).activation(name="prediction", dtype="float32")
-    return activated_sum(inputs, terms, activation, name)
-
-
-def activated_sum(inputs: Any, terms: list[Tensor], activation: Any, name: str) -> keras.Model:
-    """Like `sum_of_terms`, with a given last layer."""
     bias = layers.Bias(name="bias", dtype="float32")(inputs)
     logit = keras.layers.Add(name="logit", dtype="float32")([bias, *terms])
     return ClickModel(inputs, activation(logit), name=name)
