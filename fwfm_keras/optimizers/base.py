@@ -10,6 +10,8 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.fusion import ON_TENSORFLOW, Tensor
 
 if ON_TENSORFLOW:
+    import tensorflow as tf
+
     from fwfm_keras.optimizers import slices
 
 # TensorFlow keeps an int32 variable off the GPU. Without XLA, it copies all of any other integer
@@ -65,7 +67,9 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         self._rate_factors = [self.rate_factor(variable) for variable in variables]
         self._slots = [self._add_slots(variable) for variable in variables]
         height = max((variable.shape[0] for variable in variables if is_table(variable)), default=1)
-        self._scratch = self.add_variable((height,), dtype="uint32", name="scratch")
+        # Four bytes a row are faster than eight, but workers cannot send each other a uint32.
+        dtype = "int64" if ON_TENSORFLOW and tf.distribute.has_strategy() else "uint32"
+        self._scratch = self.add_variable((height,), dtype=dtype, name="scratch")
 
     def _add_slots(self, variable: keras.Variable) -> list[keras.Variable]:
         prefix = variable.path.replace("/", "_")
