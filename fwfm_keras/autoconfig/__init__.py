@@ -1,1 +1,1 @@
-"""What `fwfm init` works out from the data. Users find both names in `fk.config`."""
+"""Infers a configuration for `fwfm init`. Users find `infer` and `Draft` in `fk.config`."""

@@ -1,23 +1,25 @@
-"""What inference found, and the commented configuration file that says it."""
+"""The result of inference, and the commented configuration file that is written from it."""
 
 import dataclasses
 import inspect
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import pydantic
 import yaml
 
 from fwfm_keras import tasks
 from fwfm_keras.autoconfig.survey import MOST_DISTINCT
 from fwfm_keras.data import ReadOptions
-from fwfm_keras.fields import Bucketized, Field, Hashed, Timestamp
+from fwfm_keras.fields import Field
 from fwfm_keras.models import FwFM
+
+_TAG = "tag:yaml.org,2002:"
 
 
 @dataclasses.dataclass(frozen=True)
 class Advice:
-    """One column's field, or None if it is better left out, and why."""
+    """The field that suits one column, or None if it is better left out, with the reason."""
 
     name: str
     field: Field | None
@@ -33,7 +35,26 @@ class Advice:
 
 @dataclasses.dataclass(frozen=True)
 class Draft:
-    """The result of `infer`: advice on every column but the label, which `options` names."""
+    """Holds the result of `infer`, and writes it as a configuration.
+
+    Attributes:
+        columns: the advice on every column except the label. Each has a `name`, a `field` or None,
+            a `reason`, the number of `distinct` values and a `blank_rate`.
+        rows: the number of rows that were read.
+        options: how to read the file, which includes the name of the label.
+        task: the name of the task.
+        positive_label: the label that means a click, if one was given.
+
+    Example:
+        >>> draft = fk.config.infer({"click": [0, 1, 1], "site": ["a", "b", "a"]}, "click")
+        >>> print(draft.to_yaml("ads", "clicks.csv"))  # doctest: +ELLIPSIS
+        format_version: 1
+        name: ads
+        ...
+        fields:
+          site: {kind: categorical}  # 2 distinct, 0% blank
+        ...
+    """
 
     columns: Sequence[Advice]
     rows: int
@@ -43,75 +64,76 @@ class Draft:
 
     @property
     def fields(self) -> dict[str, Field]:
-        """Ready for `FieldEncoder`."""
+        """The declarations of the useful columns, in the form that `FieldEncoder` takes."""
         return {one.name: one.field for one in self.columns if one.field}
 
     @property
     def left_out(self) -> dict[str, str]:
-        """The other columns, each with its reason."""
+        """The other columns, each with the reason why it was left out."""
         return {one.name: one.reason for one in self.columns if not one.field}
 
     @property
     def model_bytes(self) -> int:
-        """About the size of the default model's tables. Rare values will make them smaller."""
-        width = inspect.signature(FwFM).parameters["embedding_dim"].default + 1
-        return 4 * width * sum(_table_rows(one) for one in self.columns if one.field)
+        """The estimated size of the default model's embedding tables. Rare values reduce it."""
+        # Each id has an embedding and a linear weight, all in float32.
+        id_bytes = 4 * (inspect.signature(FwFM).parameters["embedding_dim"].default + 1)
+        ids = sum(one.field.estimate_size(one.distinct) for one in self.columns if one.field)
+        return id_bytes * ids
 
     def to_yaml(self, name: str, train: str, validation: str | None = None) -> str:
-        """A configuration for the model `name`. The paths are written as they are given."""
+        """Returns the text of a commented configuration file.
+
+        Args:
+            name: the model's name.
+            train: the path of the training rows, which is written as it is given.
+            validation: the path of the validation rows, if they are separate.
+        """
         data = {
             "train": train,
             "validation": validation,
             **self.options.model_dump(exclude_defaults=True),
             "positive_label": self.positive_label,
         }
-        lines = ["format_version: 1", f"name: {_value(name)}", "", "data:"]
-        lines += [f"  {key}: {_value(value)}" for key, value in data.items() if value is not None]
+        data = {key: value for key, value in data.items() if value is not None}
+        lines = [_dump({"format_version": 1, "name": name}), "", _dump({"data": data})]
         if validation is None:
             lines += ["  # validation: valid.csv  # without it, a tenth of the rows is held out"]
         if "keep_negatives" in tasks.get(self.task).data_settings:
-            lines += ["  # keep_negatives: 0.1    # train on this share of the non-clicks"]
+            lines += ["  # keep_negatives: 0.1    # train on this fraction of the non-clicks"]
         lines += ["", "fields:"]
         for one in self.columns:
             if one.field:
                 facts = f"{one.cardinality} distinct, {one.blank_rate:.0%} blank; {one.reason}"
-                field = _value(_settings(one.field))
-                lines += [f"  {_value(one.name)}: {field}  # {_comment(facts.rstrip('; '))}"]
+                # Dumped inside its section, the entry is indented by the library.
+                _, entry = _dump({"fields": {one.name: _settings(one.field)}}, None).split("\n", 1)
+                lines += [f"{entry}  # {_comment(facts.rstrip('; '))}"]
         for column, reason in self.left_out.items():
             lines += [f"  # Left out: {_comment(f'{column}: {reason}')}."]
         model = {"preset": "FwFM"} | ({} if self.task == "binary" else {"task": self.task})
-        lines += ["", f"model: {_value(model)}  # `fwfm compare` tries the others"]
+        lines += ["", _dump({"model": model}, None) + "  # `fwfm compare` tries the others"]
         return "\n".join([*lines, "train: {seed: 0}", ""])
 
 
-def _table_rows(advice: Advice) -> int:
-    match advice.field:
-        case Hashed(buckets) | Bucketized(buckets):
-            return buckets
-        case Timestamp():
-            return 24 + 7
-    return advice.distinct
-
-
 def _settings(field: Field) -> dict[str, Any]:
-    """The field's kind, and what differs from that kind's defaults."""
-    defaults = dataclasses.asdict(type(field)()) | {"separator": None, "buckets": None}
-    given = dataclasses.asdict(field)
-    return {"kind": field.kind} | {key: it for key, it in given.items() if it != defaults[key]}
+    """Returns the field's kind, its main settings, and the others that differ from the default."""
+    changed = pydantic.TypeAdapter(type(field)).dump_python(field, exclude_defaults=True)
+    return {key: getattr(field, key) for key in ("kind", *field.main_settings)} | changed
 
 
-def _value(value: Any) -> str:
-    """YAML in which any name stays that name."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}: {_value(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, tuple):
-        rows = (", ".join(map(_value, value[at : at + 14])) for at in range(0, len(value), 14))
-        return "[" + ",\n    ".join(rows) + "]"
-    if not isinstance(value, str):
-        return str(value).lower()
-    if re.fullmatch(r"[^\W\d][\w./-]*", value) and yaml.safe_load(value) == value:
-        return value
-    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=1e9).strip()
+class _Dumper(yaml.SafeDumper):
+    """Writes a tuple as `[a, b]`, and escapes the characters that an editor would not show."""
+
+
+_Dumper.add_representer(tuple, lambda to, items: to.represent_sequence(_TAG + "seq", items, True))
+_Dumper.add_representer(
+    str, lambda to, text: to.represent_scalar(_TAG + "str", text, "" if text.isprintable() else '"')
+)
+
+
+def _dump(settings: dict[str, Any], flow: bool | None = False) -> str:
+    """Returns YAML with no last line end. With `flow=None`, an innermost dict takes one line."""
+    style: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 100}
+    return yaml.dump(settings, Dumper=_Dumper, default_flow_style=flow, **style).rstrip("\n")
 
 
 def _comment(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The kind of field that suits a column, judged by its name and its values."""
+"""Chooses the kind of field that suits a column, from its name and its values."""
 
 import re
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from fwfm_keras.fields import (
     Timestamp,
 )
 
-_FEW = 32  # up to this many whole numbers, each is better off with a vector of its own
+_FEW = 32  # Up to this many distinct whole numbers are better treated as categories.
 _HASH_BUCKETS = 1_000_000
 _ID_WORDS = "id|uid|uuid|key|code|zip|postcode|sku|no|index|hash|type|category|user|item"
 _AMOUNT_WORDS = "count|cnt|num|total|price|amount|cost|bid|age|days|seconds|duration|length|size"
@@ -39,7 +39,7 @@ class Guess(NamedTuple):
 
 
 def guess_field(column: Column, numbers: np.ndarray | None, labels: np.ndarray, rows: int) -> Guess:
-    """`numbers` is the column's sample as numbers, if every value is one."""
+    """Chooses a field. `numbers` is the column's sample as numbers, if every value is a number."""
     if column.problem:
         return Guess(None, column.problem)
     if len(column.values) + bool(column.blanks) < 2:
@@ -67,7 +67,7 @@ def _is_named(column: Column, words: str) -> bool:
     return bool(re.search(rf"\b({words})\b", spaced))
 
 
-def _share(values: pa.Array, pattern: str) -> float:
+def _fraction(values: pa.Array, pattern: str) -> float:
     return pc.mean(pc.match_substring_regex(values, pattern)).as_py() or 0.0
 
 
@@ -82,10 +82,10 @@ def _is_unique(column: Column, rows: int) -> bool:
 def _as_time(column: Column) -> Guess | None:
     values = column.values
     formats: list[str | None] = []
-    if _share(values, r"^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}($|[T ]\d)") >= 0.5:
+    if _fraction(values, r"^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}($|[T ]\d)") >= 0.5:
         formats = [None, *(date + clock for date in _DATES for clock in _CLOCKS)]
-    elif _is_named(column, _TIME_WORDS) and _share(values, r"^[12]\d{7,18}(\.\d*)?$") == 1:
-        has_century = _share(values, "^(19[7-9]|20[0-4])") == 1
+    elif _is_named(column, _TIME_WORDS) and _fraction(values, r"^[12]\d{7,18}(\.\d*)?$") == 1:
+        has_century = _fraction(values, "^(19[7-9]|20[0-4])") == 1
         formats = [*(_PACKED_TIMES if has_century else ()), "%y%m%d%H", None]
     elif _is_spread_like_epochs(column):
         formats = [None]
@@ -98,8 +98,8 @@ def _as_time(column: Column) -> Guess | None:
 
 
 def _is_spread_like_epochs(column: Column) -> bool:
-    """Seconds or milliseconds since 1970 that span hours or years, where ids would not."""
-    if _is_named(column, _ID_WORDS) or _share(column.values, r"^1[2-9]\d{8}(\d{3})?$") < 1:
+    """Checks for Unix times that span hours or years. Ids of the same length rarely do so."""
+    if _is_named(column, _ID_WORDS) or _fraction(column.values, r"^1[2-9]\d{8}(\d{3})?$") < 1:
         return False
     seconds = pc.utf8_slice_codeunits(column.values, 0, 10).cast(pa.int64()).to_numpy()
     return (
@@ -119,12 +119,12 @@ def _reads(format: str | None, values: pa.Array) -> bool:
 def _as_quantity(
     column: Column, numbers: np.ndarray, labels: np.ndarray, rows: int
 ) -> Guess | None:
-    """When in doubt, numbers are ids: ranges of ids lose far more than tokens of a count."""
+    """Recognises a quantity. In doubt it does not, as bucketizing ids is the costlier mistake."""
     known = numbers[~np.isnan(numbers)]
-    if not len(known) or _share(column.values, r"^0\d+$|^\d{10,}$|^\d{2,}[eE]\d+$"):
+    if not len(known) or _fraction(column.values, r"^0\d+$|^\d{10,}$|^\d{2,}[eE]\d+$"):
         return None
     if (known % 1).any():
-        return Guess(Bucketized(), "fractions")
+        return Guess(Bucketized(), "numbers with decimals")
     if len(column.values) <= _FEW:
         return None
     if _is_named(column, _AMOUNT_WORDS) and not _is_named(column, "id|uid|code|key|zip|type"):
@@ -142,28 +142,28 @@ def _as_quantity(
     as_ranges = explained(range_codes(numbers, Bucketized().buckets), labels)
     as_ids = explained(token_codes(column.sample), labels)
     if as_ranges > max(as_ids, 20 / len(labels)):
-        return Guess(Bucketized(), "its ranges say more about the label than its single values")
+        return Guess(Bucketized(), "its ranges predict the label better than its single values")
     return None
 
 
 def _is_smooth(numbers: np.ndarray) -> bool:
-    """Whether neighbouring numbers are about equally common, which is not so of ids."""
+    """Checks whether neighbouring numbers are about equally common, which is not true of ids."""
     counts = np.unique(numbers, return_counts=True)[1][:_FEW]
     return bool(np.median(np.abs(np.diff(np.log(counts))) - 2 / np.sqrt(counts[1:])) < 0.3)
 
 
 def _as_list(column: Column) -> Guess | None:
-    """Text that falls apart into fewer distinct items than it has distinct values."""
+    """Recognises lists: text that splits into fewer distinct items than it has distinct values."""
     for separator in "|,; ":
         split = pc.split_pattern(column.values, separator)
         lengths = pc.list_value_length(split).to_numpy()
         if (lengths > 1).mean() < 0.1:
             continue
         items = pc.ascii_trim_whitespace(split.flatten())
-        weighted = _share(items, r"^$|^[^:]+:[-+]?\d*\.?\d+$") == 1
+        weighted = _fraction(items, r"^$|^[^:]+:[-+]?\d*\.?\d+$") == 1
         if weighted:
             items = pc.replace_substring_regex(items, ":.*", "")
-        # A bar is hardly used for anything else; a space mostly is.
+        # A bar nearly always separates items, but a space usually does not.
         most_items = {"|": np.inf, " ": 0.5}.get(separator, 1) * len(column.values)
         if len(items.unique()) < most_items:
             field = MultiCategorical(separator=separator, weighted=weighted)
@@ -172,12 +172,12 @@ def _as_list(column: Column) -> Guess | None:
 
 
 def _as_spoilt_numbers(column: Column) -> Guess | None:
-    """Fractions with units, or with a little text among them, make poor tokens."""
-    share = _share(column.values, r"^[-+(]?\p{Sc}? ?\pN*[.,\x{ff0e}]\pN+ ?[-)%\p{Sc}]?$")
+    """Recognises decimals that have units or some text among them, which make poor tokens."""
+    fraction = _fraction(column.values, r"^[-+(]?\p{Sc}? ?\pN*[.,\x{ff0e}]\pN+ ?[-)%\p{Sc}]?$")
     others = column.values.filter(pc.invert(pc.match_substring_regex(column.values, _PLAIN_NUMBER)))
-    if share < 0.5 or not len(others):
+    if fraction < 0.5 or not len(others):
         return None
     problem = f"some values are not numbers, such as {others[0].as_py()!r:.40}"
-    if share > 0.9 and len(column.values) > _FEW:
+    if fraction > 0.9 and len(column.values) > _FEW:
         return Guess(None, f"a quantity, but {problem}")
     return Guess(Categorical(), f"tokens, since {problem}") if column.is_counted else None

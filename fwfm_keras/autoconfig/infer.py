@@ -1,4 +1,4 @@
-"""Working out a configuration from the data."""
+"""Infers a configuration from the data."""
 
 import dataclasses
 import os
@@ -35,19 +35,25 @@ def infer(
     positive_label: str | None = None,
     options: ReadOptions | None = None,
 ) -> Draft:
-    """Chooses a field for each column, or a reason to leave it out.
+    """Reads the data once, and chooses a field for each column or a reason to leave it out.
 
     Args:
         data: a file, folder or glob, or anything that `fk.data.to_batches` takes.
-        label: the label's column. In a file with no header, its position from 0, or a name for
-            the only column that is binary.
-        task: by default, regression if the label is a number with many values.
-        positive_label: the label that means a click, where it is not 1, true or yes.
+        label: the label's column. For a file with no header, give its position counted from 0, or
+            any name if only one column is binary.
+        task: "binary" or "regression". By default it is regression if the label is a number that
+            has many values.
+        positive_label: the label that means a click, if that is not 1, true or yes.
         options: how to read a text file.
 
+    Returns:
+        A `Draft`. Its `fields` are ready for `FieldEncoder`, and `to_yaml` gives a configuration.
+
     Example:
-        >>> frame = fk.data.generate_clicks(1000)
-        >>> encoder = fk.FieldEncoder(fk.config.infer(frame, "click").fields)
+        >>> log = fk.data.generate_clicks(1000, num_fields=2).assign(version="v1")
+        >>> draft = fk.config.infer(log, "click")
+        >>> list(draft.fields), draft.left_out
+        (['site', 'ad'], {'version': 'the same in every row'})
     """
     options = (options or ReadOptions()).model_copy(update={"label": label})
     chunks: Iterator[Chunk]
@@ -80,13 +86,8 @@ def infer(
             elif evidence:
                 reason = f"check that it is known before the label is: {evidence}"
         advice.append(Advice(name, field, reason, len(column.values), column.blanks / rows))
-    draft = Draft(
-        advice,
-        rows,
-        options.model_copy(update={"label": reader.name}),
-        found.name,
-        positive_label,
-    )
+    options = options.model_copy(update={"label": reader.name})
+    draft = Draft(advice, rows, options, found.name, positive_label)
     if not draft.fields:
         reasons = "".join(f"\n  {one.name!r}: {one.reason}" for one in advice[:20])
         raise InputError(f"{source} has no column to train on.{reasons}")
@@ -107,24 +108,24 @@ class _LabelReader:
     first: Chunk = dataclasses.field(default=Chunk({}, str))
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        """The chunks, with their labels as numbers."""
+        """Yields the chunks, with their labels converted to numbers."""
         readers: dict[str | None, Any] = {}  # A reader remembers the classes that it has seen.
         for chunk in chunks:
             header = list(chunk.columns)
-            self.name = header[find_columns(header, [self.name], self.source)[self.name]]
-            if not len(chunk.columns[self.name]):
+            label = header[find_columns(header, [self.name], self.source)[self.name]]
+            if not len(chunk.columns[label]):
                 continue
             if not self.first.columns:
-                self.first = chunk
-                self.task = self.task or self._guess_task(chunk.convert(self.name, to_tokens))
+                self.first, self.name = chunk, label
+                self.task = self.task or self._guess_task(chunk.convert(label, to_tokens))
             task = tasks.get(str(self.task))
             if task.label_type == "number":
-                self.decimal = self.decimal or find_decimal_mark([chunk.columns[self.name]])
+                self.decimal = self.decimal or find_decimal_mark([chunk.columns[label]])
             reader = readers.setdefault(
                 self.decimal, task.label_reader(self.positive, self.decimal)
             )
-            labels = chunk.convert(self.name, reader)
-            # In the first chunk's order and spelling, which later tables need not share.
+            labels = chunk.convert(label, reader)
+            # Later tables may order and spell the columns differently, so follow the first chunk.
             found = find_columns(header, self.first.columns, self.source)
             columns = {name: chunk.columns[header[at]] for name, at in found.items()}
             yield dataclasses.replace(chunk, columns={**columns, self.name: labels})
@@ -178,7 +179,7 @@ def _are_numbers(values: pa.Array) -> bool:
 def _samples_as_numbers(
     columns: Iterable[Column], decimal: str | None, delimiter: str | None
 ) -> dict[str, np.ndarray]:
-    """The sample of each column that holds only numbers, read with the mark that they show."""
+    """Returns the sample of each column that holds only numbers, converted to float32."""
     numeric = [column for column in columns if _are_numbers(column.values)]
     decimal = decimal or find_decimal_mark(column.values for column in numeric)
     numbers = {}
@@ -194,5 +195,5 @@ def _samples_as_numbers(
 
 
 def _has_entries(column: Column) -> bool:
-    """Whether some cell holds more than one bare index."""
+    """Checks whether some cell holds more than one bare index."""
     return pc.any(pc.match_substring_regex(column.values, "[ :]")).as_py()

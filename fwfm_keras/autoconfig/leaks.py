@@ -1,4 +1,4 @@
-"""How much one column says about the label, and when that is too much to be honest."""
+"""Detects target leakage, by measuring how well one column alone predicts the label."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,7 +6,7 @@ import pyarrow as pa
 from fwfm_keras.tasks import Task
 from fwfm_keras.tasks.auc import aucs
 
-# Honest columns reach an AUC of 0.99, as a mushroom's smell does for whether it is poisonous.
+# A column can reach an AUC of 0.99 without leaking, as smell does for poisonous mushrooms.
 _LEAK, _SUSPECT = 0.995, 0.95
 _FEWEST_OF_A_CLASS = 10
 
@@ -16,22 +16,22 @@ def token_codes(tokens: pa.Array) -> np.ndarray:
 
 
 def range_codes(numbers: np.ndarray, ranges: int) -> np.ndarray:
-    """Each number's place among ranges of about equal counts. NaN has a place of its own."""
+    """Returns each number's quantile bucket. NaN has a bucket of its own."""
     known = numbers[~np.isnan(numbers)]
     edges = np.quantile(known, np.linspace(0, 1, ranges, endpoint=False)) if len(known) else []
     return np.where(np.isnan(numbers), 0, np.searchsorted(edges, numbers, side="right"))
 
 
-def explained(codes: np.ndarray, labels: np.ndarray, caution: float = 10.0) -> float:
-    """The share of the labels' variance that the codes explain, in rows they did not learn on."""
-    errors = labels - _predict(codes, labels, caution)
+def explained(codes: np.ndarray, labels: np.ndarray, smoothing: float = 10.0) -> float:
+    """Returns the fraction of the labels' variance that the codes explain in held-out rows."""
+    errors = labels - _predict(codes, labels, smoothing)
     return float(1 - np.mean(errors**2) / labels.var()) if labels.var() else 0.0
 
 
 def check_leak(
     tokens: pa.Array, numbers: np.ndarray | None, labels: np.ndarray, task: Task
 ) -> tuple[bool, str]:
-    """Whether a column gives the label away, and the evidence for that or for a suspicion."""
+    """Returns whether a column leaks the label, and the evidence for that or for a suspicion."""
     codes = token_codes(tokens)
     views = [codes] if numbers is None else [codes, range_codes(numbers, 100)]
     if "auc" in task.metric_names:
@@ -54,16 +54,16 @@ def check_leak(
     return score >= _LEAK, evidence if score >= _SUSPECT else ""
 
 
-def _predict(codes: np.ndarray, labels: np.ndarray, caution: float) -> np.ndarray:
-    """The mean label of each row's code in the other half of the rows, pulled to the mean."""
+def _predict(codes: np.ndarray, labels: np.ndarray, smoothing: float) -> np.ndarray:
+    """Returns each code's mean label in the other half of the rows, shrunk towards the mean."""
     half = np.random.default_rng(0).integers(2, size=len(codes))
     cells, size = 2 * codes + half, 2 * (codes.max() + 1)
     sums, counts = np.bincount(cells, labels, size), np.bincount(cells, minlength=size)
-    return ((sums + caution * labels.mean()) / (counts + caution))[cells ^ 1]
+    return ((sums + smoothing * labels.mean()) / (counts + smoothing))[cells ^ 1]
 
 
 def _follows(codes: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether equal labels, of which there are many, always come with equal codes."""
+    """Checks that labels repeat often, and that equal labels always come with equal codes."""
     _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
     repeats = len(labels) >= _FEWEST_OF_A_CLASS * len(first)
     return bool(repeats and codes.any() and (codes[first][inverse] == codes).all())

@@ -1,12 +1,12 @@
-"""One pass over a log: a fair sample of its rows, and each column's distinct values."""
+"""One pass over a log, which gives a uniform sample and each column's distinct values."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fwfm_keras.data import reservoir
 from fwfm_keras.data.columns import BadCell, Chunk
 from fwfm_keras.data.tokens import is_list, to_tokens
 
@@ -21,10 +21,10 @@ class Column:
 
     Attributes:
         sample: its cells in the sampled rows.
-        values: its distinct values but the blank. Collecting stops past `MOST_DISTINCT`.
+        values: its distinct values, without the blank. Collecting stops above `MOST_DISTINCT`.
         blanks: how many of its cells are blank.
         has_lists: whether it holds real lists, which are joined by `LIST_SEPARATOR` here.
-        problem: why it cannot be read at all, if so.
+        problem: the reason why it cannot be read at all, or None.
     """
 
     name: str
@@ -39,9 +39,10 @@ class Column:
     def is_counted(self) -> bool:
         return len(self.values) <= MOST_DISTINCT
 
-    def add(self, raw: pa.Array, sampled: np.ndarray) -> None:
+    def add(self, raw: pa.Array) -> pa.Array:
+        """Takes note of some more cells, and returns them as tokens."""
         try:
-            # Not yet known to be ids, so a float need not be small enough for one.
+            # The column may not hold ids, so floats that are too large for an id are accepted.
             is_float = pa.types.is_floating(raw.type)
             cells = pc.if_else(pc.is_nan(raw), None, raw).cast(pa.string()) if is_float else raw
             tokens = to_tokens(cells, LIST_SEPARATOR)
@@ -50,11 +51,11 @@ class Column:
         if is_list(raw.type):
             self.has_lists |= (pc.max(pc.list_value_length(raw)).as_py() or 0) > 1
         self.blanks += pc.sum(pc.equal(tokens, "")).as_py() or 0
-        self.sample = pa.concat_arrays([self.sample, tokens.filter(sampled)])
         if self.is_counted:
             self._new_values.append(tokens.unique())
             if sum(map(len, self._new_values)) > len(self.values):
                 self.merge()
+        return tokens
 
     def merge(self) -> None:
         values = pa.concat_arrays([self.values, *self._new_values]).unique()
@@ -62,22 +63,15 @@ class Column:
 
 
 def survey(chunks: Iterable[Chunk]) -> tuple[int, dict[str, Column]]:
-    """The number of rows, and the columns. The sample is fair however the rows are sorted."""
-    random, rows = np.random.default_rng(0), 0
+    """Returns the number of rows and the columns. Every chunk must have the same columns."""
     columns: dict[str, Column] = {}
-    # Each row draws a number, and the sample is the rows with the lowest.
-    kept, limit = np.empty(0), 1.0
-    for chunk in chunks:
-        draws = random.random(len(next(iter(chunk.columns.values()))))
-        rows += len(draws)
-        for name, raw in chunk.columns.items():
-            columns.setdefault(name, Column(name)).add(raw, draws < limit)
-        kept = np.append(kept, draws[draws < limit])
-        if len(kept) > SAMPLE_ROWS:
-            limit = np.partition(kept, SAMPLE_ROWS)[SAMPLE_ROWS]
-            for column in columns.values():
-                column.sample = column.sample.filter(kept < limit)
-            kept = kept[kept < limit]
+
+    def read(chunk: Chunk) -> pa.RecordBatch:
+        cells = chunk.columns.items()
+        return pa.record_batch({n: columns.setdefault(n, Column(n)).add(raw) for n, raw in cells})
+
+    sample, rows = reservoir(map(read, chunks), SAMPLE_ROWS)
     for column in columns.values():
+        column.sample = sample[column.name].combine_chunks()
         column.merge()
     return rows, columns

@@ -1,4 +1,4 @@
-"""Files and tables as typed Arrow batches."""
+"""Reads files and tables as typed Arrow batches."""
 
 from fwfm_keras.data.batches import to_batches
 from fwfm_keras.data.click_log import ClickLog, Part, Split
@@ -7,6 +7,7 @@ from fwfm_keras.data.files import find_files
 from fwfm_keras.data.generate import PLANTED_PAIRS, click_fields, generate_clicks
 from fwfm_keras.data.options import ReadOptions
 from fwfm_keras.data.reader import column_names, read
+from fwfm_keras.data.sampling import reservoir
 from fwfm_keras.data.tokens import WHOLE_NUMBER
 
 __all__ = [
@@ -24,5 +25,6 @@ __all__ = [
     "find_files",
     "generate_clicks",
     "read",
+    "reservoir",
     "to_batches",
 ]

@@ -1,30 +1,33 @@
-"""Fields declare how columns become ids; the encoder applies them."""
+"""Fields declare how columns become ids, and the encoder applies them."""
 
+from fwfm_keras.fields.base import FIRST_ID, MISSING, UNSEEN, Encoded, Field, Fitted, Kind, Part
 from fwfm_keras.fields.counting import count_keys, count_table
 from fwfm_keras.fields.encoder import FieldEncoder
-from fwfm_keras.fields.kinds import (
-    MISSING,
-    UNSEEN,
-    Bucketized,
-    Categorical,
-    Field,
-    Hashed,
-    MultiCategorical,
-    Numeric,
-    Timestamp,
-)
+from fwfm_keras.fields.kinds.bucketized import Bucketized
+from fwfm_keras.fields.kinds.categorical import Categorical
+from fwfm_keras.fields.kinds.hashed import Hashed
+from fwfm_keras.fields.kinds.multi_categorical import MultiCategorical
+from fwfm_keras.fields.kinds.numeric import Numeric
+from fwfm_keras.fields.kinds.timestamp import Timestamp
+from fwfm_keras.fields.tally import merge_counts
 
 __all__ = [
+    "FIRST_ID",
     "MISSING",
     "UNSEEN",
     "Bucketized",
     "Categorical",
+    "Encoded",
     "Field",
     "FieldEncoder",
+    "Fitted",
     "Hashed",
+    "Kind",
     "MultiCategorical",
     "Numeric",
+    "Part",
     "Timestamp",
     "count_keys",
     "count_table",
+    "merge_counts",
 ]

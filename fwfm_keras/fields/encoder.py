@@ -1,9 +1,10 @@
-"""The encoder: fields plus what they learned from the training rows."""
+"""The encoder, which holds the fields and what they learned from the training rows."""
 
 import collections
 import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,24 +16,23 @@ import tensorflow as tf
 from fwfm_keras.data import ColumnType, to_batches
 from fwfm_keras.data.limits import MAX_FIELDS
 from fwfm_keras.errors import FwfmError, InputError
-from fwfm_keras.fields import storage
-from fwfm_keras.fields.counting import FITTED, count_by_field, split_by_field
-from fwfm_keras.fields.fitted import Fitted
-from fwfm_keras.fields.kinds import FIRST_ID, MISSING, UNSEEN, Field
-from fwfm_keras.fields.lists import FittedList, list_lengths
+from fwfm_keras.fields.base import FIRST_ID, KINDS, MISSING, UNSEEN, Field, Fitted
+from fwfm_keras.fields.counting import Counts, count_by_field, split_by_field
 from fwfm_keras.fields.rules import Rules
 from fwfm_keras.fields.tensors import in_tables, map_columns, to_tensor
 from fwfm_keras.layout import FieldLayout
+from fwfm_keras.store.documents import reading, write_document
 
+FORMAT_VERSION = 1
 _FIELDS = pydantic.TypeAdapter(dict[pydantic.StrictStr, Field])
 
 
 class FieldEncoder:
     """Turns raw columns into a model's inputs.
 
-    In every field, id 0 is an unseen or rare value and id 1 is a missing one. Data is a
-    DataFrame, an Arrow table, a dict of arrays, or an iterable of those. Columns are found by
-    name, and others are ignored.
+    In every field, id 0 stands for an out-of-vocabulary (unseen or rare) value, and id 1 for a
+    blank. The methods take `data` as a DataFrame, an Arrow table, a dict of arrays, or an iterable
+    of those. Columns are found by name, and other columns are ignored.
 
     Args:
         fields: each column's declaration, in the order that the model will see them.
@@ -52,14 +52,14 @@ class FieldEncoder:
         except pydantic.ValidationError as error:
             name = error.errors()[0]["loc"][0]
             raise InputError(
-                f"Fields map column names to declarations such as `Categorical()`, "
-                f"not {name!r} to {fields.get(name)!r}."  # type: ignore[arg-type]
+                f"`fields` must map column names to declarations such as `Categorical()`, "
+                f"but it maps {name!r} to {fields.get(name)!r}."  # type: ignore[arg-type]
             ) from None
         self._fitted: list[Fitted] = []
 
     @property
     def columns(self) -> dict[str, ColumnType]:
-        """How each column is read."""
+        """How each column must be read, in the form that `fk.data.read` takes."""
         return {name: field.column_type for name, field in self.fields.items()}
 
     @property
@@ -71,6 +71,7 @@ class FieldEncoder:
 
     @functools.cached_property
     def layout(self) -> FieldLayout:
+        """The names and sizes of the encoded fields. A model is built on this layout."""
         parts = [part for field in self.fitted for part in field.parts()]
         return FieldLayout(
             {part.name: FIRST_ID + part.size for part in parts},
@@ -80,16 +81,16 @@ class FieldEncoder:
 
     @functools.cached_property
     def rules(self) -> Rules:
-        """`encode` for use in a TensorFlow graph: call it on a `(batch,)` tensor for each name."""
+        """`encode` for a TensorFlow graph. Call it with a `(batch,)` tensor for each column."""
         return Rules(self.fitted)
 
     def adapt(self, data: Any, base: "FieldEncoder | None" = None) -> None:
-        """Learn vocabularies, edges and scales in one pass, forgetting earlier ones.
+        """Learns vocabularies, bucket edges and scales in one pass. Earlier ones are forgotten.
 
         Args:
             data: the training rows.
-            base: an earlier encoder. Number fields that it declares alike keep its edges and
-                scales, so that weights trained on it keep their meaning.
+            base: an earlier encoder. A number field that has the same declaration there keeps its
+                edges and scales, so that the weights that were trained on it keep their meaning.
         """
         self._learn(count_by_field(self.fields, to_batches(data, self.columns)), base)
 
@@ -100,11 +101,12 @@ class FieldEncoder:
         counts: pa.Table | Mapping[bytes, int],
         base: "FieldEncoder | None" = None,
     ) -> Self:
-        """The encoder that `adapt` would give, from counts that were gathered elsewhere.
+        """Builds the encoder that `adapt` would give, from counts that were gathered elsewhere.
 
         Args:
             fields: the declarations, in the order that they were counted in.
-            counts: how often each of `count_keys` occurred, or `count_table`s joined together.
+            counts: how often each key of `count_keys` occurred, or the table that `count_table`
+                or `merge_counts` gives. Repeated keys are added up.
             base: as for `adapt`.
         """
         encoder = cls(fields)
@@ -112,18 +114,26 @@ class FieldEncoder:
         return encoder
 
     def encode(self, data: Any) -> Any:
-        """An int32 matrix `(rows, slots)`, or `{"ids", "values"}` if the layout has values."""
+        """Encodes rows as the inputs of a model on `layout`.
+
+        Returns:
+            An int32 matrix of shape `(rows, slots)`. If the layout has values, it is a dict of two
+            such matrices instead: int32 `ids` and float32 `values`.
+        """
         rows = len(data) if isinstance(data, pd.DataFrame | pa.Table) else 0
         return self._inputs((arrays for _, arrays in self._encode_tables(data)), rows)
 
     def stream(self, data: Any) -> Iterator[Any]:
-        """`encode` in pieces, for more rows than fit in memory."""
+        """Yields the result of `encode` in pieces, for data that does not fit in memory."""
         return (self._inputs([arrays], len(table)) for table, arrays in self._encode_tables(data))
 
     def coverage(self, data: Any) -> pd.DataFrame:
-        """For each field of the layout, the share of rows that are `blank`, `unseen` or `cut`.
+        """Measures how well the fields cover some rows.
 
-        Unseen takes in values too rare to have an id. A list is unseen if any of its items is.
+        Returns:
+            A DataFrame with a row for each field of the layout. Its columns hold the fraction of
+            rows that are `blank`, out-of-vocabulary (`unseen`) or truncated (`cut`). A value that
+            was too rare for an id is out-of-vocabulary, and so is a list with any such item.
         """
         starts = np.cumsum((0, *self.layout.lengths[:-1]))
         counts = pd.DataFrame(0, list(self.layout.names), ["blank", "unseen", "cut"])
@@ -134,16 +144,16 @@ class FieldEncoder:
             counts["blank"] += (ids[:, starts] == MISSING).sum(axis=0)
             counts["unseen"] += np.logical_or.reduceat(unseen, starts, axis=1).sum(axis=0)
             for field in self.fitted:
-                if isinstance(field, FittedList):
-                    lengths = list_lengths(field.field, to_tensor(table[field.name])).numpy()
-                    counts.loc[field.name, "cut"] += (lengths > field.length).sum()
+                counts.loc[field.parts()[0].name, "cut"] += field.count_cut(table[field.name])
         return (counts / max(rows, 1)).rename_axis("field")
 
     def row_keys(self) -> list[tuple[str, str | int]]:
-        """For each row of a table on this layout, its field and what it stands for.
+        """Names each row of an embedding table on this layout.
 
-        That is a token or a range as a string, or a reserved id as an integer. Equal keys mean
-        the same in any two encoders, so weights can be carried from one to the other.
+        Returns:
+            A pair for each row: its field's name, and what the row stands for. That is a token or
+            a range as a string, or a reserved id as an integer. Equal pairs have the same meaning
+            in any two encoders, so weights can be carried from one to the other.
         """
         return [
             (part.name, label)
@@ -153,12 +163,15 @@ class FieldEncoder:
         ]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the encoder as one JSON file."""
-        storage.write(self.fitted, path)
+        """Writes the encoder as one JSON file, which keeps any token and holds no code."""
+        fields = [field.model_dump() for field in self.fitted]
+        write_document(Path(path), FORMAT_VERSION, {"fields": fields})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        fitted = storage.read(path)
+        """Reads an encoder that `save` wrote."""
+        with reading(Path(path), "an encoder", FORMAT_VERSION) as document:
+            fitted = [_restore(entry, path) for entry in document["fields"]]
         encoder = cls({field.name: field.field for field in fitted})
         encoder._become(fitted)
         return encoder
@@ -167,13 +180,16 @@ class FieldEncoder:
         # A lookup table cannot be pickled, and is rebuilt when it is next needed.
         return {"fields": self.fields, "_fitted": self._fitted}
 
-    def _learn(self, counts: Mapping[str, pa.Table], base: "FieldEncoder | None") -> None:
-        earlier = {field.name: field for field in base.fitted} if base else {}
+    def _learn(self, counts: Counts, base: "FieldEncoder | None") -> None:
+        rows, tables = counts
+        if not rows:
+            raise InputError("There are no rows to adapt the encoder to.")
+        earlier = {old.name: old for old in base.fitted if old.is_inherited} if base else {}
 
         def learn(name: str, field: Field) -> Fitted:
-            if field.column_type == "number" and name in earlier and earlier[name].field == field:
+            if name in earlier and earlier[name].field == field:
                 return earlier[name]
-            return FITTED[field.kind].learn(name, field, counts[name])
+            return KINDS[field.kind].learn(name, field, tables[name])
 
         self._become(map_columns(learn, self.fields, self.fields.values()))
 
@@ -186,40 +202,45 @@ class FieldEncoder:
             self.__dict__.pop(cached, None)
 
     def _inputs(self, pieces: Iterable[list[np.ndarray]], rows: int) -> Any:
-        """Pieces of `_encode_tables`, of at least `rows` rows, joined and laid out row by row."""
+        """Joins pieces of `_encode_tables` in row-major order. They have at least `rows` rows."""
         slots, start = self.layout.num_slots, 0
         dtypes = (np.int32, np.float32) if self.layout.has_values else (np.int32,)
         arrays: list[np.ndarray] = [np.empty((rows, slots), dtype) for dtype in dtypes]
         for piece in pieces:
             stop = start + len(piece[0])
             for array, part in zip(arrays, piece, strict=True):
-                # Growing in place, the result needs no room for all the pieces beside it.
+                # The result grows in place, so the pieces need not all be in memory beside it.
                 array.resize((max(stop, rows), slots), refcheck=False)
                 map_columns(np.copyto, *(np.array_split(a, 8) for a in (array[start:stop], part)))
             start = stop
         return {"ids": arrays[0], "values": arrays[1]} if self.layout.has_values else arrays[0]
 
     def _encode_tables(self, data: Any) -> Iterator[tuple[pa.Table, list[np.ndarray]]]:
-        """Each stretch of rows with its ids, and its values if the layout has any."""
-        layout, rules = self.layout, self.rules
-        widths = [sum(part.length for part in field.parts()) for field in self.fitted]
+        """Yields each table of rows with its ids, and with its values if the layout has any."""
+        layout, encode = self.layout, functools.partial(_encode_column, self.rules)
+        ends = np.cumsum([sum(part.length for part in field.parts()) for field in self.fitted])
         for table in in_tables(to_batches(data, self.columns)):
             # Slots come first, so that each column fills one stretch of memory.
             arrays = [np.empty((layout.num_slots, len(table)), np.int32)]
             arrays += [np.ones(arrays[0].shape, np.float32)] if layout.has_values else []
-            shares = zip(
-                *(np.split(array, np.cumsum(widths[:-1])) for array in arrays), strict=True
-            )
-            map_columns(
-                functools.partial(_encode_column, rules), self.fitted, table.columns, shares
-            )
+            outputs = zip(*(np.split(array, ends[:-1]) for array in arrays), strict=True)
+            map_columns(encode, self.fitted, table.columns, outputs)
             yield table, [array.T for array in arrays]
+
+
+def _restore(entry: dict[str, Any], path: object) -> Fitted:
+    if (kind := entry["field"]["kind"]) not in KINDS:
+        raise InputError(
+            f"{path} has a field of the unknown kind {kind!r}. "
+            "Import the module that defines this kind first, or upgrade fwfm-keras."
+        )
+    return KINDS[kind].model_validate(entry)
 
 
 def _encode_column(
     rules: Rules, field: Fitted, column: pa.ChunkedArray, outputs: Sequence[np.ndarray]
 ) -> None:
-    """Fill `(slots, rows)` arrays. Tokens repeat, so the rules see only the distinct ones."""
+    """Fills arrays of shape `(slots, rows)`. Tokens repeat, so only distinct ones are encoded."""
     places = None
     if field.field.column_type != "number":
         chunks = column.dictionary_encode().chunks

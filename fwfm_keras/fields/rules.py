@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from fwfm_keras.fields.fitted import Encoded, Fitted
+from fwfm_keras.fields.base import Encoded, Fitted
 from fwfm_keras.fields.tensors import as_read
-from fwfm_keras.fields.tokens import TokenTable
+from fwfm_keras.fields.vocabulary import TokenTable
 
 
 class Rules:
-    """Encodes tensors. Fields of one kind share their ops, so the graph stays small.
+    """Encodes tensors inside a graph. Fields of one kind share their ops, so the graph stays small.
 
     Attributes:
         table: the vocabularies. A SavedModel that calls these rules must track it.
@@ -23,14 +23,14 @@ class Rules:
         self._positions = {name: position for position, name in enumerate(self._fields)}
         self._has_values = any(field.has_values for field in fields)
         with tf.init_scope(), tf.device("/CPU:0"):
-            self.table = TokenTable(fields)
+            self.table = TokenTable([field.vocabulary() for field in fields])
 
     def __call__(self, columns: Mapping[str, tf.Tensor]) -> Any:
-        """Encode `(batch,)` tensors by name. Fields that have no column get no slots."""
+        """Encodes a `(batch,)` tensor for each name. A field that has no column gets no slots."""
         fields = [field for name, field in self._fields.items() if name in columns]
         groups: dict[Hashable, list[Fitted]] = {}
         for field in fields:
-            groups.setdefault(field.group, []).append(field)
+            groups.setdefault(field.field.group, []).append(field)
         blocks = [
             self.encode(group, as_read(tf.stack([columns[field.name] for field in group], axis=1)))
             for group in groups.values()
@@ -52,7 +52,7 @@ class Rules:
         return {"ids": ids, "values": _join(values, owners)}
 
     def encode(self, group: Sequence[Fitted], raw: tf.Tensor) -> Encoded:
-        """Encode the columns `(batch, len(group))` of fields that are alike."""
+        """Encodes columns of shape `(batch, len(group))`, whose fields belong to one group."""
         positions = np.array([self._positions[field.name] for field in group], np.int64)
 
         def lookup(tokens: tf.Tensor, members: Any) -> tf.Tensor:
@@ -65,7 +65,7 @@ class Rules:
 
 
 def _join(blocks: list[tf.Tensor], owners: list[int]) -> tf.Tensor:
-    """Put blocks side by side, with their slots back in the order of the fields."""
+    """Concatenates the blocks, and puts their slots back in the order of the fields."""
     joined = tf.concat(blocks, axis=1)
     if owners != sorted(owners):
         joined = tf.gather(joined, np.argsort(owners, kind="stable"), axis=1)

@@ -16,7 +16,7 @@ _CELLS_AT_ONCE, _BYTES_AT_ONCE = 2**22, 2**26
 
 
 def in_tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Batches gathered into longer tables, in which a smaller share of the values is distinct."""
+    """Gathers batches into longer tables, in which a smaller fraction of values is distinct."""
     waiting, cells, size = [], 0, 0
     for batch in batches:
         waiting.append(batch)
@@ -29,7 +29,7 @@ def in_tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 def to_tensor(column: pa.Array | pa.ChunkedArray) -> tf.Tensor:
-    """A column without nulls as a vector of strings or numbers."""
+    """Converts a column that has no nulls to a vector of strings or numbers."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if pa.types.is_floating(column.type):
@@ -42,19 +42,25 @@ def to_tensor(column: pa.Array | pa.ChunkedArray) -> tf.Tensor:
 
 
 def to_arrow(vector: tf.Tensor) -> pa.Array:
-    """A vector of strings or numbers as a column."""
-    return pa.array(vector.numpy(), pa.large_string() if vector.dtype == tf.string else None)
+    """Converts a vector of numbers, or of UTF-8 strings under 2 GiB in all, to a column."""
+    if vector.dtype != tf.string:
+        return pa.array(vector.numpy())
+    # Joining the strings into one buffer saves making a Python object of each.
+    offsets = np.zeros(len(vector) + 1, np.int32)
+    np.cumsum(tf.raw_ops.StringLength(input=vector), out=offsets[1:])
+    text = tf.raw_ops.ReduceJoin(inputs=vector, reduction_indices=0).numpy()
+    return pa.StringArray.from_buffers(len(vector), pa.py_buffer(offsets), pa.py_buffer(text))
 
 
 def as_read(raw: tf.Tensor) -> tf.Tensor:
-    """Raw values as `fk.data` would read them, for which the token " 7.0" is "7"."""
+    """Normalises raw values as `fk.data` does, so that the token " 7.0" becomes "7"."""
     if raw.dtype != tf.string:
         return raw
     return tf.strings.regex_replace(tf.strings.strip(raw), WHOLE_NUMBER, r"\1")
 
 
 def map_columns(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
-    """`map` on every core, as Arrow and TensorFlow release the interpreter's lock."""
+    """Runs `map` in threads. Arrow and TensorFlow release the GIL, so this uses several cores."""
 
     def on_cpu(*values: Any) -> T:
         with tf.device("/CPU:0"):

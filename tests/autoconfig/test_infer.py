@@ -1,8 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import fwfm_keras as fk
+from fwfm_keras.autoconfig.draft import Advice
+from fwfm_keras.config.yaml_text import parse_yaml
 
 ROWS = 4000
 
@@ -133,3 +137,29 @@ def test_libffm_fields_keep_their_values(tmp_path):
 def test_nothing_to_train_on(log):
     with pytest.raises(fk.InputError, match=r"no column to train on.\n  'row': a row id"):
         fk.config.infer(log[["click", "row"]], "click")
+
+
+def test_later_tables_may_spell_the_label_differently(log):
+    rows = log[["click", "site", "rating"]]
+    draft = fk.config.infer([rows[:2000], rows[2000:].rename(columns=str.title)], "click")
+    assert (list(draft.fields), list(draft.left_out)) == (["site"], ["rating"])
+
+
+@given(st.lists(st.text(min_size=1) | st.text("a :#'\n\x85é", min_size=100), unique=True))
+@settings(max_examples=60, deadline=None)
+def test_any_text_survives_the_yaml(names):
+    field = fk.MultiCategorical(separator="".join(names[:1]) or " ", weighted=True)
+    advice = [Advice(name, field, name, 2, 0.0) for name in ["=", *names]]
+    options = fk.data.ReadOptions(label="no", columns=("007", *names), delimiter="\t")
+    text = fk.config.Draft(advice, 9, options, "binary", "1e3").to_yaml("1e3", "~")
+    read = parse_yaml(text.encode())
+    expected = {"kind": field.kind, "separator": field.separator, "weighted": "true"}
+    assert read["fields"] == dict.fromkeys(["=", *names], expected)
+    assert read["data"] == {
+        "train": "~",
+        "label": "no",
+        "columns": ["007", *names],
+        "delimiter": "\t",
+        "positive_label": "1e3",
+    }
+    assert read["name"] == "1e3"

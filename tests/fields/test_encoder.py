@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import fwfm_keras as fk
-from fwfm_keras.fields import counting
+from fwfm_keras.fields import tally
 
 AWKWARD = ["x\ny", "p\u2028q", "é", "[UNK]", "0:a", "a|b", "rows", "nul\0", '"', "", "7", " 7.0\t"]
 FIELDS = {
@@ -87,7 +87,7 @@ def test_tables_counted_apart_give_the_same_encoder(encoder, rows):
 
 
 def test_batches_in_any_order_give_the_same_encoder(encoder, rows, monkeypatch):
-    monkeypatch.setattr(counting, "_MERGE_AFTER", 0)
+    monkeypatch.setattr(tally, "_MERGE_AFTER", 0)
     monkeypatch.setattr("fwfm_keras.fields.tensors._CELLS_AT_ONCE", 100 * len(FIELDS))
     streamed = fk.FieldEncoder(FIELDS)
     streamed.adapt(rows[start : start + 60] for start in range(240, -1, -60))

@@ -1,8 +1,8 @@
-"""Fields that hold a list of tokens."""
+"""A field that holds a list of tokens."""
 
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +10,16 @@ import pyarrow.compute as pc
 import pydantic
 import tensorflow as tf
 
-from fwfm_keras.fields.fitted import Encoded, Lookup, Part
-from fwfm_keras.fields.kinds import MAX_LIST_LENGTH, MISSING, MultiCategorical
-from fwfm_keras.fields.tokens import WithVocabulary, most_frequent
+from fwfm_keras.data import ColumnType, ListColumn
+from fwfm_keras.fields.base import MISSING, Encoded, Kind, Lookup, Part
+from fwfm_keras.fields.tensors import to_tensor
+from fwfm_keras.fields.vocabulary import WithVocabulary, most_frequent
 
+_Length = Annotated[int, pydantic.Field(ge=1, le=4096)]
 _LONGEST_BY_DEFAULT = 64
 _LARGEST_WEIGHT = 1e12
 _WEIGHT = r"\s*:\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)$"
-# Lists' lengths are counted beside their tokens. No token starts with a space.
+# The lengths of the lists are counted beside their tokens. No token starts with a space.
 _LENGTH_MARK = " "
 
 
@@ -28,26 +30,66 @@ class CutListsWarning(UserWarning):
 class _Items(NamedTuple):
     tokens: tf.Tensor
     weights: tf.Tensor
-    lists: tf.Tensor  # which list each item is from
-    places: tf.Tensor  # and where in it
+    lists: tf.Tensor  # the list that each item belongs to
+    places: tf.Tensor  # its position in that list
 
 
-class FittedList(WithVocabulary):
-    field: MultiCategorical
-    length: int = pydantic.Field(ge=1, le=MAX_LIST_LENGTH)
-    cut: int  # how many lists were longer than that
+@pydantic.dataclasses.dataclass(frozen=True)
+class MultiCategorical(Kind):
+    """Looks up each item of a list, such as `news|sport`, and pools the items' embeddings.
 
-    has_values: ClassVar[bool] = True
+    Args:
+        max_length: the number of items to keep from the start of a list, up to 4,096. By default
+            it is the length of the longest list that `adapt` sees, up to 64.
+        separator: the text between items. Spaces around an item and empty items are dropped.
+        weighted: whether items are written as `token:weight`. An item with no weight weighs 1.
+        pooling: "mean" divides the weights by the sum of their absolute values. "sum" keeps them
+            as they are, as libFM does.
+        min_count: how often a token must occur to get an id of its own.
+        max_size: the largest vocabulary. The most frequent tokens are kept.
 
-    @staticmethod
-    def keys(field: MultiCategorical, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        items = _split(field, column)
-        kept = items.places < (field.max_length or _LONGEST_BY_DEFAULT)
-        lengths = _LENGTH_MARK + tf.strings.as_string(list_lengths(field, column))
+    Example:
+        >>> encoder = fk.FieldEncoder({"tags": fk.MultiCategorical(min_count=1)})
+        >>> encoder.adapt({"tags": ["news|sport", "news"]})
+        >>> inputs = encoder.encode({"tags": ["sport|news"]})
+        >>> inputs["ids"].tolist(), inputs["values"].tolist()
+        ([[3, 2]], [[0.5, 0.5]])
+    """
+
+    max_length: _Length | None = None
+    separator: Annotated[str, pydantic.Field(min_length=1)] = "|"
+    weighted: bool = False
+    pooling: Literal["mean", "sum"] = "mean"
+    min_count: pydantic.PositiveInt = 2
+    max_size: pydantic.PositiveInt | None = None
+    kind: Literal["multi_categorical"] = "multi_categorical"
+
+    main_settings = ("separator",)
+
+    @property
+    def column_type(self) -> ColumnType:
+        return ListColumn(self.separator)
+
+    @property
+    def group(self) -> Hashable:
+        return self.kind, self.separator, self.weighted, self.pooling
+
+    def keys(self, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        items = _split(self, column)
+        kept = items.places < (self.max_length or _LONGEST_BY_DEFAULT)
+        lengths = _LENGTH_MARK + tf.strings.as_string(_lengths(items, column))
         return (
             tf.concat([items.tokens[kept], lengths], 0),
             tf.concat([items.lists[kept], tf.range(tf.size(column))], 0),
         )
+
+
+class FittedMultiCategorical(WithVocabulary):
+    field: MultiCategorical
+    length: _Length
+    cut: int  # the number of training lists that were longer than that
+
+    has_values = True
 
     @classmethod
     def learn(cls, name: str, field: MultiCategorical, counts: pa.Table) -> Self:
@@ -63,7 +105,7 @@ class FittedList(WithVocabulary):
                 CutListsWarning,
                 stacklevel=2,
             )
-        tokens = most_frequent(field, counts.filter(pc.invert(is_length)))
+        tokens = most_frequent(counts.filter(pc.invert(is_length)), field.min_count, field.max_size)
         return cls(name=name, field=field, tokens=tokens, length=length, cut=cut)
 
     @classmethod
@@ -82,7 +124,7 @@ class FittedList(WithVocabulary):
             weights = tf.math.divide_no_nan(weights, tf.gather(totals, lists))
         slots = tf.stack([rows, tf.gather(starts, members) + places], axis=1)
         shape = [tf.shape(raw)[0], int(lengths.sum())]
-        # Each list starts as one missing item, which its first item, if any, overwrites.
+        # Each list starts as one blank item. Its first item, if it has one, overwrites that.
         is_start = np.isin(np.arange(lengths.sum()), starts)
         ids = tf.broadcast_to(MISSING * is_start.astype(np.int32), shape)
         values = tf.broadcast_to(is_start.astype(np.float32), shape)
@@ -98,15 +140,14 @@ class FittedList(WithVocabulary):
         items = [token + ":0.5" * self.field.weighted for token in self.tokens[:3]]
         return [*items, self.field.separator.join(items)]
 
-    @property
-    def group(self) -> Hashable:
-        return self.field.kind, self.field.separator, self.field.weighted, self.field.pooling
+    def count_cut(self, column: pa.ChunkedArray) -> int:
+        cells = to_tensor(column)
+        return int((_lengths(_split(self.field, cells), cells).numpy() > self.length).sum())
 
 
-def list_lengths(field: MultiCategorical, column: tf.Tensor) -> tf.Tensor:
-    """How many items each list has before any cut."""
-    lists = _split(field, column).lists
-    return tf.math.unsorted_segment_sum(tf.ones_like(lists), lists, tf.size(column))
+def _lengths(items: _Items, cells: tf.Tensor) -> tf.Tensor:
+    """Returns the number of items in each list, before any are cut off."""
+    return tf.math.unsorted_segment_sum(tf.ones_like(items.lists), items.lists, tf.size(cells))
 
 
 def _split(field: MultiCategorical, cells: tf.Tensor) -> _Items:

@@ -1,17 +1,17 @@
-"""Fields that hold a time, read as its hour and its weekday."""
+"""A field that holds a time, which is read as its hour and its weekday."""
 
 import datetime
 import re
 from collections.abc import Hashable, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pydantic
 import tensorflow as tf
 
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields.fitted import Encoded, Fitted, Lookup, Part
-from fwfm_keras.fields.kinds import FIRST_ID, MISSING, UNSEEN, Timestamp
+from fwfm_keras.fields.base import FIRST_ID, MISSING, UNSEEN, Encoded, Fitted, Kind, Lookup, Part
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _BLANK = r"(?i)|na|n/a|nan|nat|null|none|\\N"
@@ -34,15 +34,60 @@ _CODES = {
 }
 
 
-class FittedTimestamp(Fitted):
-    field: Timestamp
+@pydantic.dataclasses.dataclass(frozen=True)
+class Timestamp(Kind):
+    """Turns a time into two fields of the layout, `<name>.hour` and `<name>.weekday`.
 
-    @staticmethod
-    def keys(field: Timestamp, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        # Nothing is learned, but training on times that cannot be read would go unnoticed.
-        _, weekdays = _read(field, column)
+    Args:
+        format: a pattern of `%Y` or `%y`, `%m`, `%d`, `%H`, `%M`, `%S` and plain text, such as
+            `%y%m%d%H`. By default, the column holds ISO 8601 times, or the seconds, milliseconds,
+            microseconds or nanoseconds since 1970.
+
+    Example:
+        >>> encoder = fk.FieldEncoder({"shown": fk.Timestamp()})
+        >>> encoder.adapt({"shown": ["2024-05-17 09:30"]})
+        >>> encoder.layout.names
+        ('shown.hour', 'shown.weekday')
+    """
+
+    format: str | None = None
+    kind: Literal["timestamp"] = "timestamp"
+
+    is_steady = False
+
+    @pydantic.field_validator("format")
+    @classmethod
+    def _check_format(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
+        codes = "".join(sorted(re.findall("%.?", text.replace("%y", "%Y"))))
+        if not re.fullmatch("(%H)?(%M)?(%S)?%Y%d%m", codes):
+            raise ValueError(
+                f"{text!r} needs %Y or %y, %m and %d once each, and may have %H, %M and %S. "
+                "For example, 14102109 is '%y%m%d%H'"
+            )
+        return text
+
+    @property
+    def group(self) -> Hashable:
+        return self
+
+    @property
+    def example(self) -> str:
+        return _sample(self, day=1)
+
+    def keys(self, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        # Nothing is learned. The unreadable times are counted so that `learn` can refuse them.
+        _, weekdays = _read(self, column)
         rows = tf.where(weekdays == UNSEEN)[:, 0]
         return tf.gather(column, rows), rows
+
+    def estimate_size(self, distinct: int) -> int:
+        return 24 + 7
+
+
+class FittedTimestamp(Fitted):
+    field: Timestamp
 
     @classmethod
     def learn(cls, name: str, field: Timestamp, counts: pa.Table) -> Self:
@@ -67,16 +112,15 @@ class FittedTimestamp(Fitted):
         return _WEEKDAYS if part.size == 7 else [f"{hour:02}:00" for hour in range(24)]
 
     def samples(self) -> list[Any]:
-        times = (datetime.datetime(2024, 1, day, 4 * day) for day in range(1, 6))
-        return [time.strftime(self.field.format or "%Y-%m-%d %H:%M") for time in times]
+        return [_sample(self.field, day) for day in range(1, 6)]
 
-    @property
-    def group(self) -> Hashable:
-        return self.field
+
+def _sample(field: Timestamp, day: int) -> str:
+    return datetime.datetime(2024, 1, day, 4 * day).strftime(field.format or "%Y-%m-%d %H:%M")
 
 
 def _read(field: Timestamp, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The ids of each text's hour and weekday."""
+    """Returns the ids of each text's hour and weekday."""
     texts = tf.strings.strip(texts)
     fallback = tf.where(tf.strings.regex_full_match(texts, _BLANK), MISSING, UNSEEN)
     pattern, order = _pattern(field.format)
@@ -93,7 +137,7 @@ def _read(field: Timestamp, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _pattern(format: str | None) -> tuple[str, list[int]]:
-    """A regular expression, and which of its groups hold the year, month, day and hour."""
+    """Returns a regular expression, and the numbers of its groups for year, month, day and hour."""
     if format is None:
         return _ISO, [1, 2, 3, 4]
     optional = "" if re.search("%.%.", format) else "?"
@@ -111,7 +155,7 @@ def _pattern(format: str | None) -> tuple[str, list[int]]:
 def _match(
     texts: tf.Tensor, pattern: str, groups: list[int], dtype: tf.DType = tf.int32
 ) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    """Which texts match, and the numbers in the given groups: -1 where a group is empty."""
+    """Returns which texts match, and the numbers in the given groups. An empty group gives -1."""
     matches = tf.strings.regex_full_match(texts, pattern)
     rewrite = ",".join(f"\\{group}" for group in groups)
     rewritten = tf.strings.regex_replace(texts, f"^(?:{pattern})$", rewrite, replace_global=False)
@@ -122,7 +166,7 @@ def _match(
 
 
 def _weekday(year: tf.Tensor, month: tf.Tensor, day: tf.Tensor) -> tf.Tensor:
-    """Zeller's congruence, with Monday as 0. Two-digit years are 1969 to 2068, as in POSIX."""
+    """Applies Zeller's congruence. Monday is 0. Two-digit years are 1969 to 2068, as in POSIX."""
     year = tf.where(year < 100, (year + 31) % 100 + 1969, year)
     year -= tf.cast(month < 3, tf.int32)
     month = (month + 9) % 12 + 3

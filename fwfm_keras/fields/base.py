@@ -1,0 +1,195 @@
+"""What every kind of field must provide, and the registry of the kinds."""
+
+import abc
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pydantic
+import tensorflow as tf
+
+from fwfm_keras.data import ColumnType
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields.tally import add_up
+from fwfm_keras.fields.tensors import to_arrow, to_tensor
+
+# Every field reserves its first two ids: one for out-of-vocabulary values, one for blanks.
+UNSEEN, MISSING, FIRST_ID = 0, 1, 2
+
+# Takes tokens, and the position of each one's field in the group. Returns their ids.
+Lookup = Callable[[tf.Tensor, Any], tf.Tensor]
+
+
+class Encoded(NamedTuple):
+    """The result of encoding a group of columns.
+
+    Attributes:
+        ids: an int32 tensor of shape `(batch, slots)`.
+        values: a float32 tensor of the same shape, or None if every value is 1.
+    """
+
+    ids: tf.Tensor
+    values: tf.Tensor | None = None
+
+
+class Part(NamedTuple):
+    """One field of the layout. Most columns become one part, and a timestamp becomes two.
+
+    Attributes:
+        name: the field's name in the layout.
+        size: the number of its ids, without the two reserved ones.
+        length: the number of its slots, which is above 1 only for a list.
+    """
+
+    name: str
+    size: int
+    length: int = 1
+
+
+class Kind(abc.ABC):
+    """The base class of a field's declaration, which holds settings and nothing that is learned.
+
+    A subclass is a frozen pydantic dataclass. Its attributes are the field's settings, and the
+    last of them is `kind: Literal["name"] = "name"`. The manual has a complete example under
+    "Adding a field kind".
+
+    Attributes:
+        kind: the kind's name in a configuration and in a saved encoder.
+        main_settings: the settings that `fwfm init` writes even when they have their default.
+        is_steady: whether the column should look alike from day to day. The pipeline checks only
+            such columns for drift.
+    """
+
+    __pydantic_config__ = pydantic.ConfigDict(extra="forbid")
+
+    kind: str
+    main_settings: ClassVar[tuple[str, ...]] = ()
+    is_steady: ClassVar[bool] = True
+
+    @property
+    def column_type(self) -> ColumnType:
+        """How the column is read: as "token", as "number" or as a `fk.data.ListColumn`."""
+        return "token"
+
+    @property
+    def group(self) -> Hashable:
+        """A key for the fields that one call of `Fitted.encode` can encode together."""
+        return self.kind
+
+    @property
+    def example(self) -> str | float:
+        """A valid raw value that comes from nobody's data, for sample requests."""
+        return 1.0 if self.column_type == "number" else "example"
+
+    def keys(self, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the keys to count in a `(batch,)` column, and the row that each came from.
+
+        Keys are strings or integers. By default there are none, and the field learns nothing.
+        """
+        return tf.zeros([0], tf.string), tf.range(0)
+
+    def count(self, column: pa.ChunkedArray) -> pa.Table:
+        """Returns each distinct `key` of a column with its `count`. Override it only for speed."""
+        values, counts = pc.value_counts(column).flatten()
+        keys, rows = self.keys(to_tensor(values))
+        return add_up([pa.table({"key": to_arrow(keys), "count": counts.take(rows.numpy())})])
+
+    def estimate_size(self, distinct: int) -> int:
+        """Returns about how many ids a column with this many distinct values will need."""
+        return distinct
+
+
+class Fitted(pydantic.BaseModel, abc.ABC):
+    """The base class of a field together with what it has learned.
+
+    A subclass annotates `field` with its declaration's class, and this registers the kind. So a
+    program must import a kind's module before it opens a configuration, an encoder or an export
+    that has this kind. TF Serving does not need the module.
+
+    The subclass adds an attribute for each thing that it learns, and the encoder's file holds
+    those attributes as JSON. All learning starts from exact counts of keys, so it streams, and its
+    result is the same whether Arrow or tf.Transform did the counting.
+
+    Attributes:
+        name: the column's name.
+        field: the declaration.
+        has_values: whether `encode` returns values beside the ids.
+        names_values: whether `labels` shows a reader which values have an id. If it does not,
+            reports show raw values.
+        is_inherited: whether trained weights depend on what was learned, as they do on bucket
+            edges. If so, `adapt(base=...)` keeps it, and a warm start requires it unchanged.
+    """
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    name: str
+    field: Any
+
+    has_values: ClassVar[bool] = False
+    names_values: ClassVar[bool] = True
+    is_inherited: ClassVar[bool] = False
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        if name := getattr(cls.model_fields["field"].annotation, "kind", None):
+            # One module may define a kind again, as a notebook does when a cell runs twice.
+            if (owner := KINDS.get(name, cls).__module__) != cls.__module__:
+                raise InputError(f"The field kind {name!r} is already defined in {owner}.")
+            KINDS[name] = cls
+            _any_kind.cache_clear()
+
+    @classmethod
+    def learn(cls, name: str, field: Any, counts: pa.Table) -> Self:
+        """Fits the field to a table of each distinct `key` and its `count`.
+
+        The rows come in any order, and integer keys may come as strings.
+        """
+        return cls(name=name, field=field)
+
+    @classmethod
+    @abc.abstractmethod
+    def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
+        """Encodes columns of shape `(batch, len(group))`, using TensorFlow ops only.
+
+        Blanks are `""` or NaN. `lookup(tokens, members)` finds each token in the `vocabulary` of
+        the member of the group at that position.
+        """
+
+    @abc.abstractmethod
+    def parts(self) -> list[Part]:
+        """Returns the fields of the layout that this column becomes."""
+
+    @abc.abstractmethod
+    def labels(self, part: Part) -> Sequence[str]:
+        """Returns a distinct text for each id after the reserved ones, which says what it means."""
+
+    @abc.abstractmethod
+    def samples(self) -> list[Any]:
+        """Returns a few raw values that reach trained ids. An export is checked on them."""
+
+    def vocabulary(self) -> Sequence[str]:
+        """Returns the tokens that `lookup` should find, in the order of their ids."""
+        return ()
+
+    def count_cut(self, column: pa.ChunkedArray) -> int:
+        """Returns the number of rows that lose a part of their value when they are encoded."""
+        return 0
+
+
+# Each kind's name, with its `Fitted` class. The type of that class's `field` is the declaration.
+KINDS: dict[str, type[Fitted]] = {}
+
+
+@functools.cache
+def _any_kind() -> pydantic.TypeAdapter:
+    declarations = (fitted.model_fields["field"].annotation for fitted in KINDS.values())
+    union: Any = functools.reduce(operator.or_, declarations)
+    by_kind = pydantic.Field(discriminator="kind")
+    return pydantic.TypeAdapter(Annotated[union, by_kind])
+
+
+# A declaration of any kind. The union is looked up for each value, so it has the later kinds too.
+Field = Annotated[Kind, pydantic.PlainValidator(lambda value: _any_kind().validate_python(value))]
