@@ -1,4 +1,4 @@
-"""All that a model knows about the data."""
+"""The layout, which is all that a model knows about the data."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,20 +13,22 @@ MAX_ROWS = np.iinfo(np.int32).max
 
 @keras.saving.register_keras_serializable("fwfm_keras")
 class FieldLayout:
-    """The fields' names and sizes, in order.
+    """Describes a model's inputs: the names and sizes of the fields, in order.
 
-    A model on this layout takes an integer matrix `(batch, slots)`, each field counted from 0.
-    A field has one slot, or `lengths[name]` adjacent slots if it holds a list. With values, the
-    model takes `{"ids": ..., "values": ...}`, both of that shape, and a field's vector is the sum
-    of its rows times their values. An unused slot has the value 0.
+    A model on this layout takes an integer matrix of shape `(batch, slots)`, in which each field's
+    ids start at 0. A field has one slot, or `lengths[name]` adjacent slots if it holds a list.
+
+    If the layout has values, the model takes `{"ids": ..., "values": ...}`, both of that shape. A
+    field's vector is then the sum of its ids' embeddings, each multiplied by its value. An unused
+    slot has the value 0.
 
     Args:
         sizes: how many ids each field has.
-        lengths: how many slots each list field has. Lists imply values.
+        lengths: how many slots each list field has. A layout with lists always has values.
         has_values: whether each id comes with a value.
 
     Example:
-        >>> FieldLayout({"site": 1000, "tags": 50}, lengths={"tags": 8}).num_slots
+        >>> fk.FieldLayout({"site": 1000, "tags": 50}, lengths={"tags": 8}).num_slots
         9
     """
 
@@ -53,20 +55,22 @@ class FieldLayout:
 
     @property
     def num_fields(self) -> int:
+        """The number of fields."""
         return len(self.names)
 
     @property
     def num_slots(self) -> int:
+        """The number of columns in the matrix of ids."""
         return sum(self.lengths)
 
     @property
     def num_rows(self) -> int:
-        """The height of a table that holds every field's ids, one field after another."""
+        """The number of rows in an embedding table that holds one field's ids after another's."""
         return sum(self.sizes)
 
     @property
     def offsets(self) -> np.ndarray:
-        """Each field's first row in such a table."""
+        """Each field's first row in that embedding table."""
         return np.cumsum((0, *self.sizes[:-1]))
 
     @property
@@ -75,14 +79,14 @@ class FieldLayout:
         return np.repeat(np.arange(self.num_fields), self.lengths)
 
     def inputs(self) -> Any:
-        """New Keras inputs for a functional model on this layout."""
+        """Returns new Keras inputs for a functional model on this layout."""
         ids = keras.Input((self.num_slots,), dtype="int32", name="ids")
         if not self.has_values:
             return ids
         return {"ids": ids, "values": keras.Input(ids.shape[1:], dtype="float32", name="values")}
 
     def get_config(self) -> dict[str, Any]:
-        # Lists, because the order of the fields matters and JSON objects do not promise one.
+        # These are lists, because the order of the fields matters and JSON objects have none.
         return {
             "names": list(self.names),
             "sizes": list(self.sizes),

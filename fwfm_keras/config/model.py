@@ -17,7 +17,18 @@ from fwfm_keras.models import PRESETS
 
 
 class ModelConfig(Section):
-    """A preset's name, or the import path of a function like one, and that function's arguments."""
+    """Says which model to build. Every other key is passed to the preset as an argument.
+
+    Args:
+        preset: the name of a preset, or the import path of your own function, such as
+            `my_models:build`. That function takes a layout and returns a Keras model.
+        task: "binary" or "regression".
+
+    Example:
+        >>> settings = fk.config.ModelConfig(preset="FM", embedding_dim=4)
+        >>> settings.arguments()
+        {'task': 'binary', 'embedding_dim': 4}
+    """
 
     model_config = pydantic.ConfigDict(extra="allow")
 
@@ -31,7 +42,7 @@ class ModelConfig(Section):
 
     @pydantic.model_validator(mode="after")
     def _check_preset(self) -> Self:
-        # A user's module is imported only to train: reading a configuration runs no code.
+        # A user's module is imported only for training, so reading a configuration runs no code.
         if self.preset in PRESETS:
             self.arguments()
         elif not {".", ":"} & set(self.preset):
@@ -42,13 +53,14 @@ class ModelConfig(Section):
         return self
 
     def function(self) -> Callable[..., keras.Model]:
+        """Returns the function that builds the model. This imports a user's own module."""
         try:
             return PRESETS.get(self.preset) or pkgutil.resolve_name(self.preset)
         except (ImportError, AttributeError, ValueError) as error:
             raise InputError(f"model.preset: cannot import {self.preset!r}: {error}") from error
 
     def arguments(self) -> dict[str, Any]:
-        """The function's arguments after the layout, checked against its signature."""
+        """Returns the function's arguments after the layout, checked against its signature."""
         function = self.function()
         accepted = list(inspect.signature(function).parameters)[1:]
         types = typing.get_type_hints(function)
@@ -65,4 +77,5 @@ class ModelConfig(Section):
         return arguments
 
     def build(self, layout: FieldLayout) -> keras.Model:
+        """Builds a new, untrained model on the layout."""
         return self.function()(layout, **self.arguments())

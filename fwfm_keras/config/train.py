@@ -8,19 +8,26 @@ from fwfm_keras.config.section import Section
 
 
 class TrainConfig(Section):
-    """How to train. `training.defaults` fills in what is left out, from the data.
+    """Says how to train. A setting that is None is chosen from the data and the model.
 
-    Attributes:
-        seed: of the starting weights, the shuffling and the down-sampling.
-        epochs: the most passes over the training rows.
-        batch_size: rows in a step, over all devices.
-        optimizer: `SparseAdagrad` or `SparseAdam`.
-        learning_rate: the starting rate.
-        l2: the penalty on the tables, as in `mean loss + l2 / 2 * ‖table‖²`.
-        monitor: what chooses the best epoch of a binary task. Regression uses RMSE.
-        patience: the epochs with no gain after which the rate falls, and then training stops.
-        averaging: the share of the running average of the weights that each epoch keeps.
-        distribute: all of this machine's GPUs, or the workers that `TF_CONFIG` lists.
+    Args:
+        seed: the random seed for the initial weights, the shuffling and the down-sampling.
+        epochs: the largest number of passes over the training rows.
+        batch_size: the number of rows in one step, over all devices together.
+        optimizer: "adagrad" for `SparseAdagrad`, or "adam" for `SparseAdam`.
+        learning_rate: the initial learning rate.
+        l2: the L2 regularisation of the embedding tables, as in `mean loss + l2 / 2 * ‖table‖²`.
+        monitor: the metric that chooses the best epoch of a binary task. Regression uses RMSE.
+        patience: the number of epochs without improvement after which the learning rate is
+            reduced. The second time, training stops.
+        averaging: the decay of the exponential moving average of the weights, which is the
+            fraction of the average that each epoch keeps. 0 turns averaging off.
+        distribute: "mirrored" uses all of this machine's GPUs, and "multi_worker" uses the workers
+            that `TF_CONFIG` lists. None uses one device.
+
+    Example:
+        >>> fk.config.TrainConfig(optimizer="adam", learning_rate=0.001).epochs
+        100
     """
 
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0

@@ -1,4 +1,4 @@
-"""YAML read as people mean it: `no` and `007` can be names, and `1e-5` is a number."""
+"""Reads YAML as people mean it: `no` and `007` can be names, and `1e-5` is a number."""
 
 import re
 from typing import Any
@@ -15,7 +15,7 @@ _TEXT_SECTIONS = ("name", "data", "fields", "serving")
 
 
 def parse_yaml(text: bytes) -> Any:
-    """Plain lists, dicts and scalars. A key that is given twice is an error."""
+    """Parses YAML into plain lists, dicts and scalars. A key that is given twice is an error."""
     try:
         loader = yaml.SafeLoader(text)
         root = loader.get_single_node()

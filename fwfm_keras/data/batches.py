@@ -1,4 +1,4 @@
-"""Data in memory as typed Arrow batches."""
+"""Converts data in memory to typed Arrow batches."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
@@ -19,14 +19,22 @@ _TABLES = (pd.DataFrame, pa.Table, pa.RecordBatch, Mapping)
 
 
 def to_batches(data: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
-    """The asked columns, in the asked order, in batches that are never empty.
+    """Converts data in memory to typed Arrow batches.
 
-    Tokens are strings ("" is missing), and `7`, `"7"` and `7.0` are one token. Numbers are
-    float32 (NaN is missing).
+    Tokens become strings, of which `""` is the blank. `7`, `"7"` and `7.0` are the same token.
+    Numbers become float32, of which NaN is the blank.
 
     Args:
         data: a DataFrame, an Arrow table or batch, a dict of arrays, or an iterable of those.
         columns: "token", "number" or a `ListColumn` for each name.
+
+    Returns:
+        An iterator of batches that have the requested columns in that order. No batch is empty.
+
+    Example:
+        >>> [batch] = fk.data.to_batches({"ad": [7, 7.0, None]}, {"ad": "token"})
+        >>> batch.to_pydict()
+        {'ad': ['7', '7', '']}
     """
     for chunk in memory_chunks(data, columns):
         yield to_batch(chunk, columns)
@@ -46,7 +54,7 @@ def to_batch(chunk: Chunk, columns: Columns, decimal: str | None = None) -> pa.R
 
 
 def memory_chunks(data: Any, names: Collection[str] | None) -> Iterator[Chunk]:
-    """The named columns, or else all of them, as they are."""
+    """Yields the named columns without converting them. With no `names`, it yields them all."""
     done = 0
     for table in _tables(data):
         columns = _named_columns(table)
@@ -105,7 +113,7 @@ def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
         pass
-    # Mixed types, or integers past 64 bits: as text, nothing is lost.
+    # The column has mixed types, or integers of more than 64 bits. As text, they lose nothing.
     cells = [_to_text(value) for value in values]
     if any(isinstance(cell, list) for cell in cells):
         cells = [cell if isinstance(cell, list) else [cell] for cell in cells]

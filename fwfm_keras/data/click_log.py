@@ -1,4 +1,4 @@
-"""The labelled rows that a configuration names, split for training."""
+"""The labelled rows that a configuration names, and their splits."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -18,10 +18,14 @@ Split = Literal["train", "validation", "test"]
 
 @dataclass(frozen=True)
 class Part:
-    """Every `stripes`-th batch of one file, from batch number `stripe` on.
+    """A piece of a split, which one process can read with `ClickLog.read_part`.
 
-    `key` is what a folder or glob leaves open of the path. It seeds the held-out rows, which
-    therefore stay the same wherever the files are moved, and whichever others join them.
+    Attributes:
+        path: the file.
+        key: the part of the path that follows the folder, or the fixed start of the glob. It seeds
+            the choice of held-out rows, so that choice survives moving the files or adding more.
+        stripe: the number of the first batch that belongs to this part.
+        stripes: the number of parts that share the file. They take its batches in turn.
     """
 
     path: str
@@ -31,10 +35,21 @@ class Part:
 
 
 class ClickLog:
-    """Batches of the fields' columns, the label (float32), and the weight and group if any.
+    """Reads the labelled rows that a configuration names, one split at a time.
+
+    A batch has the fields' columns, the label as float32, and the weight and the group if the
+    configuration names them.
 
     Args:
-        config: a configuration, as `fk.config.load` gives.
+        config: a configuration, as `fk.config.load` returns it.
+
+    Example:
+        >>> fk.data.generate_clicks(100).to_csv("clicks.csv", index=False)
+        >>> data = {"train": "clicks.csv", "label": "click"}
+        >>> fields = {"site": fk.Categorical()}
+        >>> config = fk.config.parse({"name": "ads", "data": data, "fields": fields})
+        >>> sum(map(len, fk.data.ClickLog(config).batches("validation")))
+        10
     """
 
     def __init__(self, config: Any) -> None:
@@ -50,18 +65,18 @@ class ClickLog:
             self.columns.setdefault(data.group, "token")
 
     def batches(self, split: Split) -> Iterator[pa.RecordBatch]:
-        """One split's rows, in the files' order."""
+        """Yields the rows of "train", "validation" or "test", in the order of the files."""
         problem = f"{self._location(split)} has no rows."
         if self._is_shared(split):
             problem = f"{self.data.train} has too few rows to give any to the {split} split."
         return _not_empty(self._read(self.parts(split), split), problem)
 
     def labelled(self, path: Location) -> Iterator[pa.RecordBatch]:
-        """All the rows of any other file, folder or glob, read in the same way."""
+        """Yields all the rows of another file, folder or glob, which is read in the same way."""
         return _not_empty(self._read(map(Part, find_files(path)), "test"), f"{path} has no rows.")
 
     def parts(self, split: Split, per_file: int = 1) -> list[Part]:
-        """Pieces of a split that separate processes can read. Each one parses its whole file."""
+        """Divides a split into parts for separate processes. Each part parses its whole file."""
         pattern = self._location(split)
         fixed = re.sub(r"[^/]*[*?].*", "", pattern)
         return [
@@ -71,7 +86,7 @@ class ClickLog:
         ]
 
     def read_part(self, part: Part, split: Split) -> Iterator[pa.RecordBatch]:
-        """The rows of one part that belong to the split."""
+        """Yields the rows of one part that belong to the split."""
         return self._read([part], split)
 
     def _is_shared(self, split: Split) -> bool:

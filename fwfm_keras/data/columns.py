@@ -1,4 +1,4 @@
-"""Typed columns: what can be asked for, and how raw columns are found and converted."""
+"""The types of column, and how raw columns are found and converted."""
 
 import difflib
 import re
@@ -17,7 +17,16 @@ from fwfm_keras.errors import InputError
 
 @dataclass(frozen=True)
 class ListColumn:
-    """A token column whose cells may be real lists, which are then joined by `separator`."""
+    """The type of a token column whose cells may be real lists, as in Parquet.
+
+    Args:
+        separator: the text that joins the items of a list into one string.
+
+    Example:
+        >>> [batch] = fk.data.to_batches({"tags": [["a", "b"]]}, {"tags": fk.data.ListColumn("|")})
+        >>> batch.to_pydict()
+        {'tags': ['a|b']}
+    """
 
     separator: str
 
@@ -67,7 +76,7 @@ def refuse(bad: pa.Array | np.ndarray, values: pa.Array, message: str) -> None:
 
 
 def text_of(strings: pa.Array) -> bytes:
-    """All the cells' bytes, end to end."""
+    """Returns the bytes of all the cells, concatenated."""
     _, offsets, data = strings.buffers()
     if not len(strings) or data is None:
         return b""
@@ -76,21 +85,21 @@ def text_of(strings: pa.Array) -> bytes:
 
 
 def holds(strings: pa.Array, text: bytes) -> bool:
-    """False if no cell holds `text`. It is far quicker than a search of each cell."""
+    """Returns False only if no cell holds `text`. It is far faster than searching each cell."""
     return text in text_of(strings)
 
 
 def simplify(name: str) -> str:
-    """A column's name without the differences that people do not mean: case and spacing."""
+    """Normalises a column's name, so that letter case, spaces and underscores do not matter."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
 def find_columns(
     header: Sequence[str], names: Collection[str] | None, source: str
 ) -> dict[str, int]:
-    """Each name's position in the header: by its exact spelling, or else by a similar one.
+    """Finds each name's position in the header, by its exact spelling or else by a similar one.
 
-    With no `names`, that of every column that has a name.
+    If `names` is None, it finds every column that has a name.
     """
     names = dict.fromkeys(filter(None, header) if names is None else names)
     exact: dict[str, list[int]] = {}

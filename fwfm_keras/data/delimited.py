@@ -1,4 +1,4 @@
-"""CSV and its kin, one block at a time."""
+"""Reads CSV and other delimited text, one block at a time."""
 
 import itertools
 from collections.abc import Collection, Iterator, Sequence
@@ -21,7 +21,7 @@ from fwfm_keras.errors import InputError
 def delimited_chunks(
     blocks: Iterator[Block], path: str, names: Collection[str] | None, options: ReadOptions
 ) -> Iterator[Chunk]:
-    """The named columns, or else all of them, as text."""
+    """Yields the named columns as text. With no `names`, it yields them all."""
     first = next(blocks)
     header = find_header(first.text, path, names or (), options)
     found = find_columns(header.names, names, path)
@@ -108,7 +108,7 @@ def _has_text(record: bytes, dialect: Dialect) -> bool:
 
 
 def _rows(block: Block, header: Header) -> Iterator[tuple[int, int]]:
-    """The line and the number of cells of each row. It is slow, and only errors need it."""
+    """Yields each row's line number and number of cells. It is slow, and only errors need it."""
     line = block.line
     for match in header.dialect.records(block.text):
         width = len(header.dialect.cells(match[0]))

@@ -33,7 +33,7 @@ class Dialect:
         self._quoted_cell = re.compile(rf"(?<![^{mark}\n]){pad}({_QUOTED})".encode())
 
     def whole_length(self, text: bytes) -> int:
-        """How much of the text is whole records. The rest starts with one whose quote is open."""
+        """Returns the length of the whole records. The next record has an unclosed quote."""
         if not self.quoting or b'"' not in text or self._is_plainly_quoted(text):
             return len(text)
         match = self._whole_records.match(text)
@@ -43,7 +43,7 @@ class Dialect:
         return self._record_or_line.finditer(text)
 
     def cells(self, record: bytes) -> list[str]:
-        """A record's cells, without their quotes and outer spaces, up to one past the limit."""
+        """Returns the cells without quotes and outer spaces. It stops at one past the limit."""
         cells = itertools.islice(self._cell.finditer(record), MAX_COLUMNS + 1)
         return [self._unquote(cell[1].decode().strip()) for cell in cells]
 
@@ -54,7 +54,7 @@ class Dialect:
         return text
 
     def _is_plainly_quoted(self, text: bytes) -> bool:
-        """A shortcut for files that quote every cell: all quotes pair up within their lines."""
+        """Checks that all quotes pair up within their lines. It is fast on fully quoted files."""
         codes = np.frombuffer(text, np.uint8)
         quotes, line_ends = np.flatnonzero(codes == ord('"')), np.flatnonzero(codes == ord("\n"))
         if (np.searchsorted(quotes, line_ends) % 2).any():

@@ -1,4 +1,4 @@
-"""One file's raw columns, in whichever format its first bytes show."""
+"""Reads one file's raw columns. The first bytes of the file show its format."""
 
 import gzip
 import itertools
@@ -27,7 +27,7 @@ _UNREADABLE = {
 
 
 def file_chunks(path: str, names: Collection[str] | None, options: ReadOptions) -> Iterator[Chunk]:
-    """The named columns, or else all of them. A chunk may have no rows."""
+    """Yields the named columns, or all of them if `names` is None. A chunk may have no rows."""
     with open_file(path) as file:
         start = file.peek(8)[:8]
         for magic, kind in _UNREADABLE.items():
@@ -60,7 +60,7 @@ def _text_chunks(
     file: BinaryIO, path: str, names: Collection[str] | None, options: ReadOptions
 ) -> Iterator[Chunk]:
     blocks = read_blocks(file, path, options.encoding)
-    for first in blocks:  # once, unless the file is a byte-order mark and no more
+    for first in blocks:  # This runs once, unless the file holds only a byte-order mark.
         blocks = itertools.chain([first], blocks)
         if not (options.columns or options.delimiter) and is_sparse(first.text):
             return sparse_chunks(blocks, path, names, options.label or "label")

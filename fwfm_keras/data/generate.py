@@ -1,4 +1,4 @@
-"""A generated click log whose truth is known, for the demo, the tests and the benchmarks."""
+"""A synthetic click log with known click probabilities, for the demo, tests and benchmarks."""
 
 import itertools
 import zlib
@@ -10,7 +10,7 @@ import pandas as pd
 
 from fwfm_keras.errors import InputError
 
-# The pairs of fields that decide clicks, strongest first, with each one's spread in the logit.
+# The pairs of fields that decide clicks, strongest first, and each one's spread in the logit.
 PLANTED_PAIRS: Mapping[tuple[str, str], float] = {
     ("site", "ad"): 1.6,
     ("device", "advertiser"): 1.1,
@@ -35,7 +35,15 @@ _NUM_TAGS, _MAX_TAGS, _RANK, _OTHER_SIZE = 12, 3, 2, 8
 
 
 def click_fields(num_fields: int = 10) -> dict[str, dict[str, Any]]:
-    """The `fields` section of a configuration for `generate_clicks`."""
+    """Returns the `fields` section of a configuration for a log from `generate_clicks`.
+
+    Args:
+        num_fields: the number of fields, as in `generate_clicks`.
+
+    Example:
+        >>> fk.data.click_fields(2)
+        {'site': {'kind': 'categorical'}, 'ad': {'kind': 'categorical'}}
+    """
     if num_fields < 2:
         raise InputError(f"A click log needs at least 2 fields, not {num_fields}.")
     extras = ((f"extra_{n}", {"kind": "categorical"}) for n in itertools.count(1))
@@ -52,19 +60,27 @@ def generate_clicks(
     click_rate: float = 0.2,
     probability: bool = False,
 ) -> pd.DataFrame:
-    """A log with the label `click`, in which each field matters a little and some pairs a lot.
+    """Generates a click log in which each field matters a little, and some pairs matter a lot.
 
-    The pairs are `PLANTED_PAIRS`, where the log has both fields. Every call shares one truth, so
-    a model trained on one seed or day can be tested on another.
+    The pairs are those of `PLANTED_PAIRS` for which the log has both fields. Every call uses the
+    same true model, so a model that is trained on one seed or day can be tested on another.
 
     Args:
-        rows: how many rows to draw.
-        seed: which rows to draw.
-        num_fields: the first of site, ad, device, advertiser, country, tags (a list), price and
-            visits (numbers with blanks), user, browser, extra_1, extra_2 and so on.
-        day: each day, a tenth of the ads and users are new, and as many retire.
-        click_rate: the expected share of clicks.
-        probability: add a column of that name, with each row's true chance of a click.
+        rows: the number of rows.
+        seed: the random seed for drawing the rows.
+        num_fields: how many fields to take from this list: site, ad, device, advertiser, country,
+            tags (a list), price and visits (numbers with blanks), user, browser, extra_1, extra_2
+            and so on.
+        day: the day's number. Each day, new ads and users replace a tenth of the old ones.
+        click_rate: the expected click-through rate.
+        probability: whether to add a column of that name, with each row's true click probability.
+
+    Returns:
+        A DataFrame with the label `click` and a column for each field.
+
+    Example:
+        >>> list(fk.data.generate_clicks(100, num_fields=3).columns)
+        ['click', 'site', 'ad', 'device']
     """
     if not 0 < click_rate < 1:
         raise InputError(f"`click_rate` must be between 0 and 1, not {click_rate}.")
@@ -72,7 +88,7 @@ def generate_clicks(
     columns, traits = {}, {}
     for name in click_fields(num_fields):
         columns[name], traits[name] = _draw(name, rows, day, random)
-    # A value's traits are its own effect, then the vector through which it meets another field.
+    # A value's traits are its main effect, followed by its vector for interactions.
     logit = np.sum([0.2 * trait[:, 0] for trait in traits.values()], axis=0)
     for (left, right), strength in PLANTED_PAIRS.items():
         if left in traits and right in traits:
@@ -85,7 +101,7 @@ def generate_clicks(
 def _draw(
     name: str, rows: int, day: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One field's column, and the traits of each row's value."""
+    """Returns one field's column, and the traits of each row's value."""
     if name in ("price", "visits"):
         normal = random.standard_normal(rows)
         values = np.exp(normal + 1).round(2 if name == "price" else 0)
@@ -108,16 +124,16 @@ def _names(prefix: str, count: int) -> np.ndarray:
 
 
 def _traits(name: str, count: int) -> np.ndarray:
-    """Fixed by the name alone. A longer table starts with the shorter one."""
+    """Returns traits that depend only on the name. A larger `count` only adds rows at the end."""
     random = np.random.default_rng(zlib.crc32(name.encode()))
     own, turn = random.standard_normal((count, 2)).T
-    # Vectors spread evenly round a circle average to zero, so a pair has no one-field shadow.
+    # Vectors that are spread evenly round a circle average to zero, so a pair adds no main effect.
     angle = np.arange(count) * np.pi * (3 - 5**0.5) + 0.2 * turn
     return np.column_stack([own, 2**0.5 * np.cos(angle), 2**0.5 * np.sin(angle)])
 
 
 def _calibrate(logit: np.ndarray, rate: float) -> np.ndarray:
-    """Probabilities, with the bias that makes their mean `rate`, found by bisection."""
+    """Returns probabilities whose mean is `rate`. The bias for that is found by bisection."""
     bias = 0.0
     for step in 20 * 0.5 ** np.arange(24):
         chance = 1 / (1 + np.exp(-logit - bias))

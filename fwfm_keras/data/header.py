@@ -1,4 +1,4 @@
-"""Finding the delimiter and the header of delimited text, under any title."""
+"""Finds the delimiter and the header of delimited text, which may have a title above it."""
 
 import itertools
 import re
@@ -46,7 +46,7 @@ class _Row(NamedTuple):
 
 
 def find_header(text: bytes, path: str, wanted: Collection[str], options: ReadOptions) -> Header:
-    """The header is the line that has the most of the names we know, with any delimiter."""
+    """Finds the line and the delimiter that give the largest number of known column names."""
     dialects = [Dialect(mark, options.quoting) for mark in options.delimiter or _DELIMITERS]
     samples = {dialect: _sample(text, dialect) for dialect in dialects}
     if not all(samples.values()):
@@ -122,7 +122,7 @@ def _usual_width(rows: list[_Row]) -> int:
 
 
 def _fit(rows: list[_Row]) -> tuple[bool, int, int]:
-    """How well a delimiter suits the text: it cuts many lines into the same many cells."""
+    """Scores a delimiter. A good one cuts many lines into the same, large number of cells."""
     width = _usual_width(rows)
     return width > 1, sum(len(row.cells) == width for row in rows), width
 
@@ -132,7 +132,7 @@ def _is_title(row: _Row, rows: list[_Row]) -> bool:
 
 
 def _is_data(first: _Row, rows: list[_Row]) -> bool:
-    """Names do not come again in their own columns, and few of them are numbers."""
+    """Tells data from a header, whose names are rarely numbers and do not recur below."""
     cells = first.cells
     if cells == [str(n) for n in range(len(cells))]:  # the names that pandas makes up
         return False

@@ -6,10 +6,10 @@ import numpy as np
 
 
 def held_out(start: int, count: int, share: float, key: str) -> np.ndarray:
-    """A mask for rows `start` to `start + count`: one row of every `1 / share` in a run.
+    """Returns a mask for `count` rows from `start`, which picks one in each `1 / share` rows.
 
-    The choice depends on a row's position alone. So it is fair however the file is sorted and
-    however often rows repeat, and adding rows to the end moves none. `key` varies it by file.
+    The choice depends on a row's position alone. So it is unbiased however the file is sorted and
+    however often rows repeat, and appending rows does not change it. `key` varies it by file.
     """
     length = 1 / share
     runs = np.arange(max(int(start * share) - 1, 0), int((start + count) * share) + 2)
@@ -24,7 +24,7 @@ def held_out(start: int, count: int, share: float, key: str) -> np.ndarray:
 
 
 def _scramble(numbers: np.ndarray) -> np.ndarray:
-    """SplitMix64, as numbers in [0, 1). Unlike NumPy's generators, it can never change."""
+    """Hashes to [0, 1) with SplitMix64. NumPy's generators may change between versions."""
     bits = (numbers + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)

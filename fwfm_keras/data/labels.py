@@ -1,4 +1,4 @@
-"""Labels: binary ones in their usual spellings, and the targets of a regression."""
+"""Reads binary labels in their usual spellings, and the targets of a regression."""
 
 import contextlib
 import reprlib
@@ -60,14 +60,14 @@ class BinaryLabels:
 
 
 def to_targets(values: pa.Array, decimal: str | None = None) -> pa.Array:
-    """A regression's labels, of which none may be missing."""
+    """Converts the labels of a regression to numbers, and refuses a blank one."""
     numbers = to_numbers(values, decimal)
     refuse(pc.is_nan(numbers), values, _BLANK_LABEL)
     return numbers
 
 
 def meaning(token: str) -> str:
-    """One spelling for each class: `Yes`, `+1` and `1.00` are all `1`."""
+    """Returns one spelling for each class. `Yes`, `+1` and `1.00` are all `1`."""
     text = token.strip().casefold()
     with contextlib.suppress(ValueError):
         return f"{float(text.replace(',', '.').replace('−', '-')) + 0:.17g}"  # noqa: RUF001

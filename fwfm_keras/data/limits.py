@@ -1,4 +1,4 @@
-"""Sizes well above real use. Past them, input is refused before it can fill the memory."""
+"""Limits well above real use. Larger input is refused before it can fill the memory."""
 
 MAX_FIELDS = 1000
 MAX_COLUMNS = 10_000

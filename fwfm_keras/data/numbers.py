@@ -1,4 +1,4 @@
-"""Any column as float32, with the decimal mark that its file uses."""
+"""Converts any column to float32, with the decimal mark that its file uses."""
 
 import contextlib
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ _SPACES = " '\u00a0\u202f\u2019"
 def to_numbers(
     values: pa.Array, decimal: str | None = None, delimiter: str | None = None
 ) -> pa.Array:
-    """float32 with no nulls; a missing value is NaN.
+    """Converts a column to float32 without nulls. A blank becomes NaN.
 
     While the `decimal` mark is unknown, 1,234 is refused as ambiguous. So is 1.234 in a file
     whose `delimiter` is a semicolon, as those come from places where it may mean a thousand.
@@ -40,7 +40,7 @@ def to_numbers(
 
 
 def find_decimal_mark(columns: Iterable[pa.Array]) -> str | None:
-    """The mark in the first text that is a number with one mark and not with the other."""
+    """Returns the decimal mark that the first unambiguous column shows, or None."""
     for strings in columns:
         for mark, other in _OTHER_MARK.items():
             if types.is_string(strings.type) and holds(strings, mark.encode()):
@@ -69,7 +69,8 @@ def _parse(strings: pa.Array, mark: str, doubtful: str) -> pa.Array:
     mixed = pc.any(pc.and_(wrong, _is_number(text, _OTHER_MARK[mark]))).as_py()
     reason = f" with {mark!r} as the decimal mark (`data.decimal`)" if mixed else ""
     refuse(wrong, strings, f"{{}} is not a number{reason}.")
-    return _cast(_to_plain(text, mark), blank)
+    text = pc.replace_substring_regex(text, rf"^\+|[{_OTHER_MARK[mark]}{_SPACES}]", "")
+    return _cast(pc.replace_substring(text, mark, "."), blank)
 
 
 def _is_number(text: pa.Array, mark: str) -> pa.Array:
@@ -79,11 +80,6 @@ def _is_number(text: pa.Array, mark: str) -> pa.Array:
     return pc.match_substring_regex(text, f"(?i){plain}|{grouped}")
 
 
-def _to_plain(text: pa.Array, mark: str) -> pa.Array:
-    text = pc.replace_substring_regex(text, rf"^\+|[{_OTHER_MARK[mark]}{_SPACES}]", "")
-    return pc.replace_substring(text, mark, ".")
-
-
 def _cast(text: pa.Array, blank: pa.Array) -> pa.Array:
-    # Through float64, so that text and a DataFrame read from that text round alike.
+    # Going through float64 makes a file round in the same way as a DataFrame that is read from it.
     return pc.if_else(blank, None, text).cast(pa.float64()).cast(pa.float32(), safe=False)

@@ -1,4 +1,4 @@
-"""What a reader cannot always tell from a file itself."""
+"""The settings that cannot always be detected from a file itself."""
 
 from typing import Literal
 
@@ -6,15 +6,20 @@ import pydantic
 
 
 class ReadOptions(pydantic.BaseModel):
-    """How to read text files. A configuration's `data` section is one of these.
+    """Says how to read text files. The `data` section of a configuration has these keys too.
 
-    Attributes:
+    Args:
         label: the label's column, which a file to be scored may lack.
         columns: names for the columns of a file that has no header, in order.
         encoding: the text's encoding, by any name that Python knows.
-        delimiter: the character between cells. By default `,`, a tab, `;` or `|`, as in the header.
-        decimal: the decimal mark. By default, the one that the file's numbers show.
+        delimiter: the character between cells. By default it is detected from the header, and is
+            `,`, a tab, `;` or `|`.
+        decimal: the decimal mark. By default it is detected from the file's numbers.
         quoting: whether a `"` at the start of a cell quotes it.
+
+    Example:
+        >>> fk.data.ReadOptions(delimiter="tab", encoding="cp1252").delimiter
+        '\\t'
     """
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True)

@@ -1,4 +1,4 @@
-"""Files as typed Arrow batches."""
+"""Reads files as typed Arrow batches."""
 
 import collections
 import dataclasses
@@ -21,13 +21,22 @@ _BYTES_AHEAD, _BATCHES_AHEAD = 2**26, 16
 def read(
     path: Location, columns: Columns, options: ReadOptions | None = None
 ) -> Iterator[pa.RecordBatch]:
-    """Streams the asked columns in the file's order, typed as `to_batches` types them.
+    """Streams some columns of a file as Arrow batches, with the rows in the file's order.
 
     Args:
         path: a file, folder, glob or URI. Files are delimited text, Parquet, TFRecord, or in the
             formats of libsvm, libFM and libffm, and may be compressed.
         columns: "token", "number" or a `ListColumn` for each name.
         options: how to read text, such as a configuration's `data` section.
+
+    Returns:
+        An iterator of batches, whose columns have the same types as those of `to_batches`.
+
+    Example:
+        >>> fk.data.generate_clicks(100).to_csv("clicks.csv", index=False)
+        >>> [batch] = fk.data.read("clicks.csv", {"site": "token", "price": "number"})
+        >>> len(batch), batch.schema.names
+        (100, ['site', 'price'])
     """
     options = options or ReadOptions()
     yield from read_ahead(
@@ -50,7 +59,17 @@ def read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def column_names(path: Location, options: ReadOptions | None = None) -> list[str]:
-    """The names of the columns in the first of the files that has any."""
+    """Returns the names of the columns in the first file that has any.
+
+    Args:
+        path: a file, folder, glob or URI.
+        options: how to read text.
+
+    Example:
+        >>> fk.data.generate_clicks(10, num_fields=2).to_parquet("clicks.parquet")
+        >>> fk.data.column_names("clicks.parquet")
+        ['click', 'site', 'ad']
+    """
     options = options or ReadOptions()
     chunks = (chunk for file in find_files(path) for chunk in file_chunks(file, None, options))
     return next((list(chunk.columns) for chunk in chunks), [])
@@ -59,7 +78,7 @@ def column_names(path: Location, options: ReadOptions | None = None) -> list[str
 def read_file(
     path: str, columns: Columns, options: ReadOptions
 ) -> Iterator[tuple[pa.RecordBatch, Chunk]]:
-    """One file's batches, each with its chunk, which knows where the rows came from."""
+    """Yields one file's batches, each with its chunk, which knows where the rows came from."""
     numbers = [name for name, kind in columns.items() if kind == "number"]
     shown: str | None = options.decimal
     for chunk in file_chunks(path, columns, options):

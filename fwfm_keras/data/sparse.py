@@ -1,6 +1,6 @@
 """The text formats of libsvm and libFM (`label index:value ...`) and of libffm.
 
-These files name no columns, so we offer three kinds beside the label:
+These files name no columns, so they offer three kinds of column beside the label:
 
     field_N     libffm: the entries of field N. libsvm: the entry at place N of each line.
     feature_N   the value of index N, or 0 where a line does not have it.
@@ -28,7 +28,7 @@ _MOST_FEATURE_COLUMNS = 256
 
 
 def is_sparse(text: bytes) -> bool:
-    """Whether the first line that holds more than a label starts with a label and an entry."""
+    """Checks for a label and an entry at the start of the first line with more than a label."""
     lines = (line.partition(b"#")[0].split(None, 2) for line in text.split(b"\n", 100)[:100])
     for words in lines:
         if len(words) > 1 or (words and not re.fullmatch(_NUMBER.encode(), words[0][:99])):
@@ -41,7 +41,7 @@ def is_sparse(text: bytes) -> bool:
 def sparse_chunks(
     blocks: Iterator[Block], path: str, names: Collection[str] | None, label: str
 ) -> Iterator[Chunk]:
-    """The named columns, or else the label and those that suit the first block."""
+    """Yields the named columns, or else the label and the columns that suit the first block."""
     width = None
     for block in blocks:
         lines = _Lines(block, path)
@@ -97,7 +97,7 @@ class _Lines:
         return f"{self.path}, line {self.line_numbers[row]}"
 
     def natural_columns(self) -> list[str]:
-        """Fields if the file has them or each place is plainly one, else features."""
+        """Returns `field_N` if the file has fields or is one-hot by position, else features."""
         indexes, first, inverse = np.unique(self.indexes, return_index=True, return_inverse=True)
         one_hot = (
             (self.lengths == self.lengths[0]).all()
@@ -112,7 +112,7 @@ class _Lines:
         return ["features"]
 
     def column(self, name: str, width: int) -> pa.Array:
-        """One column. `width` is the number of entries on the file's first line."""
+        """Returns one column. `width` is the number of entries on the file's first line."""
         if name == "features":
             return self._join(np.ones(len(self.rows), bool))
         match = re.fullmatch(r"(field|feature)_([0-9]{1,18})", name)

@@ -1,4 +1,4 @@
-"""A text file as large blocks of whole lines."""
+"""Reads a text file as large blocks of whole lines."""
 
 import io
 from collections.abc import Iterator
@@ -13,20 +13,17 @@ BLOCK_LENGTH = 4 * 1024 * 1024
 
 
 class Block(NamedTuple):
-    """UTF-8 lines that each end in a line feed, and the number of the first."""
+    """Lines of UTF-8 text that each end in a line feed, with the number of the first line."""
 
     text: bytes
     line: int
 
-    def line_at(self, position: int) -> int:
-        return self.line + self.text.count(b"\n", 0, position)
-
     def after(self, position: int) -> "Block":
-        return Block(self.text[position:], self.line_at(position))
+        return Block(self.text[position:], self.line + self.text.count(b"\n", 0, position))
 
 
 def read_blocks(file: BinaryIO, path: str, encoding: str) -> Iterator[Block]:
-    """Decodes a file, whatever its line ends, and drops its byte-order mark."""
+    """Decodes a file that has any kind of line ends, and drops its byte-order mark."""
     # Bytes that do not decode are kept as surrogates, so that the error can name their line.
     reader = io.TextIOWrapper(file, encoding, errors="surrogateescape")
     advice = f"not {encoding} text. Save it as UTF-8, or set `data.encoding` (cp1252, utf-16...)."
@@ -43,7 +40,7 @@ def read_blocks(file: BinaryIO, path: str, encoding: str) -> Iterator[Block]:
                 )
             data = text.encode()
             yield Block(data if data.endswith(b"\n") else data + b"\n", line)
-            # Several times as fast as `bytes.count`.
+            # This is several times as fast as `bytes.count`.
             line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
     except UnicodeEncodeError as error:
         line += error.object.count("\n", 0, error.start)

@@ -1,4 +1,4 @@
-"""TFRecord files of `tf.Example`s, as columns of lists."""
+"""Reads TFRecord files of `tf.Example`s as columns of lists."""
 
 import itertools
 from collections.abc import Collection, Iterator
@@ -18,7 +18,7 @@ _DTYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.i
 
 
 def tfrecord_chunks(path: str, names: Collection[str] | None, gzipped: bool) -> Iterator[Chunk]:
-    """The named features, or else those of the first records."""
+    """Yields the named features, or else the features of the first records."""
     records = tf.data.TFRecordDataset(path, "GZIP" if gzipped else "").batch(_BATCH_RECORDS)
     try:
         keys, dtypes = _find_features(records, path, names)
@@ -35,7 +35,7 @@ def tfrecord_chunks(path: str, names: Collection[str] | None, gzipped: bool) -> 
 def _find_features(
     records: tf.data.Dataset, path: str, names: Collection[str] | None
 ) -> tuple[dict[str, str], dict[str, tf.DType]]:
-    """Each name's key, and each key's type. A rare feature may first come late in the file."""
+    """Returns each name's key and each key's type. A rare feature may first appear late."""
     dtypes: dict[str, tf.DType | None] = {}
     serialized = itertools.chain.from_iterable(batch.numpy() for batch in records)
     for count, record in enumerate(serialized, 1):

@@ -1,4 +1,4 @@
-"""Any column as tokens, so that one id is one string whatever type it came in."""
+"""Converts any column to tokens, so that an id is the same string whatever its type was."""
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ WHOLE_NUMBER = r"^(-?(?:0|[1-9][0-9]*))\.0$"
 
 
 def to_tokens(values: pa.Array, separator: str | None = None) -> pa.Array:
-    """Strings with no nulls or outer spaces; "" is missing. Lists are joined by `separator`."""
+    """Returns trimmed strings, with "" for a blank. Lists are joined by `separator`."""
     if is_list(values.type):
         values = _join(values, separator) if separator else only_items(values)
     tokens = _to_strings(values)
@@ -36,7 +36,7 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def only_items(lists: pa.Array) -> pa.Array:
-    """Lists of at most one item as plain values, which is how tf.Example holds those."""
+    """Unwraps lists of at most one item, which is how tf.Example holds plain values."""
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     refuse(lengths > 1, lists, "{} is a list, which needs a multi_categorical field.")
     return lists.flatten().take(pa.array(np.cumsum(lengths) - 1, mask=lengths == 0))
