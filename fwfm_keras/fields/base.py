@@ -185,10 +185,9 @@ KINDS: dict[str, type[Fitted]] = {}
 
 @functools.cache
 def _any_kind() -> pydantic.TypeAdapter:
-    declarations = (fitted.model_fields["field"].annotation for fitted in KINDS.values())
-    union: Any = functools.reduce(operator.or_, declarations)
-    by_kind = pydantic.Field(discriminator="kind")
-    return pydantic.TypeAdapter(Annotated[union, by_kind])
+    classes: list[Any] = [fitted.model_fields["field"].annotation for fitted in KINDS.values()]
+    union: Any = functools.reduce(operator.or_, classes)
+    return pydantic.TypeAdapter(Annotated[union, pydantic.Field(discriminator="kind")])
 
 
 # A declaration of any kind. The union is looked up for each value, so it has the later kinds too.
