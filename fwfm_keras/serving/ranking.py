@@ -9,10 +9,9 @@ import tensorflow as tf
 
 from fwfm_keras import layers
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields import UNSEEN, Categorical, FieldEncoder
-from fwfm_keras.fields.kinds import FIRST_ID
+from fwfm_keras.fields import FIRST_ID, UNSEEN, FieldEncoder
 from fwfm_keras.fields.tensors import as_read, to_tensor
-from fwfm_keras.fields.tokens import FittedCategorical, TokenTable
+from fwfm_keras.fields.vocabulary import TokenTable
 from fwfm_keras.models.structure import LINEAR, Call, read
 from fwfm_keras.serving.catalog import Catalog
 
@@ -151,9 +150,7 @@ class Ranker:
         items = _concat([self.sides.unseen(True, FIRST_ID), self.sides.encode_items()])
         items = self.towers.items(items) if self.towers else items
         self._items = _map(lambda table: tf.Variable(table, trainable=False), items)
-        self._keys = TokenTable(
-            [FittedCategorical(name="", field=Categorical(), tokens=catalog.keys)]
-        )
+        self._keys = TokenTable([catalog.keys])
         self.state = [self._keys, *tf.nest.flatten(self._items)]
 
     def __call__(self, context: Columns, candidates: tf.Tensor) -> tf.Tensor:

@@ -79,7 +79,7 @@ def _check_alike(
     for new, old in zip(encoder.fitted, old_encoder.fitted, strict=True):
         if new.field.kind != old.field.kind:
             raise NotAlike(f"its field {old.name!r} was {old.field.kind}")
-        if new.field.column_type == "number" and new != old:
+        if new.is_inherited and new != old:
             raise NotAlike(f"{old.name!r} had other edges or scaling; adapt with `base=`")
     if outline(model, encoder) != outline(old_model, old_encoder):
         raise NotAlike("it has other layers or other layer sizes")

@@ -1,6 +1,5 @@
 """Draws and scores the random sample of rows that a report describes."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 from fwfm_keras import tasks
 from fwfm_keras.analysis.rows import pieces
 from fwfm_keras.analysis.scoring import checked_columns, metrics
-from fwfm_keras.data import ColumnType, to_batches
+from fwfm_keras.data import ColumnType, reservoir, to_batches
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
 
@@ -64,7 +63,9 @@ def draw_sample(
     batches = to_batches(data, columns)
     if weight:
         batches = (batch.filter(batch[weight].to_numpy() != 0) for batch in batches)
-    rows, total = _reservoir(batches, min(MAX_ROWS, _MAX_SLOTS // layout.num_slots))
+    rows, total = reservoir(batches, min(MAX_ROWS, _MAX_SLOTS // layout.num_slots))
+    if not total:
+        raise InputError("There are no rows to report on.")
     inputs = encoder.encode(rows)
     # For so few rows, eager calls finish before `predict` would have compiled. Some models hold
     # the products of all pairs at once, so the chunks get smaller as the number of fields grows.
@@ -72,22 +73,3 @@ def draw_sample(
     scores = np.concatenate([model(piece, training=False) for piece in pieces(inputs, size)])
     checked = checked_columns(rows[label], scores, task, rows[weight] if weight else None)
     return Sample(total, rows, inputs, tasks.get(task), *checked)
-
-
-def _reservoir(batches: Iterable[pa.RecordBatch], size: int) -> tuple[pa.Table, int]:
-    """The rows that draw the `size` lowest random numbers, and how many rows there were."""
-    random = np.random.default_rng(0)
-    kept: list[pa.Table] = []
-    draws, bar, total = np.empty(0), 1.0, 0
-    for batch in batches:
-        total += len(batch)
-        new = random.random(len(batch))
-        table = pa.concat_tables([*kept, pa.table(batch.filter(new < bar))])
-        draws = np.concatenate([draws, new[new < bar]])
-        if len(draws) > size:
-            bar = np.partition(draws, size)[size]
-            table, draws = table.filter(draws < bar).combine_chunks(), draws[draws < bar]
-        kept = [table]
-    if not total:
-        raise InputError("There are no rows to report on.")
-    return kept[0], total

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fwfm_keras.analysis.report.sample import Sample
-from fwfm_keras.fields import FieldEncoder, Hashed
-from fwfm_keras.fields.kinds import FIRST_ID, MISSING, UNSEEN
+from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder
 
 _VALUES_A_FIELD = 6
 _FEWEST_ROWS = 30
@@ -37,7 +36,7 @@ def _masks(sample: Sample, encoder: FieldEncoder) -> Iterator[tuple[str, _Masks]
         column = sample.rows[fitted.name]
         if fitted.field.column_type == "number":
             yield fitted.name, _by_quartile(column.to_numpy())
-        elif isinstance(fitted.field, Hashed):
+        elif not fitted.names_values:
             yield fitted.name, _by_token(column.to_numpy())
         else:  # The ids know a list's items, a time's hour, and what is unseen.
             for part in fitted.parts():

@@ -1,0 +1,1 @@
+"""The kinds of field. Each file holds one declaration, and the class that is fitted from it."""
