@@ -64,10 +64,11 @@ def export_all(config: fk.config.Config, folder: Path) -> None:
                 {
                     "model": name,
                     "table": table,
-                    "version": version.name,
+                    "version": Path(version).name,
                     "validation AUC": evaluate(stored, validation)["auc"],
                     "test AUC": evaluate(stored, test)["auc"],
-                    "kB": sum(f.stat().st_size for f in version.rglob("*") if f.is_file()) / 1000,
+                    "kB": sum(f.stat().st_size for f in Path(version).rglob("*") if f.is_file())
+                    / 1000,
                 }
             )
 

@@ -8,6 +8,7 @@ from . import models as models
 from . import optimizers as optimizers
 from . import pruning as pruning
 from . import serving as serving
+from . import store as store
 from . import tasks as tasks
 from . import training as training
 from .errors import FwfmError as FwfmError
@@ -24,5 +25,6 @@ from .fields import Numeric as Numeric
 from .fields import Timestamp as Timestamp
 from .layout import FieldLayout as FieldLayout
 from .runs.comparison import compare as compare
+from .runs.run import train as train
 from .serving import export as export
 from .training import warm_start as warm_start

@@ -14,18 +14,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fwfm_keras.cli import console
+from fwfm_keras.cli.options import ConfigFile, Output
 
 if TYPE_CHECKING:
     from fwfm_keras.config import Config
-    from tfx_pipeline.runner import Stage
+    from tfx_pipeline.runners.local import Stage
 
 REFUSED = 3  # the exit code, apart from 1 for an error and 2 for a wrong command line
-
-ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML configuration.")]
-Output = Annotated[
-    str | None,
-    typer.Option(metavar="DIR", help="The TF Serving model folder; saved_models/<name> if unset."),
-]
 
 app = console.new_app("Train, check and push click models through a TFX pipeline.")
 
@@ -43,10 +38,11 @@ def run(
 ) -> None:
     """Run the pipeline. The exit code is 3 if a gate refuses the data or the model."""
     start = time.perf_counter()
-    config = _load(config_file, "tfx_pipeline.runner")
+    config = _load(config_file, "tfx_pipeline.runners.local")
     from fwfm_keras import FwfmError
-    from tfx_pipeline import Refused, runner
-    from tfx_pipeline.workspace import Workspace
+    from tfx_pipeline import Refused
+    from tfx_pipeline.runners import local
+    from tfx_pipeline.state.workspace import Workspace
 
     terminal = sys.stdout
 
@@ -56,7 +52,7 @@ def run(
 
     try:
         with _logs(verbose):
-            stages = runner.run(config, output, report, accept_data=accept_data)
+            stages = local.run(config, output, report, accept_data=accept_data)
     except Refused as refusal:
         lines = [*str(refusal).splitlines(), *refusal.advice.splitlines()]
         print("Refused, so the served version is unchanged:", *lines, sep="\n  ", file=sys.stderr)
@@ -76,8 +72,8 @@ def status(
     last: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 20,
 ) -> None:
     """List the runs with their metrics and verdicts, and the data behind the served version."""
-    config = _load(config_file, "tfx_pipeline.status")
-    from tfx_pipeline.status import describe
+    config = _load(config_file, "tfx_pipeline.state.status")
+    from tfx_pipeline.state.status import describe
 
     print(describe(config, output, last))
 
@@ -87,12 +83,12 @@ def rollback(
     config_file: ConfigFile,
     output: Output = None,
     to: Annotated[
-        int | None, typer.Option(metavar="VERSION", help="The model before this one if unset.")
+        int | None, typer.Option(metavar="VERSION", help="The default is the previous model.")
     ] = None,
 ) -> None:
     """Serve an earlier version again. Later runs build on it."""
-    config = _load(config_file, "tfx_pipeline.rollback")
-    from tfx_pipeline.rollback import roll_back
+    config = _load(config_file, "tfx_pipeline.state.rollback")
+    from tfx_pipeline.state.rollback import roll_back
 
     print(f"{roll_back(config, output, to).capitalize()}.")
 
@@ -106,8 +102,8 @@ def compile_for_kubeflow(
     gpu: Annotated[str, typer.Option(help="The Trainer's GPU; '' for none.")] = "NVIDIA_TESLA_T4",
 ) -> None:
     """Write the pipeline's definition for Vertex AI Pipelines."""
-    config = _load(config_file, "tfx_pipeline.kubeflow")
-    from tfx_pipeline.kubeflow import compile_kubeflow
+    config = _load(config_file, "tfx_pipeline.runners.vertex")
+    from tfx_pipeline.runners.vertex import compile_kubeflow
 
     with _logs(verbose=False):
         compile_kubeflow(config, output, definition, image, gpu)
@@ -117,12 +113,12 @@ def compile_for_kubeflow(
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(help="Where to work.")] = Path("demo")) -> None:
     """Generate a click log, run the pipeline on it, and score new rows with the pushed model."""
-    _import("tfx_pipeline.runner")
-    from tfx_pipeline import demo as steps
+    _import("tfx_pipeline.runners.local")
+    from tfx_pipeline.runners import demo as steps
 
     config_file, output = steps.write_files(folder), folder / "saved_models" / steps.NAME
     print(f"$ fwfm-tfx run {config_file} --output {output}", flush=True)
-    run(config_file, str(output))
+    run(str(config_file), str(output))
     print(steps.score_new_rows(output))
 
 
@@ -139,7 +135,7 @@ def _import(module: str) -> None:
     console.import_quietly(module)
 
 
-def _load(config_file: Path, module: str) -> "Config":
+def _load(config_file: str, module: str) -> "Config":
     _import(module)
     from fwfm_keras import config
 
@@ -148,7 +144,7 @@ def _load(config_file: Path, module: str) -> "Config":
 
 @contextlib.contextmanager
 def _logs(verbose: bool) -> Iterator[None]:
-    """Shows all of the libraries' chatter, or only this library's own warnings."""
+    """Shows all of the libraries' logs, or only this library's own warnings."""
     if verbose:
         from absl import logging as absl_logging
 

@@ -1,4 +1,4 @@
-"""Functions for TFX's stock Transform, Tuner and Trainer, to be named by their import paths.
+"""Functions for TFX's standard Transform, Tuner and Trainer, to be named by their import paths.
 
 Give each component `custom_config=tfx_pipeline.modules.custom_config(config)`.
 """
@@ -14,12 +14,13 @@ from tfx.components.tuner.component import TunerFnResult
 
 from fwfm_keras import fields
 from fwfm_keras.config import Config
+from fwfm_keras.store import Lineage
 from fwfm_keras.training import devices
-from tfx_pipeline import fitting, records, search
+from tfx_pipeline.components import records, search
 from tfx_pipeline.components.base import config_of
-from tfx_pipeline.components.trainer import custom_config
+from tfx_pipeline.components.trainer import custom_config, fit
 from tfx_pipeline.components.transform import VOCABULARY, read_encoder
-from tfx_pipeline.model_folder import ModelFolder
+from tfx_pipeline.state.model_artifact import ModelArtifact
 
 __all__ = ["custom_config", "preprocessing_fn", "run_fn", "tuner_fn"]
 
@@ -27,7 +28,12 @@ __all__ = ["custom_config", "preprocessing_fn", "run_fn", "tuner_fn"]
 def preprocessing_fn(
     inputs: Mapping[str, tf.SparseTensor], custom_config: Mapping[str, Any]
 ) -> dict[str, tf.Tensor]:
-    """Counts all that the fields learn from in one vocabulary. `run_fn` makes an encoder of it."""
+    """Counts the values of all fields in one vocabulary, from which `run_fn` builds the encoder.
+
+    Args:
+        inputs: the raw features.
+        custom_config: the result of `custom_config`.
+    """
     declared = config_of(custom_config).fields
     columns = records.dense_columns({name: inputs[name] for name in declared})
     tft.vocabulary(
@@ -43,25 +49,35 @@ def run_fn(fn_args: FnArgs) -> None:
     """Trains on raw examples. A `base_model` must be one that this function wrote.
 
     With `train.distribute: multi_worker`, each worker calls it, and only the chief writes.
+
+    Args:
+        fn_args: the arguments that TFX's Trainer passes.
     """
     config = search.apply(config_of(fn_args.custom_config), search.chosen(fn_args.hyperparameters))
     is_chief = devices.is_chief(config.train.distribute)  # workers must meet before the first op
-    base = ModelFolder(os.path.dirname(fn_args.base_model)) if fn_args.base_model else None
+    base = ModelArtifact(os.path.dirname(fn_args.base_model)) if fn_args.base_model else None
     encoder = read_encoder(config, fn_args.transform_graph_path, base)
     train, evaluate = _files(fn_args)
     logs = fn_args.model_run_dir if is_chief else None
-    trained = fitting.fit(config, encoder, train, evaluate, base=base, logs=logs)
+    trained = fit(config, encoder, train, evaluate, base, logs=logs)
     if is_chief:
-        folder = ModelFolder(os.path.dirname(fn_args.serving_model_dir))
-        fitting.save(trained, config, folder, evaluate)
+        folder = ModelArtifact(os.path.dirname(fn_args.serving_model_dir))
+        lineage = Lineage(made_by="pipeline", base=base.uri if base else None)
+        folder.write(trained, config, records.read_labelled(evaluate, config), lineage)
 
 
 def tuner_fn(fn_args: FnArgs) -> TunerFnResult:
+    """Returns a random search over `pipeline.tune.space`.
+
+    Args:
+        fn_args: the arguments that TFX's Tuner passes.
+    """
     config = config_of(fn_args.custom_config)
     encoder = read_encoder(config, fn_args.transform_graph_path)
+    train, evaluate = _files(fn_args)
 
     def measure(trial: Config) -> float:
-        return fitting.fit(trial, encoder, *_files(fn_args)).metrics[trial.task.loss_metric]
+        return fit(trial, encoder, train, evaluate).metrics[trial.task.loss_metric]
 
     return TunerFnResult(search.Search(config, measure, fn_args.working_dir), {})
 

@@ -1,5 +1,6 @@
-"""The wiring. It reads no data and runs nothing."""
+"""Connects the components. This reads no data and runs nothing."""
 
+import tensorflow as tf
 from tfx import components as stock
 from tfx.dsl.components.base.base_node import BaseNode
 from tfx.dsl.components.common.resolver import Resolver
@@ -14,8 +15,11 @@ from tfx.types.standard_artifacts import Model, ModelBlessing
 from fwfm_keras import InputError
 from fwfm_keras.config import Config
 from fwfm_keras.config.pipeline import Infra
-from tfx_pipeline import components, history, records, search
-from tfx_pipeline.workspace import Location, Workspace
+from fwfm_keras.store.files import Location
+from tfx_pipeline import components
+from tfx_pipeline.components import records, search
+from tfx_pipeline.state import history
+from tfx_pipeline.state.workspace import Workspace
 
 # Beam's default runner downloads a program, and without an image TFX builds a package of itself.
 _BEAM_DEFAULTS = {"--runner": "FnApiRunner", "--sdk_container_image": "unused"}
@@ -24,15 +28,15 @@ _BEAM_DEFAULTS = {"--runner": "FnApiRunner", "--sdk_container_image": "unused"}
 def create_pipeline(
     config: Config, output: Location | None = None, *, kubeflow: bool = False
 ) -> Pipeline:
-    """The TFX pipeline for a configuration, for any of TFX's runners.
+    """Returns the TFX pipeline for a configuration, for any of TFX's runners.
 
     Args:
-        config: from `fk.config.load`.
+        config: the run's configuration.
         output: the TF Serving model folder. The default is `saved_models/<name>`.
-        kubeflow: keep to what TFX can compile for Vertex AI Pipelines.
+        kubeflow: whether to use only what TFX can compile for Vertex AI Pipelines.
     """
-    _check(config)
     workspace, options = Workspace.of(config, output), config.pipeline
+    _check(config, workspace.root)
     nodes = []
 
     def add(node: BaseNode, *, after: BaseNode | None = None) -> BaseNode:
@@ -97,12 +101,18 @@ def create_pipeline(
     )
 
 
-def _check(config: Config) -> None:
-    """Mistakes that would otherwise come to light after training, or never."""
+def _check(config: Config, root: str) -> None:
+    """Finds mistakes that would otherwise appear only after training, or never."""
+    scheme, is_url, _ = root.partition("://")
+    if is_url and scheme not in tf.io.gfile.get_registered_schemes():
+        raise InputError(
+            f"TFX cannot keep its artifacts in {root}, because TensorFlow cannot read {scheme}:// "
+            "URLs. Set `pipeline.root` to a local folder or a gs:// URL."
+        )
     options, gates = config.pipeline, config.pipeline.gates
     if options.days and config.data.validation:
         raise InputError(
-            "`pipeline.days` evaluates on a share of the newest day. Remove `data.validation`."
+            "`pipeline.days` evaluates on a fraction of the newest day. Remove `data.validation`."
         )
     if config.train.distribute == "multi_worker":
         raise InputError(
@@ -115,7 +125,7 @@ def _check(config: Config) -> None:
     columns = records.example_columns(config)
     for limits in gates.model.slices:
         if columns.get(limits.field) != "token":
-            raise InputError(f"pipeline.gates.model.slices: {limits.field!r} is no token field.")
+            raise InputError(f"pipeline.gates.model.slices: {limits.field!r} is not a token field.")
     if "auc" not in config.task.metric_names and any(
         limits.min_auc is not None for limits in (gates.model, *gates.model.slices)
     ):

@@ -1,18 +1,18 @@
 """`fwfm compare`: presets side by side."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fwfm_keras.cli import console
+from fwfm_keras.cli.options import ConfigFile
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _USUAL_PRESETS = ("LR", "FM", "FwFM", "DeepFwFM")
 
-_METRICS = {"auc": "AUC", "group_auc": "group AUC", "log_loss": "log loss", "rmse": "RMSE"}
+_METRICS = ("auc", "group_auc", "log_loss", "rmse")
 _COSTS = {
     "parameters": ("parameters", ",.0f"),
     "epochs": ("epochs", ".0f"),
@@ -23,11 +23,11 @@ _COSTS = {
 
 
 def compare(
-    config_file: Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML configuration.")],
+    config_file: ConfigFile,
     presets: Annotated[
         str | None,
         typer.Option(
-            help="Names or import paths with commas between them, or 'all'.",
+            help="Preset names or import paths, separated by commas, or 'all'.",
             show_default=f"{', '.join(_USUAL_PRESETS)} and the configuration's",
         ),
     ] = None,
@@ -62,19 +62,21 @@ def compare(
 
 
 def _progress(run: dict[str, Any]) -> str:
-    figures = [f"{title} {run[key]:.4f}" for key, title in _METRICS.items() if key in run]
-    outcome = "failed" if "error" in run else f"{', '.join(figures)}, on {run['device']}"
+    from fwfm_keras.analysis.text import METRIC_TITLES
+
+    metrics = [f"{METRIC_TITLES[key]} {run[key]:.4f}" for key in _METRICS if key in run]
+    outcome = "failed" if "error" in run else f"{', '.join(metrics)}, on {run['device']}"
     return f"{run['preset']}, seed {run['seed']}: {outcome}"
 
 
 def _table(runs: "pd.DataFrame") -> str:
-    """One line for each preset, the lowest loss first."""
+    """Returns a line for each preset, with the lowest loss first."""
     import pandas as pd
 
+    from fwfm_keras.analysis.text import METRIC_TITLES
+
     by_preset = runs.groupby("preset", sort=False)
-    columns = {
-        title: by_preset[key].apply(_spread) for key, title in _METRICS.items() if key in runs
-    }
+    columns = {METRIC_TITLES[key]: by_preset[key].apply(_spread) for key in _METRICS if key in runs}
     for key, (title, style) in _COSTS.items():
         columns[title] = by_preset[key].mean().apply(format, args=(style,))
     order = by_preset["rmse" if "rmse" in runs else "log_loss"].mean().sort_values().index

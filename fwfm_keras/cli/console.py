@@ -14,19 +14,16 @@ import typer
 
 
 def new_app(summary: str) -> typer.Typer:
-    """A command with subcommands, even while it has only one."""
-    app = typer.Typer(
+    """Returns a command that has subcommands."""
+    return typer.Typer(
         help=summary, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
     )
-    app.callback()(lambda: None)
-    return app
 
 
 def run(app: typer.Typer) -> None:
     """Runs an app. A failure that the user can act on becomes one message and exit code 1."""
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # a field's name may not fit the terminal's encoding
+    # The terminal's encoding may lack the characters of a field's name.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = show_warning  # type: ignore[assignment]
     try:
@@ -76,7 +73,7 @@ def hidden_stderr() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _no_garbage_collection() -> Iterator[None]:
-    """Imports make many objects that all live on. Searching them for garbage takes seconds."""
+    """Pauses the collector, which would spend seconds on the long-lived objects of imports."""
     gc.disable()
     try:
         yield
@@ -97,7 +94,7 @@ def hidden_native_log() -> Iterator[None]:
 
 
 def show_warning(message: Warning | str, *details: object) -> None:
-    """Without the file and line, which mean nothing to the user of a command."""
+    """Prints a warning without the file and line, which mean nothing to a command's user."""
     print(f"Warning: {message}", file=sys.stderr)
 
 

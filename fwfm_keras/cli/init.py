@@ -1,4 +1,4 @@
-"""`fwfm init`: a configuration from a look at the data."""
+"""`fwfm init`: writes a configuration from the data."""
 
 import os
 import re
@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fwfm_keras.cli import console
-from fwfm_keras.cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
+from fwfm_keras.cli.options import Flags, read_options, reads_files
 
 if TYPE_CHECKING:
     from fwfm_keras.config import Draft
 
 
+@reads_files
 def init(
+    flags: Flags,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A file, folder or glob of rows.")],
     label: Annotated[
-        str, typer.Option(help="The column to predict; with no header, its position from 0.")
+        str, typer.Option(help="The column to predict, or its position from 0 if unnamed.")
     ],
     output: Annotated[Path, typer.Option(help="The file to write. It names the model.")] = Path(
         "model.yaml"
@@ -28,13 +30,9 @@ def init(
     task: Annotated[
         str | None, typer.Option(help="binary or regression. By default, what the labels suggest.")
     ] = None,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    decimal: Decimal = None,
-    quoting: Quoting = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the output file.")] = False,
 ) -> None:
-    """Look at FILE and write a commented configuration that trains as it stands."""
+    """Inspect FILE and write a commented configuration that is ready to train."""
     console.import_quietly()
     import fwfm_keras as fk
 
@@ -44,7 +42,6 @@ def init(
         raise fk.InputError(f"{output} is the data itself. Choose another --output.")
     if validation:
         fk.data.find_files(validation)
-    flags = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "quoting": quoting}
     choices: dict[str, Any] = {"task": task, "positive_label": positive_label}
     with read_options(flags | choices, {}) as options, console.hidden_stderr():
         draft = fk.config.infer(file, label, options=options, **choices)
@@ -60,7 +57,7 @@ def init(
 
 
 def _seen_from(config: Path, path: str) -> str:
-    """A relative path as the configuration must spell it, since it starts from its own folder."""
+    """Returns a relative path as the configuration needs it: starting from its own folder."""
     if "://" in path or os.path.isabs(path):
         return path
     return os.path.relpath(path, config.parent.resolve())

@@ -3,22 +3,19 @@
 import shutil
 import sys
 import tempfile
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fwfm_keras.cli import console
-from fwfm_keras.cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
+from fwfm_keras.cli.options import Directory, Flags, read_options, reads_files
 
 
+@reads_files
 def predict(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A model folder, or a version.")],
+    flags: Flags,
+    directory: Directory,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A file, folder or glob to score.")],
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    decimal: Decimal = None,
-    quoting: Quoting = None,
 ) -> None:
     """Write CSV to standard output: a prediction for each row of FILE, in order.
 
@@ -32,7 +29,6 @@ def predict(
 
     served = fk.serving.load(directory)
     trained_with = (served.metadata.get("config") or {}).get("data", {})
-    flags = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "quoting": quoting}
     # Scores wait in a file, so that a bad row late in the input leaves no partial output.
     with read_options(flags, trained_with) as options, tempfile.TemporaryFile() as scores:
         scores.write(b"prediction\n")

@@ -1,31 +1,28 @@
 """`fwfm report`: one model explained on one HTML page."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fwfm_keras.cli import console
-from fwfm_keras.cli.reading import Decimal, Delimiter, Encoding, Quoting, read_options
+from fwfm_keras.cli.options import Directory, Flags, read_options, reads_files
 
 if TYPE_CHECKING:
     from fwfm_keras.config import Config
     from fwfm_keras.serving import Served
 
 
+@reads_files
 def report(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="A model folder, or a version.")],
+    flags: Flags,
+    directory: Directory,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A labelled file, folder or glob.")],
     output: Annotated[
-        Path | None, typer.Option(help="The page. By default, <model>-<version>-report.html.")
+        str | None, typer.Option(help="The page to write.", show_default="<model>-<n>-report.html")
     ] = None,
     label: Annotated[str | None, typer.Option(help="The label's column.")] = None,
     task: Annotated[str | None, typer.Option(help="binary or regression.")] = None,
-    encoding: Encoding = None,
-    delimiter: Delimiter = None,
-    decimal: Decimal = None,
-    quoting: Quoting = None,
 ) -> None:
     """Write an HTML page: metrics, calibration, field pairs, slices and explained rows.
 
@@ -36,10 +33,12 @@ def report(
     console.import_quietly()
     import fwfm_keras as fk
     from fwfm_keras.analysis.report import checked_path
+    from fwfm_keras.store import files, model_store
 
     served = fk.serving.load(directory)
-    version = served.path.resolve()
-    output = checked_path(output or f"{version.parent.name}-{version.name}-report.html")
+    version = served.path if files.is_url(served.path) else served.local_path.resolve()
+    model_name = files.name(model_store.folder_of(version))
+    output = output or f"{model_name}-{files.name(version)}-report.html"
     settings = served.metadata["config"] or {
         "name": "model",
         "data": {"train": file},
@@ -50,11 +49,14 @@ def report(
     settings["model"] |= {"task": task} if task else {}
     if "label" not in settings["data"]:
         raise fk.InputError(f"{served.path} was exported without a configuration. Give --label.")
-    flags = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal, "quoting": quoting}
-    with read_options(flags, settings["data"]) as options, console.hidden_stderr():
+    with (
+        read_options(flags, settings["data"]) as options,
+        console.hidden_stderr(),
+        files.local_target(output) as page,
+    ):
         config = fk.config.parse({**settings, "data": settings["data"] | options.model_dump()})
         fk.analysis.write_report(
-            output,
+            checked_path(page),
             served.model,
             served.encoder,
             fk.data.ClickLog(config).labelled(file),
@@ -66,7 +68,7 @@ def report(
 
 
 def _measure(served: "Served", config: "Config", file: str) -> dict[str, float]:
-    """The metrics of all the file's rows, of which the page samples only some."""
+    """Returns the metrics of all the file's rows. The rest of the page uses a sample."""
     import pyarrow as pa
 
     import fwfm_keras as fk

@@ -4,29 +4,28 @@ from typing import Annotated, Self
 
 import pydantic
 
-from fwfm_keras.config.section import Section
+from fwfm_keras.config.section import Location, Section
 from fwfm_keras.data import ReadOptions
-
-# Text, not `Path`, which would fold the two slashes of `gs://`.
-Location = Annotated[
-    str,
-    pydantic.BeforeValidator(lambda value: getattr(value, "__fspath__", lambda: value)()),
-    pydantic.Field(min_length=1),
-]
 
 
 class DataConfig(ReadOptions, Section):
-    """A click log. The options of `ReadOptions` belong here too.
+    """Describes a click log. This section also takes the options of `ReadOptions`.
 
     Attributes:
-        train: a file, folder or glob, local or at a URI that TensorFlow can open.
-        validation: as `train`. By default, `validation_share` of the training rows is held out.
-        test: as `train`. It is only ever scored.
+        train: a file, folder or glob, as a path or a URL.
+        validation: the same, for the validation rows.
+        test: the same, for rows that are only scored and never affect training.
+        validation_share: the fraction of `train` that is held out if `validation` is not set.
         label: the column to predict.
-        positive_label: the label that means a click, where it is not 1, true or yes.
-        keep_negatives: train on this share of the non-clicks. Served scores are corrected.
-        weight: a column that says how much each row counts.
+        positive_label: the label that means a click, if it is not 1, true or yes.
+        keep_negatives: the fraction of non-clicks to train on (negative downsampling). The served
+            scores are corrected for it.
+        weight: a column of sample weights.
         group: a column, such as the user, within which group AUC is measured.
+
+    Example:
+        >>> fk.config.DataConfig(train="logs/", label="click").validation_share
+        0.1
     """
 
     train: Location

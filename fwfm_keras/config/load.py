@@ -1,7 +1,9 @@
 """The whole configuration, and reading it from a file."""
 
 import difflib
+import io
 import os
+import posixpath
 import re
 import reprlib
 from collections.abc import Mapping
@@ -22,6 +24,8 @@ from fwfm_keras.config.yaml_text import parse_yaml
 from fwfm_keras.data.limits import MAX_CONFIG_BYTES, MAX_FIELDS
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import Field
+from fwfm_keras.store import files
+from fwfm_keras.store.files import Location
 
 FORMAT_VERSION = 1
 
@@ -34,7 +38,23 @@ _PATH_KEYS = {
 
 
 class Config(Section):
-    """Everything about a run. `name` also names the model's folder."""
+    """Holds all the settings of a run. Make one with `load` or `parse`.
+
+    Attributes:
+        name: the model's name, which is also the name of its default folder.
+        data: the files and the roles of their columns.
+        fields: the input fields, by column name.
+        model: the preset, its arguments and the task.
+        train: the settings of the training procedure.
+        prune: the pruning settings, for DeepFwFM.
+        serving: the settings of the export and of the model folder.
+        pipeline: the settings that only `fwfm-tfx` uses.
+
+    Example:
+        >>> data = {"train": "logs/", "label": "click"}
+        >>> fk.config.Config(name="ads", data=data, fields={"site": fk.Categorical()}).task.name
+        'binary'
+    """
 
     format_version: pydantic.PositiveInt = FORMAT_VERSION
     name: str
@@ -99,22 +119,47 @@ class Config(Section):
         return self
 
 
-def load(path: str | os.PathLike[str]) -> Config:
-    """Reads a YAML file. Its paths are relative to its own folder, and come back absolute."""
+def load(path: Location) -> Config:
+    """Reads and checks a YAML configuration.
+
+    Args:
+        path: the file's path or URL. Relative paths in the file start from the file's own folder.
+
+    Returns:
+        The configuration, with absolute paths.
+
+    Example:
+        >>> with open("ads.yaml", "w") as file:
+        ...     print("name: ads", "data: {train: logs/, label: click}", sep="\\n", file=file)
+        ...     print("fields: {site: {kind: categorical}}", file=file)
+        >>> fk.config.load("ads.yaml").data.label
+        'click'
+    """
     try:
-        with open(path, "rb") as file:
+        with io.BufferedReader(files.reading(path)) as file:
             text = file.read(MAX_CONFIG_BYTES + 1)
         if len(text) > MAX_CONFIG_BYTES:
             raise InputError(f"too large for a configuration (over {MAX_CONFIG_BYTES:,} bytes).")
-        return parse(parse_yaml(text), Path(path).parent)
+        return parse(parse_yaml(text), os.path.dirname(path))
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
+        raise InputError(f"{path}: {error.strerror or error}.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def parse(settings: Any, folder: str | os.PathLike[str] = ".") -> Config:
-    """Checks settings given as a dict, and makes their paths absolute, starting from `folder`."""
+def parse(settings: Any, folder: Location = ".") -> Config:
+    """Checks settings that are given as a dict, and makes their paths absolute.
+
+    Args:
+        settings: the keys and values that a YAML configuration would have.
+        folder: the path or URL from which relative paths start.
+
+    Example:
+        >>> data = {"train": "logs", "label": "click"}
+        >>> settings = {"name": "ads", "data": data, "fields": {"site": {"kind": "categorical"}}}
+        >>> fk.config.parse(settings, "gs://bucket/ads").data.train
+        'gs://bucket/ads/logs'
+    """
     if not isinstance(settings, Mapping):
         raise InputError("a configuration needs the keys `name`, `data` and `fields`.")
     try:
@@ -123,8 +168,8 @@ def parse(settings: Any, folder: str | os.PathLike[str] = ".") -> Config:
         raise InputError("\n  ".join(map(_explain, error.errors()[:10]))) from None
 
 
-def _anchor(settings: Mapping[str, Any], folder: str | os.PathLike[str], place: str = "") -> Any:
-    """A copy of the settings with their paths made absolute."""
+def _anchor(settings: Mapping[str, Any], folder: Location, place: str = "") -> Any:
+    """Returns a copy of the settings with their paths made absolute."""
     anchored = dict(settings)
     for key, value in settings.items():
         inner = f"{place}.{key}".lstrip(".")
@@ -135,11 +180,15 @@ def _anchor(settings: Mapping[str, Any], folder: str | os.PathLike[str], place: 
     return anchored
 
 
-def _absolute(path: Any, folder: str | os.PathLike[str]) -> Any:
-    if not isinstance(path, str | Path) or path == "" or "://" in str(path):
+def _absolute(path: Any, folder: Location) -> Any:
+    if not isinstance(path, str | Path) or path == "" or files.is_url(path):
         return path
+    path = os.path.expanduser(path)
+    if files.is_url(folder) and not os.path.isabs(path):
+        scheme, _, place = os.fspath(folder).partition("://")
+        return f"{scheme}://{posixpath.normpath(posixpath.join(place, path))}"
     # The folder's links are followed first, or `..` would lead somewhere else than in a shell.
-    return os.path.normpath(Path(folder).resolve() / os.path.expanduser(path))
+    return os.path.normpath(Path(folder).resolve() / path)
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
@@ -166,7 +215,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
 
 
 def _keys_at(place: tuple[Any, ...]) -> list[str]:
-    """The keys that are allowed beside the one at `place`."""
+    """Returns the keys that are allowed beside the one at `place`."""
     if len(place) == 1:
         return list(Config.model_fields)
     if place[0] == "fields":

@@ -8,38 +8,38 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from fwfm_keras.config.section import Section
 
-Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+Fraction = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 
 class DataGates(Section):
-    """How far the newest rows may be from those behind the served model. None opens a gate.
+    """Limits how far the newest rows may be from the served model's data. None turns a check off.
 
     Attributes:
-        max_blank_jump: the rise in a column's share of blanks.
-        max_unseen_jump: the rise in a field's share of values that the served model does not know.
-        max_drift: the largest change in a token's share, or in a number's cumulative share.
-        max_label_ratio: the factor by which the click rate may fall or rise.
+        max_blank_jump: the rise in a column's fraction of missing values.
+        max_unseen_jump: the rise in a field's out-of-vocabulary fraction under the served model.
+        max_drift: the largest change in a token's frequency, or in a number's distribution.
+        max_label_ratio: the factor by which the click-through rate may fall or rise.
         ignore: fields that are expected to change, such as a date.
     """
 
-    max_blank_jump: Share | None = 0.2
-    max_unseen_jump: Share | None = 0.5
-    max_drift: Share | None = 0.4
+    max_blank_jump: Fraction | None = 0.2
+    max_unseen_jump: Fraction | None = 0.5
+    max_drift: Fraction | None = 0.4
     max_label_ratio: Annotated[float, pydantic.Field(gt=1)] | None = 2.0
     ignore: tuple[str, ...] = ()
 
 
 class Limits(Section):
-    """What a model must reach on a set of rows. None opens a gate.
+    """Sets what a model must reach on a set of rows. None turns a check off.
 
     Attributes:
-        min_auc: a floor under the AUC.
-        max_loss: a ceiling over the log loss, or over the RMSE of a regression.
-        max_regression: the share by which the loss may exceed the served model's.
-        max_calibration_error: the share by which predicted clicks may miss the real ones.
+        min_auc: the lowest AUC that passes.
+        max_loss: the highest log loss that passes, or the highest RMSE for a regression.
+        max_regression: the fraction by which the loss may exceed the served model's.
+        max_calibration_error: the fraction by which predicted clicks may differ from real ones.
     """
 
-    min_auc: Share | None = None
+    min_auc: Fraction | None = None
     max_loss: NonNegativeFloat | None = None
     max_regression: NonNegativeFloat | None = 0.005
     max_calibration_error: NonNegativeFloat | None = 0.2
@@ -64,7 +64,7 @@ class ModelGates(Limits):
 
 
 class Gates(Section):
-    """What stops a push. A difference counts only beyond `sigmas` standard errors."""
+    """The checks that stop a push. A difference counts only beyond `sigmas` standard errors."""
 
     data: DataGates = DataGates()
     model: ModelGates = ModelGates()
@@ -111,14 +111,23 @@ class Infra(Section):
 
 
 class PipelineConfig(Section):
-    """Options of the TFX pipeline.
+    """Holds the settings of the TFX pipeline.
 
     Attributes:
+        days: reads `data.train` as a series of days.
+        gates: the checks on the data and on the model that can stop a push.
+        tune: adds a hyperparameter search.
+        score: adds batch scoring after each push.
+        infra: adds a test on a real TF Serving.
         root: a folder or URL for the artifacts. The default is the model folder plus `.tfx`.
         metadata: the local SQLite file of ML Metadata. The default is inside `root`.
         keep_runs: how many of the newest runs keep their artifacts.
         beam_args: options for Beam, such as `--runner=FlinkRunner`.
         readers: how many Beam workers share each input file.
+
+    Example:
+        >>> fk.config.PipelineConfig(days={"window": 3}).days.warm_start
+        True
     """
 
     days: Days | None = None

@@ -1,8 +1,7 @@
-"""Finding and opening files, on the local disk or wherever TensorFlow's file systems reach."""
+"""Finding and opening files, for reading rows, at a path or a URL."""
 
 import bz2
 import contextlib
-import glob
 import gzip
 import io
 import lzma
@@ -15,21 +14,30 @@ from typing import Any
 import pyarrow as pa
 
 from fwfm_keras.errors import InputError
-
-Location = str | os.PathLike[str]
+from fwfm_keras.store import files
+from fwfm_keras.store.files import Location
 
 _UNPACKERS = {rb"\x1f\x8b\x08": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
 
 
 def find_files(pattern: Location) -> list[str]:
-    """The files that a path, folder or glob names, in order.
+    """Returns the files that a path, folder, glob or URL names, in sorted order.
 
     Folders are searched to any depth. Names in them that start with `.` or `_` are left out,
-    as those are marks such as `_SUCCESS`.
+    because those are markers such as `_SUCCESS`.
+
+    Args:
+        pattern: a file, a folder or a glob, in which `**` stands for any number of folders.
+
+    Example:
+        >>> fk.data.generate_clicks(10).to_csv("monday.csv")
+        >>> fk.data.find_files("*.csv")
+        ['monday.csv']
     """
     pattern = os.fspath(pattern)
     with _explained(pattern):
-        paths = sorted({path for match in _matches(pattern) for path in _files_under(match)})
+        found = (_files_under(match, files.is_folder(match)) for match in _matches(pattern))
+        paths = sorted({path for group in found for path in group})
         if not paths:
             raise InputError(f"{pattern}: no such file, or no files in it.")
     if all(map(_is_empty, paths)):
@@ -39,18 +47,13 @@ def find_files(pattern: Location) -> list[str]:
 
 @contextlib.contextmanager
 def open_file(path: str) -> Iterator[Any]:
-    """A file's bytes, unpacked if need be. A failure to read them names the file."""
+    """Opens a file and decompresses it if needed. An error in reading it names the file."""
     with _explained(path), contextlib.ExitStack() as stack:
-        raw = _RemoteFile(path) if _is_uri(path) else io.FileIO(path)
-        file: Any = stack.enter_context(io.BufferedReader(raw, 1 << 20))
+        file: Any = stack.enter_context(io.BufferedReader(files.reading(path), 1 << 20))
         for magic, unpack in _UNPACKERS.items():
             if re.match(magic, file.peek(8)):
                 file = stack.enter_context(unpack(file))  # type: ignore[operator]
         yield file
-
-
-def _is_uri(path: str) -> bool:
-    return "://" in path
 
 
 def _is_empty(path: str) -> bool:
@@ -58,34 +61,20 @@ def _is_empty(path: str) -> bool:
         return not file.peek(1)
 
 
-def _gfile() -> Any:
-    import tensorflow as tf
-
-    return tf.io.gfile
-
-
 def _matches(pattern: str) -> list[str]:
-    exists, search = (
-        (_gfile().exists, _gfile().glob)
-        if _is_uri(pattern)
-        else (os.path.exists, lambda text: glob.glob(text, recursive=True))
-    )
-    if exists(pattern):
+    if pattern and files.exists(pattern):
         return [pattern]
     # Brackets are more often part of a folder's name than a set of characters.
-    matches = search(pattern) or search(pattern.replace("[", "[[]"))
+    matches = files.match(pattern) or files.match(pattern.replace("[", "[[]"))
     return [path for path in matches if _count_marks(path) <= _count_marks(pattern)]
 
 
-def _files_under(path: str) -> Iterator[str]:
-    is_folder, contents = (
-        (_gfile().isdir, _gfile().listdir) if _is_uri(path) else (os.path.isdir, os.listdir)
-    )
-    if is_folder(path):
-        for name in contents(path):
-            if not _count_marks(name):
-                yield from _files_under(os.path.join(path, name))
-    elif _is_uri(path) or os.path.isfile(path):
+def _files_under(path: str, is_folder: bool) -> Iterator[str]:
+    if is_folder:
+        for child, has_children in files.entries(path).items():
+            if not _count_marks(files.name(child)):
+                yield from _files_under(child, has_children)
+    elif not (local := files.local_path(path)) or local.is_file():
         yield path
     else:
         raise InputError(f"{path} is a pipe or a broken link. Save the rows to a file first.")
@@ -103,29 +92,3 @@ def _explained(path: str) -> Iterator[None]:
         raise InputError(f"{path} is damaged or cut short: {error}") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
-    except Exception as error:
-        if not hasattr(error, "error_code"):  # the mark of TensorFlow's errors
-            raise
-        raise InputError(f"{path} cannot be read: {error}") from None
-
-
-class _RemoteFile(io.RawIOBase):
-    """TensorFlow's file object with the methods that Python's buffers expect."""
-
-    def __init__(self, path: str) -> None:
-        self._file = _gfile().GFile(path, "rb")
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._file.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._file.seek(offset, whence)
-        return self._file.tell()

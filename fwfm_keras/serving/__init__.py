@@ -2,11 +2,16 @@
 
 from fwfm_keras.serving.catalog import Catalog
 from fwfm_keras.serving.client import GrpcClient, RestClient, ServerError
-from fwfm_keras.serving.exporting import export, read_catalog, refresh_catalog, write_saved_model
+from fwfm_keras.serving.exporting import (
+    export,
+    publish,
+    read_catalog,
+    refresh_catalog,
+    write_saved_model,
+)
 from fwfm_keras.serving.graph import SessionModel
 from fwfm_keras.serving.ranking import Towers
 from fwfm_keras.serving.served import Served, load
-from fwfm_keras.serving.versions import publish
 
 __all__ = [
     "Catalog",

@@ -1,10 +1,11 @@
 """Joining a model to its encoder as a SavedModel for TF Serving."""
 
+import contextlib
 import datetime
 import importlib.metadata
 import shutil
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,31 +15,72 @@ import tensorflow as tf
 from fwfm_keras.config import Config
 from fwfm_keras.config.serving import ServingConfig, TableDtype
 from fwfm_keras.data import ReadOptions
-from fwfm_keras.errors import InputError
+from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import Field, FieldEncoder
-from fwfm_keras.serving import checks, graph, requests, served, versions
+from fwfm_keras.serving import checks, graph, requests, served
 from fwfm_keras.serving.card import model_card
 from fwfm_keras.serving.catalog import Catalog
 from fwfm_keras.serving.ranking import Ranker
 from fwfm_keras.serving.signatures import make_signatures
-from fwfm_keras.serving.versions import Location
 from fwfm_keras.serving.weights import constant_pair_weights, stored_weights
+from fwfm_keras.store import Lineage, ModelStore, checksums, files
 from fwfm_keras.store.documents import write_document
+from fwfm_keras.store.files import Location
+from fwfm_keras.store.lineage import Record
+from fwfm_keras.store.model_store import SAVED_MODEL, as_given, draft_in, folder_of
 
 
-def export(model: keras.Model, encoder: FieldEncoder, directory: Location, **options: Any) -> Path:
-    """Add a version to a TF Serving model folder, and say where it is.
+def export(
+    model: keras.Model, encoder: FieldEncoder, directory: Location, **options: Any
+) -> Path | str:
+    """Adds a model to a TF Serving model folder as its next version.
 
-    It appears whole or not at all, and replaces nothing. The options are `write_saved_model`'s.
+    The version is checked against the model before it appears. No earlier version is replaced, and
+    none is deleted unless `config` sets `serving.keep_versions`.
+
+    Args:
+        model: a model on `encoder.layout` that gives one score for each row.
+        encoder: the encoder that it was trained with.
+        directory: the model folder, as a path or a URL.
+        **options: the keyword arguments of `write_saved_model`.
+
+    Returns:
+        The new version: a `Path`, or a string if `directory` is a URL.
 
     Example:
-        >>> fk.export(model, encoder, "saved_models/ads")  # doctest: +SKIP
-        PosixPath('saved_models/ads/1')
+        >>> encoder = fk.FieldEncoder({"site": fk.Categorical(1), "ad": fk.Categorical(1)})
+        >>> encoder.adapt({"site": ["a", "b"], "ad": ["x", "y"]})
+        >>> model = fk.models.LR(encoder.layout)
+        >>> print(fk.export(model, encoder, "saved_models/ads"))
+        saved_models/ads/1
     """
-    folder = str(versions.local(directory))
-    with versions.draft_in(folder) as draft:
+    config = options.get("config")
+    store = ModelStore(directory, config.serving.keep_versions if config else None)
+    with store.draft() as draft:
         write_saved_model(model, encoder, draft, **options)
-        return Path(versions.add_version(draft, folder))
+        return store.add(draft)
+
+
+def publish(source: Location, directory: Location, keep_versions: int | None = None) -> str:
+    """Verifies a SavedModel's checksums, and copies it into a model folder as the next version.
+
+    Args:
+        source: the path or URL of the SavedModel.
+        directory: the path or URL of the model folder.
+        keep_versions: how many of the newest versions remain. The default deletes nothing.
+
+    Returns:
+        The path or URL of the new version.
+
+    Example:
+        >>> encoder = fk.FieldEncoder({"site": fk.Categorical(1), "ad": fk.Categorical(1)})
+        >>> encoder.adapt({"site": ["a", "b"], "ad": ["x", "y"]})
+        >>> model = fk.models.LR(encoder.layout)
+        >>> candidate = fk.serving.write_saved_model(model, encoder, "candidate")
+        >>> fk.serving.publish(candidate, "production")
+        'production/1'
+    """
+    return str(ModelStore(directory, keep_versions).publish(source))
 
 
 def write_saved_model(
@@ -52,23 +94,34 @@ def write_saved_model(
     config: Config | None = None,
     metrics: Mapping[str, float] | None = None,
     history: Sequence[Mapping[str, Any]] | None = None,
-) -> Path:
-    """Write one SavedModel, with the encoding inside, and check its scores against the model's.
+    lineage: Record | None = None,
+) -> Path | str:
+    """Writes one SavedModel that takes raw values, and checks its scores against the model's.
 
     Args:
         model: a model on `encoder.layout` that gives one score for each row.
         encoder: the encoder that it was trained with.
-        path: a local folder that is new or empty.
+        path: the path or URL of a folder that is new or empty.
         catalog: a file or a DataFrame with one row for each item. It adds the `rank` signature.
-        item_key: the catalogue's column that names an item.
-        table_dtype: "float32", or "float16" or "int8" for smaller embedding tables.
-        config: the run's configuration. Its `serving` section is the default for the three above.
-        metrics: kept in the metadata and shown in the model card.
-        history: kept in the metadata.
+        item_key: the catalogue's column that identifies an item.
+        table_dtype: "float32", or "float16" or "int8" to quantize the embedding tables.
+        config: the run's configuration. Its `serving` section gives the three defaults above.
+        metrics: validation metrics, which are kept in the metadata and shown in the model card.
+        history: the training history, which is kept in the metadata.
+        lineage: an `fk.store.Lineage` that records how the model was made.
+
+    Returns:
+        `path`: a `Path`, or a string if it is a URL.
+
+    Example:
+        >>> encoder = fk.FieldEncoder({"site": fk.Categorical(1), "ad": fk.Categorical(1)})
+        >>> encoder.adapt({"site": ["a", "b"], "ad": ["x", "y"]})
+        >>> model = fk.models.LR(encoder.layout)
+        >>> print(fk.serving.write_saved_model(model, encoder, "exact/path"))
+        exact/path
     """
-    target = versions.local(path)
-    if target.exists() and any(target.iterdir()):
-        raise InputError(f"{target} is not empty. `export` adds a version to a model folder.")
+    if files.children(path):
+        raise InputError(f"{path} is not empty. `export` adds a version to a model folder.")
     table_dtype = table_dtype or (config.serving if config else ServingConfig()).table_dtype
     if table_dtype not in (dtypes := typing.get_args(TableDtype)):
         raise InputError(f"`table_dtype` is one of {dtypes}, not {table_dtype!r}.")
@@ -83,10 +136,10 @@ def write_saved_model(
         "history": list(history or []),
         "config": config.model_dump(mode="json") if config else None,
     }
-    with versions.draft_in(str(target.parent)) as draft:
-        _write(model, encoder, Path(draft), items, metadata)
-        Path(draft).rename(target)
-    return target
+    with files.local_target(path, last=SAVED_MODEL) as target, draft_in(target.parent) as draft:
+        _write(model, encoder, draft, items, metadata, lineage or Lineage(made_by="export"))
+        draft.rename(target)
+    return as_given(path)
 
 
 def refresh_catalog(
@@ -94,30 +147,56 @@ def refresh_catalog(
     catalog: Any,
     item_key: str | None = None,
     options: ReadOptions | None = None,
-) -> Path:
-    """Add a version that has the newest version's weights and a new catalogue.
+) -> Path | str:
+    """Adds a version that has the newest version's weights and a new catalogue.
 
     Args:
-        directory: the model folder. Given one of its versions, that one's weights are used.
+        directory: the model folder. If it is one version, that version's weights are used.
         catalog: a file or a DataFrame with one row for each item.
-        item_key: the column that names an item. By default, the same as before.
+        item_key: the column that identifies an item. The default is the same as before.
         options: how to read a text file.
+
+    Returns:
+        The new version: a `Path`, or a string if `directory` is a URL.
+
+    Example:
+        >>> encoder = fk.FieldEncoder({"site": fk.Categorical(1), "ad": fk.Categorical(1)})
+        >>> encoder.adapt({"site": ["a", "b"], "ad": ["x", "y"]})
+        >>> model = fk.models.LR(encoder.layout)
+        >>> _ = fk.export(model, encoder, "shop")
+        >>> fk.serving.refresh_catalog("shop", {"ad": ["x", "z"]}, item_key="ad").name
+        '2'
     """
     old = served.load(directory)
     item_key = item_key or (old.metadata["catalog"] or {}).get("item_key")
     if item_key is None:
         raise InputError(f"{old.path} has no catalogue yet, so name the new one's item key.")
     items = Catalog.read(catalog, item_key, old.encoder.fields, options)
-    folder = str(old.path.resolve().parent)
-    with versions.draft_in(folder) as draft:
-        # What others added to the old version, such as a report, still holds.
-        shutil.copytree(old.path / served.EXTRAS, Path(draft, served.EXTRAS))
-        _write(old.model, old.encoder, Path(draft), items, old.metadata)
-        return Path(versions.add_version(draft, folder))
+    data = old.lineage.data if old.lineage else []
+    lineage = Lineage(made_by="catalog", data=data, base=str(old.path))
+    store = ModelStore(folder_of(old.path))
+    with store.draft() as draft:
+        # Files that others added to the old version describe these weights too.
+        shutil.copytree(old.local_path / served.EXTRAS, draft / served.EXTRAS)
+        _write(old.model, old.encoder, draft, items, old.metadata, lineage)
+        return store.add(draft)
 
 
 def read_catalog(config: Config) -> Catalog | None:
-    """The configuration's catalogue, if it has one. Call this before training, to fail early."""
+    """Reads and checks a configuration's catalogue. Call it before training, to find errors early.
+
+    Args:
+        config: the run's configuration.
+
+    Returns:
+        The catalogue, or None if `serving.catalog` is not set.
+
+    Example:
+        >>> data = {"train": "logs/", "label": "click"}
+        >>> config = fk.config.Config(name="ads", data=data, fields={"ad": fk.Categorical()})
+        >>> print(fk.serving.read_catalog(config))
+        None
+    """
     return _read_catalog(config.fields, config, None, None)
 
 
@@ -134,12 +213,22 @@ def _read_catalog(
     return None if item_key is None else Catalog.read(catalog, item_key, fields, options)
 
 
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.OpError as error:  # TensorFlow has its own errors, for a full disk too.
+        raise FwfmError(f"Cannot write the model: {error.message}") from error
+
+
+@_explained()
 def _write(
     model: keras.Model,
     encoder: FieldEncoder,
     folder: Path,
     catalog: Catalog | None,
     metadata: Mapping[str, Any],
+    lineage: Record,
 ) -> None:
     # On the CPU, because a GPU's matrix products keep too few digits for item vectors and checks.
     with tf.device("/CPU:0"):
@@ -170,6 +259,8 @@ def _write(
     for key, file in (("columns", "request.json"), ("rank", "rank_request.json")):
         if key in signatures:
             (extras / file).write_text(requests.to_json(key, samples[key]) + "\n")
+    lineage.write(folder / lineage.FILE)
+    checksums.write(folder)
 
 
 def _provenance(catalog: Catalog | None) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """Saving signatures as a SavedModel, and running one the way TF Serving does."""
 
 import collections
+import contextlib
 import keyword
 import re
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -14,13 +16,14 @@ from tensorflow.core.protobuf import saved_model_pb2
 from fwfm_keras.errors import FwfmError
 from fwfm_keras.kernels import private
 from fwfm_keras.serving.signatures import Signature
-from fwfm_keras.serving.versions import Location, plain_path
+from fwfm_keras.store import files
+from fwfm_keras.store.files import Location
 
 _PYTHON_OPS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
 
 
 def save(state: tf.Module, signatures: Mapping[str, Signature], folder: Path) -> None:
-    """Write the signatures, whose variables and tables are all reachable from `state`."""
+    """Writes the signatures, whose variables and tables are all reachable from `state`."""
     aliases = _aliases({name for signature in signatures.values() for name in signature.inputs})
     functions = {key: _trace(key, signature, aliases) for key, signature in signatures.items()}
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
@@ -42,14 +45,39 @@ def save(state: tf.Module, signatures: Mapping[str, Signature], folder: Path) ->
 
 
 def nodes(graph: Any) -> Iterator[Any]:
-    """Every op of a GraphDef, those inside its functions too."""
+    """Yields every op of a GraphDef, including those inside its functions."""
     yield from graph.node
     for function in graph.library.function:
         yield from function.node_def
 
 
+@contextlib.contextmanager
+def plain_path(version: Location) -> Iterator[Path]:
+    """Gives a local path to a version, or a link if TensorFlow would take the path for a glob."""
+    with files.local_source(version) as folder:
+        if not re.search(r"[*?[]", str(folder)):
+            yield folder
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            link = Path(scratch, "model")
+            link.symlink_to(folder.resolve())
+            yield link
+
+
 class SessionModel:
-    """A SavedModel in a `tf.compat.v1` Session on the CPU, which is how TF Serving loads it."""
+    """Runs a SavedModel as TF Serving does: in a `tf.compat.v1` session, here on the CPU.
+
+    Args:
+        version: the path or URL of one version.
+
+    Example:
+        >>> encoder = fk.FieldEncoder({"site": fk.Categorical(min_count=1)})
+        >>> encoder.adapt({"site": ["a", "b"]})
+        >>> version = fk.export(fk.models.LR(encoder.layout), encoder, "session")
+        >>> with fk.serving.SessionModel(version) as session:
+        ...     session.run("columns", {"site": ["a", "c"]})["outputs"].shape
+        (2, 1)
+    """
 
     def __init__(self, version: Location) -> None:
         config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
@@ -63,6 +91,7 @@ class SessionModel:
         self.signatures = meta_graph.signature_def
 
     def run(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """Runs a signature, and returns its outputs by name."""
         definition = self.signatures[signature]
         feeds = {tensor.name: inputs[name] for name, tensor in definition.inputs.items()}
         fetches = {name: tensor.name for name, tensor in definition.outputs.items()}
@@ -88,7 +117,7 @@ def _trace(key: str, signature: Signature, aliases: Mapping[str, str]) -> Any:
 
 
 def _aliases(names: set[str]) -> dict[str, str]:
-    """Stand-ins for the input names that TensorFlow would refuse, change or confuse."""
+    """Returns substitutes for the input names that TensorFlow would refuse, change or confuse."""
     spellings = collections.Counter(name.lower() for name in names)
     prefix = "input"
     while any(spelling.startswith(prefix + "_") for spelling in spellings):

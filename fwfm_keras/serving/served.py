@@ -1,8 +1,10 @@
 """An export, opened again in Python."""
 
+import contextlib
 import functools
 import json
 import operator
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,11 +18,13 @@ from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.hardware import gpu
 from fwfm_keras.models import prediction
-from fwfm_keras.serving.graph import SessionModel
+from fwfm_keras.serving.graph import SessionModel, plain_path
 from fwfm_keras.serving.signatures import score
-from fwfm_keras.serving.versions import Location, find_version, plain_path
 from fwfm_keras.serving.weights import restore_weights
+from fwfm_keras.store import Lineage, checksums, files
 from fwfm_keras.store.documents import reading, write_document
+from fwfm_keras.store.files import Location
+from fwfm_keras.store.model_store import find_version
 
 FORMAT_VERSION = 1
 
@@ -36,16 +40,23 @@ class UnknownLayersError(FwfmError):
 
 
 class Served:
-    """One version of an export.
+    """Gives access to one version of an export. `load` returns one.
 
     Attributes:
-        path: its folder.
-        metadata: `name`, `metrics`, `history`, `config`, `signatures`, `catalog` and more.
+        path: the version's folder, as a `Path` or a URL.
+        local_path: the same folder on this machine. For a remote version, it is a temporary copy.
+        metadata: a dict with `name`, `metrics`, `history`, `config`, `signatures`, `catalog` and
+            more.
+        lineage: the record of how the version was made, or None if it has none.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        file = path / EXTRAS / METADATA
+    def __init__(self, path: Path | str) -> None:
+        download = contextlib.ExitStack()
+        weakref.finalize(self, download.close)
+        self.path, self.local_path = path, download.enter_context(files.local_source(path))
+        checksums.verify(self.local_path, origin=path)
+        self.lineage = Lineage.of(self.local_path)
+        file = self.local_path / EXTRAS / METADATA
         if not file.is_file():
             raise InputError(f"{path} was not exported by fwfm-keras: it has no {file.name}.")
         with reading(file, "an export's metadata", FORMAT_VERSION) as document:
@@ -53,12 +64,14 @@ class Served:
 
     @functools.cached_property
     def encoder(self) -> FieldEncoder:
-        return FieldEncoder.load(self.path / EXTRAS / ENCODER)
+        """The encoder that the model was trained with."""
+        return FieldEncoder.load(self.local_path / EXTRAS / ENCODER)
 
     @functools.cached_property
     def model(self) -> keras.Model:
         """The Keras model, uncompiled. Layers of your own must be registered with Keras first."""
-        with reading(self.path / EXTRAS / ARCHITECTURE, "a model", FORMAT_VERSION) as document:
+        file = self.local_path / EXTRAS / ARCHITECTURE
+        with reading(file, "a model", FORMAT_VERSION) as document:
             architecture, weights = document["model"], document["weights"]
         try:
             model = keras.saving.deserialize_keras_object(architecture, safe_mode=True)
@@ -73,18 +86,18 @@ class Served:
                 "them with `keras.saving.register_keras_serializable`, and import them first."
             )
         try:
-            with plain_path(self.path) as folder:
+            with plain_path(self.local_path) as folder:
                 restore_weights(model, folder)
         except (tf.errors.OpError, IndexError, RuntimeError, ValueError) as error:
             raise InputError(f"The weights in {self.path} are damaged.") from error
         return model
 
     def predict(self, data: Any) -> np.ndarray:
-        """A score for each row of a DataFrame, an Arrow table, a dict of arrays, or batches."""
+        """Scores each row of a DataFrame, an Arrow table, a dict of arrays, or batches of these."""
         return np.concatenate([np.empty(0, np.float32), *self.stream(data)])
 
     def stream(self, data: Any) -> Iterator[np.ndarray]:
-        """`predict` in pieces, for more rows than fit in memory."""
+        """Yields the scores of `predict` in pieces, for more rows than fit in memory."""
         try:
             model = self.model
         except UnknownLayersError:
@@ -92,7 +105,7 @@ class Served:
             return
         for inputs in self.encoder.stream(data):
             rows = len(tf.nest.flatten(inputs)[0])
-            # Compiled tiles repay their start only on many rows, and only on a CPU.
+            # Compiling is worth its cost only for many rows, and only on a CPU.
             if rows >= _BATCH_ROWS and not gpu.in_use():
                 yield prediction.predict(model, inputs).astype(np.float32).ravel()
                 continue
@@ -101,7 +114,7 @@ class Served:
                 yield score(model, tf.nest.map_structure(cut, inputs)).numpy().ravel()
 
     def _stream_from_graph(self, data: Any) -> Iterator[np.ndarray]:
-        with SessionModel(self.path) as session:
+        with SessionModel(self.local_path) as session:
             for batch in to_batches(data, self.encoder.columns):
                 for start in range(0, len(batch), _BATCH_ROWS):
                     rows = batch.slice(start, _BATCH_ROWS).to_pydict()
@@ -109,12 +122,28 @@ class Served:
 
 
 def load(directory: Location) -> Served:
-    """Open a model folder's newest version, or the version that `directory` itself is."""
+    """Opens an exported model, after verifying its checksums.
+
+    Args:
+        directory: the path or URL of one version, or of a model folder, whose newest complete
+            version is opened.
+
+    Returns:
+        A `Served`, with `predict`, `model`, `encoder`, `metadata` and `lineage`.
+
+    Example:
+        >>> encoder = fk.FieldEncoder({"site": fk.Categorical(1), "ad": fk.Categorical(1)})
+        >>> encoder.adapt({"site": ["a", "b"], "ad": ["x", "y"]})
+        >>> model = fk.models.LR(encoder.layout)
+        >>> _ = fk.export(model, encoder, "ads")
+        >>> fk.serving.load("ads").predict({"site": ["a"], "ad": ["new"]}).shape
+        (1,)
+    """
     return Served(find_version(directory))
 
 
 def write_architecture(model: keras.Model, extras: Path) -> None:
-    """The layers without their weights, or nothing if Keras cannot describe them."""
+    """Writes the layers without their weights, or null if Keras cannot serialise them."""
     try:
         architecture = keras.saving.serialize_keras_object(model)
         architecture.pop("compile_config", None)

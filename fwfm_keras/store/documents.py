@@ -2,35 +2,46 @@
 
 import contextlib
 import json
-import uuid
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import pydantic
 
 from fwfm_keras.errors import InputError
+from fwfm_keras.store import files
+from fwfm_keras.store.files import Location
+
+FORMAT_VERSION = 1
 
 
-def write_document(path: Path, version: int, content: Mapping[str, Any]) -> None:
-    # `float` takes the numbers that NumPy and TensorFlow wrap.
+class Document(pydantic.BaseModel):
+    """A record that later runs read back."""
+
+    def write(self, path: Location) -> None:
+        write_document(path, FORMAT_VERSION, self.model_dump(mode="json"))
+
+    @classmethod
+    def read(cls, path: Location) -> Self:
+        with reading(path, "a record of fwfm-keras", FORMAT_VERSION) as content:
+            return cls.model_validate(content)
+
+
+def write_document(path: Location, version: int, content: Mapping[str, Any]) -> None:
+    # `float` converts the numbers of NumPy and TensorFlow.
     text = json.dumps({"format_version": version, **content}, ensure_ascii=False, default=float)
     write_whole(path, text)
 
 
-def write_whole(path: Path, text: str) -> None:
-    """Write the file whole or not at all."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def write_whole(path: Location, text: str) -> None:
+    """Writes the file completely or not at all."""
+    files.write_bytes(path, text.encode())
 
 
 @contextlib.contextmanager
-def reading(path: Path, what: str, version: int) -> Iterator[dict[str, Any]]:
-    """Give the file's content, and blame the file if the block cannot make sense of it."""
+def reading(path: Location, what: str, version: int) -> Iterator[dict[str, Any]]:
+    """Gives the file's content. If the block cannot make sense of it, the error names the file."""
     try:
-        document = json.loads(path.read_text(encoding="utf-8"))
+        document = json.loads(files.read_bytes(path))
         if (found := document["format_version"]) > version:
             raise InputError(
                 f"{path} has format version {found}, and this fwfm-keras reads up to {version}. "

@@ -1,29 +1,28 @@
-"""Lets an interrupted run go on from its last whole epoch."""
+"""Lets an interrupted run resume from its last complete epoch."""
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fwfm_keras.store import files
+
 
 class Checkpoint:
-    """One file, replaced whole. `key` names the run, so that another run's file is not used."""
+    """One file that is replaced atomically. `key` identifies the run that may resume from it."""
 
-    def __init__(self, folder: str | os.PathLike[str], key: str) -> None:
-        self.path, self.key = Path(folder, "checkpoint.npz"), key
+    def __init__(self, folder: files.Location, key: str) -> None:
+        self.path, self.key = os.path.join(folder, "checkpoint.npz"), key
 
     def write(self, state: dict[str, Any], arrays: list[np.ndarray]) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.path.with_name("draft.npz")
-        np.savez(draft, *arrays, key=self.key, state=json.dumps(state))
-        draft.replace(self.path)
+        with files.writing(self.path) as file:
+            np.savez(file, *arrays, key=self.key, state=json.dumps(state))
 
     def read(self) -> tuple[dict[str, Any], list[np.ndarray]] | None:
-        if not self.path.exists():
+        if not files.exists(self.path):
             return None
-        with np.load(self.path) as stored:
+        with files.local_source(self.path) as path, np.load(path) as stored:
             if stored["key"] != self.key:
                 return None
             arrays = [stored[f"arr_{n}"] for n in range(len(stored) - 2)]

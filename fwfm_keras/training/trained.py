@@ -1,23 +1,37 @@
-"""What training gives, and the folder from which a later run starts."""
+"""The result of training, and the folder from which a later run starts."""
 
-import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self
 
 import keras
 
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.store import files
 from fwfm_keras.store.documents import reading, write_document
+from fwfm_keras.store.files import Location
+from fwfm_keras.store.model_store import TRAINING_RECORD
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Trained:
-    """A model at its best epoch, with its optimiser.
+    """Holds a model at its best epoch, with its optimiser state and its encoder.
 
-    `metrics` are of the validation rows. `device` says where it trained, and is not saved.
+    Args:
+        model: the compiled model.
+        encoder: the encoder that it was trained with.
+        history: the training loss and the metrics at each validation.
+        metrics: the metrics of the validation rows.
+        device: where the model was trained. This is not saved.
+
+    Example:
+        >>> encoder = fk.FieldEncoder({"site": fk.Categorical(min_count=1)})
+        >>> encoder.adapt({"site": ["a", "b"]})
+        >>> model = fk.models.LR(encoder.layout)
+        >>> fk.training.Trained(model, encoder, [], {"auc": 0.5}).save("state")
+        >>> fk.training.Trained.load("state").metrics
+        {'auc': 0.5}
     """
 
     model: keras.Model
@@ -26,19 +40,23 @@ class Trained:
     metrics: dict[str, float]
     device: str = field(default="", kw_only=True)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        path = Path(folder)
-        path.mkdir(parents=True, exist_ok=True)
-        self.model.save(path / "model.keras")
-        self.encoder.save(path / "encoder.json")
-        # Last, so that a folder that has this file is whole.
-        record = {"history": self.history, "metrics": self.metrics}
-        write_document(path / "training.json", FORMAT_VERSION, record)
+    def save(self, folder: Location) -> None:
+        """Writes the training state to a folder, which may be a URL."""
+        with files.local_target(folder, last=TRAINING_RECORD) as path:
+            path.mkdir(parents=True, exist_ok=True)
+            self.model.save(path / "model.keras")
+            self.encoder.save(path / "encoder.json")
+            files.flush(*path.iterdir())
+            # This file comes last, so a folder that has it is complete.
+            record = {"history": self.history, "metrics": self.metrics}
+            write_document(path / TRAINING_RECORD, FORMAT_VERSION, record)
+            files.flush(path / TRAINING_RECORD, path, path.parent)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self:
-        path = Path(folder)
-        with reading(path / "training.json", "a training record", FORMAT_VERSION) as record:
-            history, metrics = record["history"], record["metrics"]
-        model = keras.saving.load_model(path / "model.keras")
-        return cls(model, FieldEncoder.load(path / "encoder.json"), history, metrics)
+    def load(cls, folder: Location) -> Self:
+        """Reads a folder that `save` wrote."""
+        with files.local_source(folder) as path:
+            with reading(path / TRAINING_RECORD, "a training record", FORMAT_VERSION) as record:
+                history, metrics = record["history"], record["metrics"]
+            model = keras.saving.load_model(path / "model.keras")
+            return cls(model, FieldEncoder.load(path / "encoder.json"), history, metrics)

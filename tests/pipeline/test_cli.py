@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from fwfm_keras import InputError
-from tfx_pipeline import demo
+from tfx_pipeline.runners import demo
 
 
 def call(*arguments, before=None):

@@ -5,13 +5,14 @@ import pytest
 
 import fwfm_keras as fk
 import tfx_pipeline
-from tfx_pipeline import status
-from tfx_pipeline.lineage import Lineage
-from tfx_pipeline.rollback import roll_back
+from tfx_pipeline.state import status
+from tfx_pipeline.state.lineage import PipelineLineage
+from tfx_pipeline.state.rollback import roll_back
 
 
 def test_nights_of_good_and_bad_logs_then_a_rollback(tmp_path, make_config, deliver):
-    config = make_config(tmp_path, pipeline={"days": {"window": 5}, "keep_runs": 2})
+    options = {"days": {"window": 5}, "keep_runs": 2}
+    config = make_config(tmp_path, pipeline=options, serving={"keep_versions": 2})
     output, logs = tmp_path / "served", tmp_path / "logs"
 
     def run():
@@ -34,7 +35,7 @@ def test_nights_of_good_and_bad_logs_then_a_rollback(tmp_path, make_config, deli
     stages = run()
     assert "warm start from 2025-01-01" in stages["Trainer"].summary
     assert "baseline" in stages["Evaluator"].summary
-    source = Lineage.of(str(output / "2")).source
+    source = PipelineLineage.of(str(output / "2")).source
     assert [day.name for day in source.days] == ["2025-01-01", "2025-01-05"]
     assert source.rows == {"train": 9000, "eval": 3000, "history": 9000}
     old, new = (fk.serving.load(output / name).encoder.fitted for name in "12")
@@ -44,8 +45,14 @@ def test_nights_of_good_and_bad_logs_then_a_rollback(tmp_path, make_config, deli
     assert run()["Trainer"].cached, "a day must not be trained on twice"
     assert not Path(first["ExampleGen"].outputs["examples"].uri).exists()
 
+    encoder = output / "1/assets.extra/encoder.json"
+    encoder.write_bytes((content := encoder.read_bytes()) + b" ")
+    with pytest.raises(fk.InputError, match="does not match its checksum"):
+        roll_back(config, output)
+    encoder.write_bytes(content)
     assert roll_back(config, output) == "rolled back: version 3 is a copy of version 1"
-    assert Lineage.of(str(output / "3")) == Lineage.of(str(output / "1"))
+    assert (output / "reports/3.html").read_bytes() == (output / "reports/1.html").read_bytes()
+    assert PipelineLineage.of(str(output / "3")) == PipelineLineage.of(str(output / "1"))
     with pytest.raises(tfx_pipeline.Refused, match="rolled back"):
         run()
     with pytest.raises(fk.InputError, match="Each earlier version was rolled back"):
@@ -59,3 +66,4 @@ def test_nights_of_good_and_bad_logs_then_a_rollback(tmp_path, make_config, deli
     assert "warm start from 2025-01-01" in stages["Trainer"].summary
     assert "2025-01-05 left out (rolled back)" in stages["ExampleGen"].summary
     assert stages["Pusher"].summary == "pushed version 4"
+    assert list(fk.store.ModelStore(output).versions()) == [4, 3]

@@ -3,8 +3,7 @@ import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.config.pipeline import Gates
-from tfx_pipeline import records
-from tfx_pipeline.components import statistics
+from tfx_pipeline.components import records, statistics
 from tfx_pipeline.gates.data import check_statistics, check_unseen
 from tfx_pipeline.gates.model import Scores, check_model
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import tfx_pipeline
-from tfx_pipeline.lineage import Lineage
+from tfx_pipeline.state.lineage import PipelineLineage
 
 pytest.importorskip("kfp")
 
@@ -83,5 +83,5 @@ def test_one_definition_serves_every_night_and_counts_no_day_twice(spec, tmp_pat
     first = play(spec, tmp_path / "first", [])
     deliver(tmp_path, "2025-01-02", day=1)
     play(spec, tmp_path / "again", play(spec, tmp_path / "second", first))
-    bases = [Lineage.of(str(tmp_path / "served" / version)).base for version in "123"]
+    bases = [PipelineLineage.of(str(tmp_path / "served" / version)).base for version in "123"]
     assert bases == [None, first[0]["uri"], first[0]["uri"]]

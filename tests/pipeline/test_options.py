@@ -5,11 +5,14 @@ import json
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pytest
 
 import fwfm_keras as fk
 import tfx_pipeline
-from tfx_pipeline import modules, records, storage
-from tfx_pipeline.components import statistics, transform
+from fwfm_keras.store import files
+from tfx_pipeline import modules
+from tfx_pipeline.components import records, statistics, transform
+from tfx_pipeline.state import status
 
 
 def test_search_and_batch_scoring_of_a_weighted_regression(tmp_path, make_config):
@@ -50,26 +53,36 @@ def test_search_and_batch_scoring_of_a_weighted_regression(tmp_path, make_config
 
 
 def test_everything_may_be_at_a_url_and_readers_share_a_file(
-    tmp_path, make_config, deliver, monkeypatch
+    tmp_path, make_config, deliver, monkeypatch, bucket
 ):
     monkeypatch.setattr(records, "_BUNDLE_BYTES", 1)
     monkeypatch.setattr(transform, "_MERGE_AFTER_ROWS", 1)
     deliver(tmp_path, rows=90_000)
-    storage.copy(str(tmp_path / "logs/clicks.csv"), "ram://bucket/logs/clicks.csv")
+    files.copy(tmp_path / "logs/clicks.csv", f"{bucket.url}/logs/clicks.csv")
     config = make_config(
         tmp_path,
-        data={"train": "ram://bucket/logs"},
+        data={"train": f"{bucket.url}/logs"},
         train={"epochs": 1},
-        pipeline={"root": "ram://bucket/root", "metadata": "metadata.sqlite", "readers": 2},
+        pipeline={"root": f"file://{tmp_path}/root", "readers": 2},
     )
-    stages = tfx_pipeline.run(config, f"file://{tmp_path}/served")  # ram:// cannot move folders
+    stages = tfx_pipeline.run(config, f"{bucket.url}/served")
     assert len(records.bundles(stages["ExampleGen"].outputs["examples"].uri, "train")) > 1
     assert "67,500 rows to train on, 22,500 to evaluate" in stages["ExampleGen"].summary
     found = statistics.read_statistics(stages["StatisticsGen"].outputs["statistics"].uri, "train")
     assert found.datasets[0].num_examples == 67_500
     encoder = fk.FieldEncoder(config.fields)
     encoder.adapt(fk.data.ClickLog(config).batches("train"))
-    assert fk.serving.load(tmp_path / "served").encoder.fitted == encoder.fitted
+    served = fk.serving.load(f"{bucket.url}/served")
+    assert served.encoder.fitted == encoder.fitted
+    assert served.lineage.made_by == "pipeline"
+    assert [file.path for file in served.lineage.data] == [f"{bucket.url}/logs/clicks.csv"]
+    assert "served/reports/1.html" in bucket.objects
+    assert "Serving version 1" in status.describe(config, f"{bucket.url}/served")
+
+
+def test_artifacts_must_be_where_tensorflow_can_read_them(make_config, bucket):
+    with pytest.raises(fk.InputError, match=r"Set `pipeline\.root` to a local folder"):
+        tfx_pipeline.create_pipeline(make_config("."), f"{bucket.url}/served")
 
 
 def test_the_pusher_waits_for_the_infra_validator(make_config):

@@ -6,8 +6,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfx_pipeline import records
-from tfx_pipeline.components import example_gen
+from tfx_pipeline.components import example_gen, records
 
 COLUMNS = {"user id": "token", "广告位": "number"}
 

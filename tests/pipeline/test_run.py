@@ -16,9 +16,11 @@ from tfx.types.standard_artifacts import Examples
 
 import fwfm_keras as fk
 import tfx_pipeline
-from tfx_pipeline import components, history, records, runner, status
-from tfx_pipeline.components import base
-from tfx_pipeline.workspace import Workspace
+from tfx_pipeline import components
+from tfx_pipeline.components import base, records
+from tfx_pipeline.runners import local
+from tfx_pipeline.state import history, status
+from tfx_pipeline.state.workspace import Workspace
 
 SLICES = {"gates": {"model": {"slices": [{"field": "device", "min_rows": 100}]}}}
 
@@ -105,7 +107,7 @@ def test_new_code_misses_the_cache(first, monkeypatch):
     monkeypatch.setattr(base, "code_digest", lambda: "edited")
     pipeline = tfx_pipeline.create_pipeline(first.config, first.output)
     store = history.History(Workspace.of(first.config, first.output)).store
-    assert not next(runner.launch(pipeline, store, history.new_run_id())).cached
+    assert not next(local.launch(pipeline, store, history.new_run_id())).cached
 
 
 def test_an_export_that_does_not_load_is_refused(first, make_config):
@@ -134,7 +136,7 @@ def test_a_stage_that_did_nothing_is_a_failure(tmp_path, make_config):
     orphan = components.StatisticsGen(config, examples=Channel(type=Examples))
     pipeline = Pipeline("orphan", workspace.root, history.connection_config(workspace), [orphan])
     with workspace.locked(), pytest.raises(fk.FwfmError, match="StatisticsGen did not run"):
-        list(runner.launch(pipeline, history.History(workspace).store, "run"))
+        list(local.launch(pipeline, history.History(workspace).store, "run"))
 
 
 @pytest.mark.parametrize(

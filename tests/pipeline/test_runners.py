@@ -5,8 +5,8 @@ from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
 import fwfm_keras as fk
 import tfx_pipeline
-from tfx_pipeline import status
-from tfx_pipeline.lineage import Lineage
+from tfx_pipeline.state import status
+from tfx_pipeline.state.lineage import PipelineLineage
 
 
 def test_local_dag_runner_starts_in_a_new_folder_and_goes_on_the_next_night(
@@ -18,7 +18,7 @@ def test_local_dag_runner_starts_in_a_new_folder_and_goes_on_the_next_night(
         deliver(tmp_path, f"2025-01-0{day + 1}", day=day)
         LocalDagRunner().run(tfx_pipeline.create_pipeline(config))
     assert fk.serving.load("saved_models/ads").path.name == "2"
-    assert Lineage.of("saved_models/ads/2").base
+    assert PipelineLineage.of("saved_models/ads/2").base
 
 
 def test_the_test_rows_are_reported_and_decide_nothing(tmp_path, make_config, deliver):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from fwfm_keras import InputError
-from tfx_pipeline.source import Source
+from tfx_pipeline.state.source import Source
 
 
 @pytest.fixture

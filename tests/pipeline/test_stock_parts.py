@@ -5,8 +5,10 @@ from tfx import components as stock
 from tfx.orchestration.pipeline import Pipeline
 
 import fwfm_keras as fk
-from tfx_pipeline import components, history, modules, runner
-from tfx_pipeline.workspace import Workspace
+from tfx_pipeline import components, modules
+from tfx_pipeline.runners import local
+from tfx_pipeline.state import history
+from tfx_pipeline.state.workspace import Workspace
 
 
 @pytest.mark.slow
@@ -47,7 +49,7 @@ def test_the_functions_work_under_stock_transform_trainer_and_evaluator(
         beam_pipeline_args=["--runner=FnApiRunner", "--sdk_container_image=unused"],
     )
     with workspace.locked():
-        launched = runner.launch(pipeline, history.History(workspace).store, "run")
+        launched = local.launch(pipeline, history.History(workspace).store, "run")
         stages = {stage.name: stage.outputs for stage in launched}
 
     served = fk.serving.load(f"{stages['Trainer']['model'].uri}/Format-Serving")

@@ -134,8 +134,8 @@ def test_bad_arguments_are_refused(exported, encoder, small_encoder, tmp_path):
         fk.export(exported.model, encoder, tmp_path, table_dtype="int4")
     with pytest.raises(fk.InputError, match="not empty"):
         fk.serving.write_saved_model(exported.model, encoder, exported.version)
-    with pytest.raises(fk.InputError, match="not a local folder"):
-        fk.export(exported.model, encoder, "ram://models")
+    with pytest.raises(fk.InputError, match="cannot be read or written"):
+        fk.export(exported.model, encoder, "nowhere://models")
     broken = fk.models.LR(small_encoder.layout)
     broken.weights[-1].assign(broken.weights[-1] * np.nan)
     with pytest.raises(fk.FwfmError, match="not finite"):
@@ -173,6 +173,7 @@ def test_what_is_not_a_readable_export_is_explained(exported, tmp_path):
         fk.serving.publish(tmp_path, tmp_path / "models")
 
     copy = shutil.copytree(exported.version, tmp_path / "1")
+    (copy / "assets.extra" / "checksums.json").unlink()  # as in an export of 0.2.0
     (copy / "variables" / "variables.data-00000-of-00001").write_bytes(b"cut short")
     with pytest.raises(fk.InputError, match="damaged"):
         _ = fk.serving.load(tmp_path).model

@@ -77,11 +77,14 @@ def test_the_pipeline_goes_on_with_a_warm_start_and_can_roll_back(stored):
     pytest.importorskip("tfx")
     if not (stored / "nightly").exists():
         pytest.skip("This archive has no pipeline state.")
-    from tfx_pipeline import rollback, run, status
+    from tfx_pipeline import run
+    from tfx_pipeline.state import rollback, status
 
     move_pipeline_state("/srv/ads", str(stored))
     rows, config = pd.read_csv("logs/2025-01-02.csv"), fk.config.load("nightly.yaml")
     before = fk.serving.load("nightly").predict(rows)
+    lineage = fk.store.ModelStore("nightly").lineage(2)
+    assert (lineage.made_by, Path(lineage.data[-1].path).name) == ("pipeline", "2025-01-02.csv")
     rows[::-1].to_csv("logs/2025-01-03.csv", index=False)
     stages = run(config, "nightly")
     assert "warm start from 2025-01-02" in stages["Trainer"].summary

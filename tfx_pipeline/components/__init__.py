@@ -1,4 +1,9 @@
-"""The pipeline's components. Each is TFX's own, with an executor that works a batch at a time."""
+"""The pipeline's custom TFX components.
+
+They have the names of TFX's standard components, and read and write TFX's standard artifact types,
+but their executors are ours and work on batches. Only `Tuner` and `bulk_inferrer` are TFX's own.
+Each takes a `Config` first, and its input channels by keyword.
+"""
 
 from tfx_pipeline.components.evaluator import Evaluator
 from tfx_pipeline.components.example_gen import ExampleGen

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import apache_beam as beam
+from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
 from tfx.dsl.components.base.base_component import BaseComponent
 from tfx.dsl.components.base.base_driver import BaseDriver
@@ -20,14 +21,14 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 import fwfm_keras
 from fwfm_keras.config import Config
-from tfx_pipeline import storage
+from fwfm_keras.store import files
 
 Artifacts = Mapping[str, list[Artifact]]
 Properties = Mapping[str, Any]
 
 
-class Configured(BaseComponent):
-    """A component that is made from a configuration and its input channels."""
+class Component(BaseComponent):
+    """A custom component that is made from a configuration and its input channels."""
 
     # Only these settings reach the executor, so a change in others leaves its cache valid.
     SETTINGS: ClassVar[dict[str, Any]] = {}
@@ -35,7 +36,11 @@ class Configured(BaseComponent):
     def __init__(self, config: Config, /, **arguments: Any) -> None:
         outputs = {key: Channel(type=own.type) for key, own in self.SPEC_CLASS.OUTPUTS.items()}
         arguments = settings(config, **self.SETTINGS) | arguments
-        BaseComponent.__init__(self, self.SPEC_CLASS(**arguments, **outputs))
+        super().__init__(self.SPEC_CLASS(**arguments, **outputs))
+
+
+class BeamComponent(Component, BaseBeamComponent):
+    """A custom component whose executor receives the pipeline's Beam options."""
 
 
 def make_spec(
@@ -44,7 +49,7 @@ def make_spec(
     optional: Mapping[str, type[Artifact]] = {},
     parameters: Sequence[str] = (),
 ) -> type[ComponentSpec]:
-    """The spec of a `Configured` component. `optional` inputs may be empty or left out."""
+    """Returns the spec of a `Component`. `optional` inputs may be empty or left out."""
 
     class Spec(ComponentSpec):
         PARAMETERS: ClassVar = {
@@ -60,7 +65,7 @@ def make_spec(
 
 
 def settings(config: Config, **sections: Any) -> dict[str, str]:
-    """The data's settings and the named sections, with the code's digest for the cache's sake."""
+    """Returns the data settings, the named sections, and the code's digest as a cache key."""
     include = {"name": True, "data": True, "fields": True, "model": {"task"}, **sections}
     return {"config": config.model_dump_json(include=include), "code": code_digest()}
 
@@ -71,17 +76,17 @@ def config_of(properties: Properties) -> Config:
 
 @functools.cache
 def code_digest() -> str:
-    """TFX's cache cannot see a change in code that is named by its import path."""
+    """Hashes our code, because TFX's cache cannot see a change behind an import path."""
     hasher = hashlib.sha256()
     for package in (Path(fwfm_keras.__file__).parent, Path(__file__).parents[1]):
         for path in sorted(package.rglob("*.py")):
             hasher.update(path.read_bytes())
     libraries = map(importlib.metadata.version, ("keras", "pyarrow", "tensorflow", "tfx"))
-    return storage.digest(hasher.hexdigest(), *libraries)
+    return files.digest(hasher.hexdigest(), *libraries)
 
 
 class NeverCached(BaseDriver):
-    """For a component that depends on more than its inputs."""
+    """Turns the cache off, for a component that depends on more than its inputs."""
 
     def run(self, execution_info: ExecutionInfo) -> DriverOutput:
         output = DriverOutput()
@@ -90,7 +95,7 @@ class NeverCached(BaseDriver):
 
 
 class BatchExecutor(BaseBeamExecutor):
-    """Gives Beam whole files to work on, since its cost is for each element."""
+    """Gives Beam whole files to work on, because Beam has an overhead for each element."""
 
     def spread(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
         """Calls `function` on each task, on any of Beam's runners, and streams the results."""
@@ -98,12 +103,12 @@ class BatchExecutor(BaseBeamExecutor):
         with self._make_beam_pipeline() as pipeline:
             pairs = pipeline | beam.Create(list(zip(tasks, paths, strict=True)))
             _ = pairs | beam.Map(_work, function)
-        return (pickle.loads(storage.read_bytes(path)) for path in paths)
+        return (pickle.loads(files.read_bytes(path)) for path in paths)
 
     def gather(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
         """As `spread`, but it raises an error that a task returns.
 
-        Tasks return the errors that they expect, as a runner would retry and bury the message.
+        Tasks return the errors that they expect, because a runner would retry and hide the message.
         """
         results = list(self.spread(function, tasks))
         for result in results:
@@ -114,4 +119,4 @@ class BatchExecutor(BaseBeamExecutor):
 
 def _work(pair: tuple[Any, str], function: Callable[[Any], Any]) -> None:
     task, path = pair
-    storage.write_bytes(path, pickle.dumps(function(task)))
+    files.write_bytes(path, pickle.dumps(function(task)))

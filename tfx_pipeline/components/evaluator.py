@@ -1,4 +1,4 @@
-"""Evaluator with exact metrics. It scores raw examples the way that TF Serving will."""
+"""A custom Evaluator with exact metrics. It scores raw examples as TF Serving will."""
 
 import functools
 import json
@@ -12,21 +12,22 @@ import tensorflow as tf
 import tensorflow_model_analysis as tfma
 from google.protobuf import json_format
 from tensorflow_model_analysis.proto import config_pb2, metrics_for_slice_pb2
-from tfx import components
 from tfx.components.evaluator.executor import Executor as StockExecutor
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.types import Artifact
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 
 from fwfm_keras import serving
+from fwfm_keras.analysis.text import METRIC_TITLES
 from fwfm_keras.config import Config
-from tfx_pipeline import history, records, storage
-from tfx_pipeline.components import base
+from fwfm_keras.store import files
+from tfx_pipeline.components import base, records
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.gates.model import Scores, check_limits, check_model
-from tfx_pipeline.history import SUMMARY
-from tfx_pipeline.model_folder import ModelFolder
-from tfx_pipeline.source import Source
+from tfx_pipeline.state import history
+from tfx_pipeline.state.history import SUMMARY
+from tfx_pipeline.state.model_artifact import ModelArtifact
+from tfx_pipeline.state.source import Source
 
 # A slice's column and value, or nothing for all the rows.
 SliceKey = tuple[str, str] | tuple[()]
@@ -36,14 +37,15 @@ class _ExportError(Exception):
     """A SavedModel that does not load, or does not answer."""
 
 
-class Executor(base.BatchExecutor, StockExecutor):  # TFX's container looks for the stock class
+# On Vertex AI, TFX passes the blessing on only from a subclass of its own executor.
+class Executor(base.BatchExecutor, StockExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         config, (blessing,) = base.config_of(properties), outputs["blessing"]
         (examples,), (candidate,) = inputs["examples"], inputs["model"]
         source = Source.of(examples.uri)
         baseline, note = _choose_baseline(inputs, source)
         models = {"candidate": candidate, **({"baseline": baseline} if baseline else {})}
-        paths = {role: ModelFolder(model.uri).saved_model for role, model in models.items()}
+        paths = {role: ModelArtifact(model.uri).saved_model for role, model in models.items()}
         try:
             rows = self._score(config, paths, examples, records.EVAL)
             tested = [
@@ -73,10 +75,17 @@ class Executor(base.BatchExecutor, StockExecutor):  # TFX's container looks for 
         )
 
 
-class Evaluator(base.Configured, components.Evaluator):
-    """Judges `model` against `baseline_model`, or `previous_model` if only that one is fair.
+class Evaluator(base.BeamComponent):
+    """Applies the model gates, and writes the outputs `evaluation` and `blessing`.
 
-    It reports the metrics of `test_examples` too, but no gate looks at those.
+    Args:
+        config: the run's configuration.
+        examples: ExampleGen's output.
+        model: the candidate.
+        baseline_model: optionally, the served model, with which the candidate is compared.
+        previous_model: optionally, the baseline to use if the served model may have been trained
+            on the evaluation rows.
+        test_examples: optionally, rows whose metrics are reported but used by no gate.
     """
 
     SPEC_CLASS = base.make_spec(
@@ -89,10 +98,10 @@ class Evaluator(base.Configured, components.Evaluator):
 
 
 def _choose_baseline(inputs: Artifacts, source: Source) -> tuple[Artifact | None, str]:
-    """A model that reads these rows and has not trained on them, or why there is none."""
-    own, note = ModelFolder(inputs["model"][0].uri).lineage().columns, ""
+    """Returns a model that can read these rows and was not trained on them, or else a reason."""
+    own, note = ModelArtifact(inputs["model"][0].uri).lineage().columns, ""
     for model in (*inputs.get("baseline_model", ()), *inputs.get("previous_model", ())):
-        lineage = ModelFolder(model.uri).lineage()
+        lineage = ModelArtifact(model.uri).lineage()
         if leak := source.find_leak(lineage.trained_files):
             note = f"which may have trained on these rows of {os.path.basename(leak[0].path)}"
         elif any(own.get(name, kind) != kind for name, kind in lineage.columns.items()):
@@ -123,7 +132,7 @@ def _score_shards(
 def _predict(role: str, saved_model: str, shards: list[str]) -> np.ndarray:
     batches = [batch.numpy() for batch in records.read_serialized(shards)]
     try:
-        with storage.local_source(saved_model) as path, serving.SessionModel(path) as session:
+        with serving.SessionModel(saved_model) as session:
             answers = [session.run("serving_default", {"inputs": batch}) for batch in batches]
     except (tf.errors.OpError, OSError, RuntimeError) as error:
         cause = " ".join(str(error).split())
@@ -165,9 +174,9 @@ def _judge(config: Config, slices: Mapping[SliceKey, Scores]) -> Iterator[str]:
 
 
 def _write_evaluation(uri: str, slices: Mapping[SliceKey, Scores]) -> None:
-    """In the form that `tfma.load_eval_result` reads."""
+    """Writes the metrics in the form that `tfma.load_eval_result` reads."""
     run = config_pb2.EvalRun(version=tfma.VERSION_STRING)
-    storage.write_bytes(
+    files.write_bytes(
         os.path.join(uri, "eval_config.json"), json_format.MessageToJson(run).encode()
     )
     with tf.io.TFRecordWriter(os.path.join(uri, "metrics.tfrecord")) as writer:
@@ -188,8 +197,8 @@ def _record(
     metrics: Mapping[str, float],
     note: str,
 ) -> None:
-    """With the stock Evaluator's marks, so that stock components downstream understand it."""
-    storage.write_bytes(os.path.join(blessing.uri, "NOT_BLESSED" if reasons else "BLESSED"), b"")
+    """Records the verdict as TFX's Evaluator does, so that standard components can read it."""
+    files.write_bytes(os.path.join(blessing.uri, "NOT_BLESSED" if reasons else "BLESSED"), b"")
     blessing.set_int_custom_property("blessed", int(not reasons))
     blessing.set_string_custom_property("blessing_message", "\n".join(reasons))
     for role, model in models.items():
@@ -203,10 +212,9 @@ def _record(
 
 
 def _describe(metrics: Mapping[str, float]) -> str:
-    labels = {"auc": "AUC", "log_loss": "log loss", "rmse": "RMSE"}
     return ", ".join(
-        f"{label} {metrics[name]:.4f}"
+        f"{METRIC_TITLES[name]} {metrics[name]:.4f}"
         + (f" (baseline {metrics[key]:.4f})" if (key := f"baseline_{name}") in metrics else "")
-        for name, label in labels.items()
+        for name in ("auc", "log_loss", "rmse")
         if name in metrics
     )

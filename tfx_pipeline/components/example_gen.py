@@ -1,4 +1,4 @@
-"""ExampleGen: typed rows and a stable split. The stock ones lose zeros and split by luck."""
+"""A custom ExampleGen. The standard ones drop leading zeros, and split the rows differently."""
 
 import dataclasses
 import functools
@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from typing import ClassVar, NamedTuple
 
 import pyarrow as pa
-from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.base_driver import BaseDriver
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.orchestration.portable.data_types import ExecutionInfo
@@ -19,12 +18,12 @@ from tfx.types.standard_artifacts import Examples
 
 from fwfm_keras import InputError
 from fwfm_keras.data import ClickLog, Part
-from tfx_pipeline import records, storage
-from tfx_pipeline.components import base
+from fwfm_keras.store import files
+from tfx_pipeline.components import base, records
 from tfx_pipeline.components.base import Artifacts, Properties
-from tfx_pipeline.history import SUMMARY
-from tfx_pipeline.records import EVAL, HISTORY, TRAIN
-from tfx_pipeline.source import Source
+from tfx_pipeline.components.records import EVAL, HISTORY, TRAIN
+from tfx_pipeline.state.history import SUMMARY
+from tfx_pipeline.state.source import Source
 
 # Later stages get a shard each, so even a single reader cuts a large file up.
 _SHARD_ROWS = 200_000
@@ -77,8 +76,13 @@ class Executor(base.BatchExecutor):
         examples.set_string_custom_property(SUMMARY, _summary(source))
 
 
-class ExampleGen(base.Configured, BaseBeamComponent):
-    """Reads `config.data`. It takes `root`, the folder for the verdicts on days."""
+class ExampleGen(base.BeamComponent):
+    """Converts the files of `config.data` into `tf.Example` splits, in the output `examples`.
+
+    Args:
+        config: the run's configuration.
+        root: the pipeline's root folder, which holds the verdict on each day.
+    """
 
     SPEC_CLASS = base.make_spec({}, {"examples": Examples}, parameters=["root"])
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
@@ -87,7 +91,7 @@ class ExampleGen(base.Configured, BaseBeamComponent):
 
 
 def write_shards(batches: Iterable[pa.RecordBatch], folder: str) -> Shards:
-    """Under new names, so that a task which Beam tries twice cannot spoil its own files."""
+    """Writes shards under new names, so that a task which Beam retries cannot damage its files."""
     rows = 0
 
     def shard_number(batch: pa.RecordBatch) -> int:
@@ -106,10 +110,9 @@ def add_split(examples: Artifact, split: str, results: Iterable[Shards]) -> int:
     """Moves shards into the artifact in order, and returns their number of rows."""
     shards = {path: rows for result in results for path, rows in result.items()}
     folder = os.path.join(examples.uri, f"Split-{split}")
-    storage.gfile.makedirs(folder)
     for number, path in enumerate(shards):
-        storage.gfile.rename(path, os.path.join(folder, f"data-{number:06}.gz"))
-    if not shards:  # stock components refuse a split with no files
+        files.move(path, os.path.join(folder, f"data-{number:06}.gz"))
+    if not shards:  # standard components refuse a split with no files
         records.write(os.path.join(folder, "empty.gz"), [])
     names = artifact_utils.decode_split_names(examples.split_names)
     examples.split_names = artifact_utils.encode_split_names([*names, split])
@@ -137,7 +140,7 @@ def _plan(source: Source, readers: int) -> list[_Task]:
 
 
 def _convert(log: ClickLog, folder: str, task: _Task) -> Shards | InputError:
-    """Bad input is returned, because a runner would retry it and bury the message."""
+    """Returns an input error, because a runner would retry a raised one and hide its message."""
     try:
         batches = log.read_part(task.part, "validation" if task.split == EVAL else "train")
         return write_shards(batches, folder)
@@ -148,7 +151,7 @@ def _convert(log: ClickLog, folder: str, task: _Task) -> Shards | InputError:
 def _drop_unreadable_days(
     source: Source, results: dict[_Task, Shards | InputError]
 ) -> dict[_Task, Shards]:
-    """An earlier day had its own run to fail in. It must not fail each run of its window."""
+    """Leaves out earlier days that cannot be read, so that they do not fail every later run."""
     for task, result in results.items():
         if isinstance(result, InputError):
             if task.split != HISTORY:

@@ -1,6 +1,6 @@
 """Which earlier model a run builds on, and which it must beat.
 
-The stock resolver takes the last blessed model. That may never have been pushed, may have been
+The standard resolver takes the last blessed model. That may never have been pushed, may have been
 rolled back, and on a second run of one day has already trained on that day.
 """
 
@@ -11,8 +11,9 @@ from tfx.dsl.components.common.resolver import Resolver, ResolverStrategy
 from tfx.types import Artifact, BaseChannel, Channel
 from tfx.types.standard_artifacts import Model, PushedModel
 
-from tfx_pipeline import history, storage
+from fwfm_keras.store import files
 from tfx_pipeline.components.base import Artifacts
+from tfx_pipeline.state import history
 
 
 class PreviousStrategy(ResolverStrategy):
@@ -35,12 +36,20 @@ class BaselineStrategy(ResolverStrategy):
 
 
 def previous_resolver(examples: BaseChannel) -> Resolver:
-    """Its `model` is the last one served that was made from earlier data than `examples`."""
+    """Returns a resolver whose `model` is the last served one that was trained on earlier data.
+
+    Args:
+        examples: ExampleGen's output in this run.
+    """
     return _resolver(PreviousStrategy, examples=examples).with_id("PreviousModel")
 
 
 def baseline_resolver(candidate: BaseChannel) -> Resolver:
-    """Its `model` is the last one served, other than `candidate` itself."""
+    """Returns a resolver whose `model` is the last served one, other than the candidate.
+
+    Args:
+        candidate: the Trainer's model in this run.
+    """
     return _resolver(BaselineStrategy, candidate=candidate).with_id("BaselineModel")
 
 
@@ -52,7 +61,5 @@ def _last_served(inputs: Artifacts, suits: Callable[[Artifact], bool]) -> Artifa
     models = {model.id: model for model in inputs["model"]}
     artifacts = (artifact.mlmd_artifact for artifact in (*inputs["model"], *inputs["pushes"]))
     served = (models[model.id] for model in history.served_models(artifacts))
-    found = next(
-        (model for model in served if suits(model) and storage.gfile.exists(model.uri)), None
-    )
+    found = next((model for model in served if suits(model) and files.exists(model.uri)), None)
     return {key: [] for key in inputs} | {"model": [found] if found else []}

@@ -1,10 +1,9 @@
-"""Batch scoring: unlabelled examples for the stock BulkInferrer."""
+"""Batch scoring: unlabelled examples for the standard BulkInferrer."""
 
 import functools
 from typing import ClassVar
 
 from tfx import components
-from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.proto import bulk_inferrer_pb2
 from tfx.types import BaseChannel
@@ -15,7 +14,7 @@ from fwfm_keras.config import Config
 from tfx_pipeline.components import base
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.example_gen import Shards, add_split, write_shards
-from tfx_pipeline.history import SUMMARY
+from tfx_pipeline.state.history import SUMMARY
 
 SPLIT = "unlabelled"
 
@@ -30,8 +29,12 @@ class Executor(base.BatchExecutor):
         examples.set_string_custom_property(SUMMARY, f"{rows:,} rows to score")
 
 
-class ScoreExampleGen(base.Configured, BaseBeamComponent):
-    """Reads `pipeline.score.files`, which need no label."""
+class ScoreExampleGen(base.BeamComponent):
+    """Converts the unlabelled files of `pipeline.score.files` into the output `examples`.
+
+    Args:
+        config: the run's configuration.
+    """
 
     SPEC_CLASS = base.make_spec({}, {"examples": Examples})
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
@@ -40,7 +43,12 @@ class ScoreExampleGen(base.Configured, BaseBeamComponent):
 
 
 def bulk_inferrer(examples: BaseChannel, model: BaseChannel) -> components.BulkInferrer:
-    """Its `output_examples` are the input examples with one more feature, `prediction`."""
+    """Returns TFX's BulkInferrer, whose `output_examples` gain the feature `prediction`.
+
+    Args:
+        examples: the rows to score.
+        model: the Trainer's model.
+    """
     spec = bulk_inferrer_pb2.OutputExampleSpec()
     columns = spec.output_columns_spec.add().predict_output.output_columns
     columns.add(output_key="outputs", output_column="prediction")

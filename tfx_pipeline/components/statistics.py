@@ -1,4 +1,4 @@
-"""StatisticsGen with TFDV's generators, and SchemaGen from the declared fields."""
+"""A custom StatisticsGen on TFDV's generators, and a custom SchemaGen on the declared fields."""
 
 import functools
 import os
@@ -10,7 +10,6 @@ import tensorflow_data_validation as tfdv
 from google.protobuf import text_format
 from tensorflow_data_validation.statistics import stats_impl
 from tensorflow_metadata.proto.v0 import schema_pb2, statistics_pb2
-from tfx import components
 from tfx.dsl.components.base.base_executor import BaseExecutor
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec, ExecutorClassSpec
 from tfx.types import artifact_utils
@@ -18,10 +17,10 @@ from tfx.types.standard_artifacts import Examples, ExampleStatistics, Schema
 
 from fwfm_keras.config import Config
 from fwfm_keras.data import Columns
-from tfx_pipeline import records, storage
-from tfx_pipeline.components import base
+from fwfm_keras.store import files
+from tfx_pipeline.components import base, records
 from tfx_pipeline.components.base import Artifacts, Properties
-from tfx_pipeline.history import SUMMARY
+from tfx_pipeline.state.history import SUMMARY
 
 # Earlier days were described when they were the newest.
 SPLITS = (records.TRAIN, records.EVAL)
@@ -43,13 +42,20 @@ class StatisticsExecutor(base.BatchExecutor):
             totals[split] = partials
         for split, total in totals.items():
             found = stats_impl.extract_statistics_output(total, generators)
-            storage.write_bytes(_path(statistics.uri, split), found.SerializeToString())
+            files.write_bytes(_path(statistics.uri, split), found.SerializeToString())
         statistics.span = examples.span
         statistics.split_names = artifact_utils.encode_split_names(list(SPLITS))
         statistics.set_string_custom_property(SUMMARY, f"{len(columns)} columns")
 
 
-class StatisticsGen(base.Configured, components.StatisticsGen):
+class StatisticsGen(base.BeamComponent):
+    """Computes TFDV statistics of the training and evaluation rows, in the output `statistics`.
+
+    Args:
+        config: the run's configuration.
+        examples: ExampleGen's output.
+    """
+
     SPEC_CLASS = base.make_spec({"examples": Examples}, {"statistics": ExampleStatistics})
     EXECUTOR_SPEC = BeamExecutorSpec(StatisticsExecutor)
 
@@ -57,11 +63,17 @@ class StatisticsGen(base.Configured, components.StatisticsGen):
 class SchemaExecutor(BaseExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         text = text_format.MessageToString(declared_schema(base.config_of(properties)))
-        storage.write_bytes(os.path.join(outputs["schema"][0].uri, "schema.pbtxt"), text.encode())
+        files.write_bytes(os.path.join(outputs["schema"][0].uri, "schema.pbtxt"), text.encode())
 
 
-class SchemaGen(base.Configured, components.SchemaGen):
-    """A schema inferred from today's rows would agree with whatever is wrong with them."""
+class SchemaGen(base.Component):
+    """Writes the output `schema` from the declared fields.
+
+    A schema that was inferred from today's rows would accept whatever is wrong with them.
+
+    Args:
+        config: the run's configuration.
+    """
 
     SPEC_CLASS = base.make_spec({}, {"schema": Schema})
     EXECUTOR_SPEC = ExecutorClassSpec(SchemaExecutor)
@@ -79,7 +91,7 @@ def declared_schema(config: Config) -> schema_pb2.Schema:
 
 
 def read_statistics(uri: str, split: str) -> statistics_pb2.DatasetFeatureStatisticsList:
-    content = storage.read_bytes(_path(uri, split))
+    content = files.read_bytes(_path(uri, split))
     return statistics_pb2.DatasetFeatureStatisticsList.FromString(content)
 
 

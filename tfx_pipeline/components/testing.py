@@ -4,7 +4,6 @@ import functools
 import os
 from typing import ClassVar
 
-from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.base_driver import BaseDriver
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.orchestration.portable.data_types import ExecutionInfo
@@ -13,13 +12,12 @@ from tfx.types.standard_artifacts import Examples
 
 from fwfm_keras import InputError
 from fwfm_keras.data import ClickLog, Part
-from tfx_pipeline import storage
+from fwfm_keras.store import files
 from tfx_pipeline.components import base
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.example_gen import Shards, add_split, write_shards
-from tfx_pipeline.history import SUMMARY
-from tfx_pipeline.records import TEST
-from tfx_pipeline.source import file_digest
+from tfx_pipeline.components.records import TEST
+from tfx_pipeline.state.history import SUMMARY
 
 
 class Driver(BaseDriver):
@@ -27,9 +25,9 @@ class Driver(BaseDriver):
 
     def run(self, execution_info: ExecutionInfo) -> DriverOutput:
         parts = ClickLog(base.config_of(execution_info.exec_properties)).parts("test")
-        digests = (file_digest(part.path, storage.gfile.stat(part.path).length) for part in parts)
+        digests = (files.file_digest(part.path) for part in parts)
         output = DriverOutput()
-        output.exec_properties["files"].string_value = storage.digest(*digests)
+        output.exec_properties["files"].string_value = files.digest(*digests)
         return output
 
 
@@ -45,8 +43,14 @@ class Executor(base.BatchExecutor):
         examples.set_string_custom_property(SUMMARY, f"{name}: {rows:,} rows to test on")
 
 
-class TestExampleGen(base.Configured, BaseBeamComponent):
-    """Reads `data.test`. It is apart from ExampleGen, so that new test rows cost no training."""
+class TestExampleGen(base.BeamComponent):
+    """Converts `data.test` into the output `examples`.
+
+    It is separate from ExampleGen, so that new test rows do not cause training to run again.
+
+    Args:
+        config: the run's configuration.
+    """
 
     SPEC_CLASS = base.make_spec({}, {"examples": Examples})
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)

@@ -1,11 +1,11 @@
-"""Trainer and Tuner."""
+"""A custom Trainer, and TFX's Tuner set up from the configuration."""
 
 import contextlib
-import functools
 import inspect
 import json
 import logging
 import os
+import sys
 import uuid
 from typing import Any
 
@@ -18,17 +18,21 @@ from tfx.types import standard_artifacts as types
 
 from fwfm_keras import InputError, data
 from fwfm_keras.config import Config
+from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.runs import steps
+from fwfm_keras.store import files
+from fwfm_keras.training import Trained
 from fwfm_keras.training.warm import NotAlike
-from tfx_pipeline import fitting, history, records, search, storage
-from tfx_pipeline.components import base
+from tfx_pipeline.components import base, records, search
 from tfx_pipeline.components.base import Artifacts, Properties
+from tfx_pipeline.components.records import EVAL, HISTORY, TRAIN
 from tfx_pipeline.components.transform import read_encoder
 from tfx_pipeline.components.validator import unseen_shares
-from tfx_pipeline.history import SUMMARY
-from tfx_pipeline.lineage import Lineage
-from tfx_pipeline.model_folder import ModelFolder
-from tfx_pipeline.records import EVAL, HISTORY, TRAIN
-from tfx_pipeline.source import Source, file_digest
+from tfx_pipeline.state import history
+from tfx_pipeline.state.history import SUMMARY
+from tfx_pipeline.state.lineage import PipelineLineage
+from tfx_pipeline.state.model_artifact import ModelArtifact
+from tfx_pipeline.state.source import Source
 
 # Enough to notice a file that is delivered again weeks later, without growing for ever.
 _INHERITED_FILES = 2000
@@ -39,30 +43,19 @@ class Executor(BaseExecutor):
         (examples,), (model,) = inputs["examples"], outputs["model"]
         tuned = _tuned_settings(inputs)
         config, source = search.apply(base.config_of(properties), tuned), Source.of(examples.uri)
-        checkpoints, eval_files = (
-            _checkpoints(inputs, properties),
-            records.shards(examples.uri, EVAL),
-        )
-        resumed = checkpoints and storage.children(checkpoints)
-        fit = functools.partial(
-            fitting.fit,
-            config,
-            read_encoder(config, inputs["transform_graph"][0].uri),
-            records.shards(examples.uri, HISTORY, TRAIN),
-            eval_files,
-            checkpoints=checkpoints,
-            logs=outputs["model_run"][0].uri,
-        )
+        checkpoints = _checkpoints(inputs, properties)
+        resumed = checkpoints and files.children(checkpoints)
+        encoder = read_encoder(config, inputs["transform_graph"][0].uri)
+        shards = records.shards(examples.uri, HISTORY, TRAIN), records.shards(examples.uri, EVAL)
+        options = {"checkpoints": checkpoints, "logs": outputs["model_run"][0].uri}
         earlier, start = _choose_base(inputs, source)
         try:
-            trained = fit(base=earlier)
+            trained = fit(config, encoder, *shards, earlier, **options)
         except NotAlike as reason:
-            trained, earlier, start = fit(), None, f"from scratch. {reason}"
+            earlier, start = None, f"from scratch. {reason}"
+            trained = fit(config, encoder, *shards, **options)
 
-        folder = ModelFolder(model.uri)
-        fitting.save(trained, config, folder, eval_files)
-        storage.copy(inputs["statistics"][0].uri, folder.statistics)
-        lineage = Lineage(
+        lineage = PipelineLineage(
             id=uuid.uuid4().hex,
             source=source,
             columns={
@@ -73,9 +66,11 @@ class Executor(BaseExecutor):
             inherited_files=earlier.lineage().trained_files[-_INHERITED_FILES:] if earlier else [],
             unseen=unseen_shares(config, trained.encoder, examples.uri)[0],
         )
-        lineage.write(Lineage.path(folder.saved_model))
+        folder = ModelArtifact(model.uri)
+        folder.write(trained, config, records.read_labelled(shards[1], config), lineage)
+        files.copy(inputs["statistics"][0].uri, folder.statistics)
         if checkpoints:
-            storage.remove(os.path.dirname(checkpoints))  # other dead runs' too
+            files.remove(os.path.dirname(checkpoints))  # Those of other killed runs go too.
 
         model.set_string_custom_property(history.MODEL_ID, lineage.id)
         model.set_int_custom_property("span", source.newest.span)
@@ -87,8 +82,18 @@ class Executor(BaseExecutor):
         model.set_string_custom_property(SUMMARY, ", ".join(notes))
 
 
-class Trainer(base.Configured, components.Trainer):
-    """Warm-starts from `base_model` where it can, and keeps checkpoints under `root`."""
+class Trainer(base.Component):
+    """Trains and exports a model, in the outputs `model` and `model_run`.
+
+    Args:
+        config: the run's configuration.
+        root: the pipeline's root folder, which holds the checkpoints of an interrupted run.
+        examples: ExampleGen's output.
+        transform_graph: Transform's output.
+        statistics: StatisticsGen's output, which is kept for the next run's data gates.
+        base_model: optionally, the model to warm-start from, if its shape allows that.
+        hyperparameters: optionally, the Tuner's best hyperparameters.
+    """
 
     SPEC_CLASS = base.make_spec(
         {
@@ -107,7 +112,13 @@ class Trainer(base.Configured, components.Trainer):
 
 
 class Tuner(components.Tuner):
-    """The stock Tuner on `pipeline.tune`. Each trial trains from scratch."""
+    """Runs TFX's Tuner on `pipeline.tune`. Each trial trains from scratch.
+
+    Args:
+        config: the run's configuration.
+        examples: ExampleGen's output.
+        transform_graph: Transform's output.
+    """
 
     def __init__(self, config: Config, examples: BaseChannel, transform_graph: BaseChannel) -> None:
         splits = [HISTORY, TRAIN] if config.pipeline.days else [TRAIN]
@@ -120,40 +131,61 @@ class Tuner(components.Tuner):
         )
 
 
+def fit(
+    config: Config,
+    encoder: FieldEncoder,
+    train_files: list[str],
+    eval_files: list[str],
+    earlier: ModelArtifact | None = None,
+    **options: Any,
+) -> Trained:
+    """Runs the training step of `fk.train` on `tf.Example` files."""
+    rows = (records.read_labelled(paths, config) for paths in (train_files, eval_files))
+    state = earlier.training_state if earlier else None
+    return steps.fit(config, encoder, *rows, base=state, progress=sys.stderr.isatty(), **options)
+
+
 def custom_config(config: Config) -> dict[str, str]:
-    """All that training depends on, with digests of the user's own model code and catalogue."""
-    sections = dict.fromkeys(Config.model_fields, True) | {"pipeline": {"tune"}}
+    """Returns all that training depends on, as the `custom_config` of TFX's standard components.
+
+    It includes digests of the catalogue and of the user's model code, so that a change in either
+    invalidates the cache.
+
+    Args:
+        config: the run's configuration.
+    """
+    sections: dict[str, Any] = dict.fromkeys(Config.model_fields, True)
+    sections |= {"pipeline": {"tune"}, "serving": {*vars(config.serving)} - {"keep_versions"}}
     found = base.settings(config, **sections)
     paths = []
     for place in (inspect.getsourcefile(config.model.function()), config.serving.catalog):
         with contextlib.suppress(InputError):  # it may exist only where the Trainer runs
             paths += data.find_files(place) if place else []
-    own = (file_digest(path, os.path.getsize(path)) for path in paths)
-    return found | {"code": storage.digest(found["code"], *own)}
+    return found | {"code": files.digest(found["code"], *map(files.file_digest, paths))}
 
 
 def _tuned_settings(inputs: Artifacts) -> dict[str, Any]:
     if not inputs.get("hyperparameters"):
         return {}
-    (path,) = storage.children(inputs["hyperparameters"][0].uri)
-    return search.chosen(json.loads(storage.read_bytes(path)))
+    (path,) = files.children(inputs["hyperparameters"][0].uri)
+    return search.chosen(json.loads(files.read_bytes(path)))
 
 
-def _choose_base(inputs: Artifacts, source: Source) -> tuple[ModelFolder | None, str]:
-    model = ModelFolder.given(inputs, "base_model")
+def _choose_base(inputs: Artifacts, source: Source) -> tuple[ModelArtifact | None, str]:
+    model = ModelArtifact.given(inputs, "base_model")
     # On Vertex AI, the resolver may offer a model that has had today's rows already.
     while model and (lineage := model.lineage()).source.newest.span >= source.newest.span:
-        model = ModelFolder(lineage.base) if lineage.base else None
+        model = ModelArtifact(lineage.base) if lineage.base else None
     if not model:
         return None, "from scratch"
     return model, f"warm start from {lineage.source.newest.name or 'the served model'}"
 
 
 def _checkpoints(inputs: Artifacts, properties: Properties) -> str | None:
-    """The same folder for the same work, so that a run finds what a killed one left."""
-    if storage.is_url(properties["root"]):
+    """Returns the same folder for the same work, so that a run finds what a killed run left."""
+    if not files.local_path(properties["root"]):
         return None
     uris = {key: [artifact.uri for artifact in inputs[key]] for key in sorted(inputs)}
     fingerprint = Source.of(inputs["examples"][0].uri).fingerprint
-    name = storage.digest(uris, fingerprint, properties["config"], properties["code"])
+    name = files.digest(uris, fingerprint, properties["config"], properties["code"])
     return os.path.join(properties["root"], "checkpoints", name)

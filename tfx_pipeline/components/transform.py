@@ -1,4 +1,4 @@
-"""Transform: the vocabularies, edges and scales, and a tf.Transform graph that applies them."""
+"""A custom Transform: vocabularies, bucket edges and scales, and a graph that applies them."""
 
 import functools
 import os
@@ -9,20 +9,19 @@ import tensorflow as tf
 import tensorflow_transform as tft
 from tensorflow_transform import impl_helper
 from tensorflow_transform.tf_metadata import metadata_io
-from tfx import components
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.types.standard_artifacts import Examples, Model, TransformGraph
 
 from fwfm_keras import FieldEncoder, fields
 from fwfm_keras.config import Config
-from tfx_pipeline import records, storage
-from tfx_pipeline.components import base
+from fwfm_keras.store import files
+from tfx_pipeline.components import base, records
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.statistics import declared_schema
-from tfx_pipeline.history import SUMMARY
-from tfx_pipeline.model_folder import ModelFolder
+from tfx_pipeline.state.history import SUMMARY
+from tfx_pipeline.state.model_artifact import ModelArtifact
 
-# What this executor writes, and what `preprocessing_fn` writes under the stock one.
+# What this executor writes, and what `preprocessing_fn` writes under the standard Transform.
 ENCODER, VOCABULARY = "encoder.json", "fwfm_counts"
 
 _MERGE_AFTER_ROWS = 2_000_000
@@ -35,11 +34,11 @@ class Executor(base.BatchExecutor):
         config, (graph,) = base.config_of(properties), outputs["transform_graph"]
         bundles = records.bundles(inputs["examples"][0].uri, records.HISTORY, records.TRAIN)
         counts = _add_up(self.spread(functools.partial(_count, config.fields), bundles))
-        earlier = ModelFolder.given(inputs, "base_model")
+        earlier = ModelArtifact.given(inputs, "base_model")
         encoder = FieldEncoder.from_counts(
             config.fields, counts, earlier.encoder() if earlier else None
         )
-        with storage.local_target(os.path.join(graph.uri, ENCODER)) as path:
+        with files.local_target(os.path.join(graph.uri, ENCODER)) as path:
             encoder.save(path)
         _write_graph(config, encoder, graph.uri)
         layout = encoder.layout
@@ -47,8 +46,15 @@ class Executor(base.BatchExecutor):
         graph.set_string_custom_property(SUMMARY, summary)
 
 
-class Transform(base.Configured, components.Transform):
-    """Number fields keep the edges and scales of `base_model`, whose weights depend on them."""
+class Transform(base.BeamComponent):
+    """Builds the encoder, and a tf.Transform graph that applies it, as `transform_graph`.
+
+    Args:
+        config: the run's configuration.
+        examples: ExampleGen's output.
+        base_model: optionally, the model of a warm start. Number fields keep its bucket edges and
+            scales, because its weights depend on them.
+    """
 
     SPEC_CLASS = base.make_spec(
         {"examples": Examples}, {"transform_graph": TransformGraph}, optional={"base_model": Model}
@@ -56,10 +62,10 @@ class Transform(base.Configured, components.Transform):
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
 
 
-def read_encoder(config: Config, uri: str, earlier: ModelFolder | None = None) -> FieldEncoder:
-    """The encoder from this Transform's output, or from the stock one's on `preprocessing_fn`."""
-    if storage.gfile.exists(path := os.path.join(uri, ENCODER)):
-        with storage.local_source(path) as local:
+def read_encoder(config: Config, uri: str, earlier: ModelArtifact | None = None) -> FieldEncoder:
+    """Reads the encoder from this Transform's output, or from the standard Transform's."""
+    if files.exists(path := os.path.join(uri, ENCODER)):
+        with files.local_source(path) as local:
             return FieldEncoder.load(local)
     lines = tft.TFTransformOutput(uri).vocabulary_by_name(VOCABULARY)
     counts = {key: int(count) for count, key in (line.split(b" ", 1) for line in lines)}

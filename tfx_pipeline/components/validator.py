@@ -1,4 +1,4 @@
-"""ExampleValidator that stops the run. The stock one only records what it finds."""
+"""A custom ExampleValidator that stops the run. The standard one only records what it finds."""
 
 import itertools
 import os
@@ -8,7 +8,6 @@ from typing import ClassVar
 import pyarrow as pa
 import tensorflow_data_validation as tfdv
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies
-from tfx import components
 from tfx.dsl.components.base.base_executor import BaseExecutor
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import artifact_utils
@@ -16,18 +15,19 @@ from tfx.types import standard_artifacts as types
 
 from fwfm_keras import FieldEncoder
 from fwfm_keras.config import Config
-from tfx_pipeline import gates, records, storage
-from tfx_pipeline.components import base
+from fwfm_keras.store import files
+from tfx_pipeline import gates
+from tfx_pipeline.components import base, records
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.statistics import SPLITS, read_statistics
 from tfx_pipeline.gates.data import check_statistics, check_unseen
-from tfx_pipeline.history import SUMMARY
-from tfx_pipeline.model_folder import ModelFolder
-from tfx_pipeline.source import Source
+from tfx_pipeline.state.history import SUMMARY
+from tfx_pipeline.state.model_artifact import ModelArtifact
+from tfx_pipeline.state.source import Source
 
 _UNSEEN_BATCHES = 8
 _ADVICE = (
-    "If the change is meant, run once with --accept-data. "
+    "If the change is intended, run once with --accept-data. "
     "List fields that change every day in `pipeline.gates.data.ignore`."
 )
 
@@ -36,14 +36,14 @@ class Executor(BaseExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         config, (anomalies,) = base.config_of(properties), outputs["anomalies"]
         examples, statistics = inputs["examples"][0].uri, inputs["statistics"][0].uri
-        source, previous = Source.of(examples), ModelFolder.given(inputs, "previous_model")
+        source, previous = Source.of(examples), ModelArtifact.given(inputs, "previous_model")
         schema = tfdv.load_schema_text(os.path.join(inputs["schema"][0].uri, "schema.pbtxt"))
 
         reasons = list(_check_leaks(source, previous if config.pipeline.days else None))
         for split in SPLITS:
             found = tfdv.validate_statistics(read_statistics(statistics, split), schema)
             path = os.path.join(anomalies.uri, f"Split-{split}", "SchemaDiff.pb")
-            storage.write_bytes(path, found.SerializeToString())
+            files.write_bytes(path, found.SerializeToString())
             reasons += _explain(found)
         summary, advice = "the schema holds", ""
         if previous and source.newest.verdict() != "passed":
@@ -60,8 +60,16 @@ class Executor(BaseExecutor):
         anomalies.set_string_custom_property(SUMMARY, summary)
 
 
-class ExampleValidator(base.Configured, components.ExampleValidator):
-    """Raises `Refused` if the rows break the schema, or are far from `previous_model`'s."""
+class ExampleValidator(base.Component):
+    """Raises `Refused` if the rows break the schema or fail a data gate.
+
+    Args:
+        config: the run's configuration.
+        examples: ExampleGen's output.
+        statistics: StatisticsGen's output.
+        schema: SchemaGen's output.
+        previous_model: optionally, the model with whose data the rows are compared.
+    """
 
     SPEC_CLASS = base.make_spec(
         {"examples": types.Examples, "statistics": types.ExampleStatistics, "schema": types.Schema},
@@ -73,11 +81,9 @@ class ExampleValidator(base.Configured, components.ExampleValidator):
 
 
 def unseen_shares(config: Config, encoder: FieldEncoder, examples_uri: str) -> tuple[dict, int]:
-    """Each field's share of unseen values in the first evaluation rows, and how many those are."""
+    """Returns each field's out-of-vocabulary fraction in a sample, and the sample's size."""
     shared = {name for name, field in config.fields.items() if encoder.fields.get(name) == field}
-    batches = records.read(
-        records.shards(examples_uri, records.EVAL), records.example_columns(config)
-    )
+    batches = records.read_labelled(records.shards(examples_uri, records.EVAL), config)
     rows = pa.Table.from_batches(itertools.islice(batches, _UNSEEN_BATCHES))
     columns = {
         name: rows[name] if name in shared else pa.nulls(len(rows)) for name in encoder.fields
@@ -90,7 +96,7 @@ def _explain(found: Anomalies) -> list[str]:
     return [f"schema: {name}: {info.description}" for name, info in found.anomaly_info.items()]
 
 
-def _check_leaks(source: Source, previous: ModelFolder | None) -> Iterator[str]:
+def _check_leaks(source: Source, previous: ModelArtifact | None) -> Iterator[str]:
     inherited = previous.lineage().trained_files if previous else []
     if leak := source.find_leak([*source.trained_files, *inherited]):
         file, trained = leak
@@ -98,7 +104,7 @@ def _check_leaks(source: Source, previous: ModelFolder | None) -> Iterator[str]:
         yield f"leak: {file.path} {how}, so its rows cannot judge the model"
 
 
-def _compare_statistics(config: Config, statistics: str, previous: ModelFolder) -> list[str]:
+def _compare_statistics(config: Config, statistics: str, previous: ModelArtifact) -> list[str]:
     reasons: dict[str, str] = {}
     for split in SPLITS:
         now, before = (
@@ -109,7 +115,7 @@ def _compare_statistics(config: Config, statistics: str, previous: ModelFolder) 
     return list(reasons.values())
 
 
-def _compare_unseen(config: Config, examples: str, previous: ModelFolder) -> Iterator[str]:
+def _compare_unseen(config: Config, examples: str, previous: ModelArtifact) -> Iterator[str]:
     lineage = previous.lineage()
     shares, rows = unseen_shares(config, previous.encoder(), examples)
     return check_unseen(config, shares, lineage.unseen, (rows, lineage.source.rows[records.EVAL]))

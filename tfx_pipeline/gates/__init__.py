@@ -1,4 +1,4 @@
-"""What stops a push. Each gate gives reasons in plain words; none means that it is open."""
+"""The checks that can stop a push. Each gate yields its reasons to refuse, or none to pass."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,12 @@ _MOST_SHOWN = 12
 
 
 class Refused(FwfmError):
-    """A gate stopped the run, and the served version was left alone."""
+    """Says that a gate stopped the run, and that the served version is unchanged.
+
+    Args:
+        reasons: one message for each check that failed.
+        advice: what the user can do about it.
+    """
 
     def __init__(self, reasons: Sequence[str], advice: str = "") -> None:
         super().__init__(reasons)

@@ -16,7 +16,7 @@ from fwfm_keras.config import Config
 def check_statistics(
     config: Config, now: DatasetFeatureStatistics, before: DatasetFeatureStatistics
 ) -> Iterator[tuple[str, str]]:
-    """The gates that one split fails, as a short key and a reason."""
+    """Yields a short key and a reason for each gate that one split fails."""
     limits, sigmas = config.pipeline.gates.data, config.pipeline.gates.sigmas
     earlier = {feature.path.step[0]: feature for feature in before.features}
     for feature in now.features:
@@ -54,7 +54,7 @@ def check_statistics(
 def check_unseen(
     config: Config, now: Mapping[str, float], before: Mapping[str, float], rows: tuple[int, int]
 ) -> Iterator[str]:
-    """Compares each field's share of values that the served model does not know."""
+    """Compares each field's out-of-vocabulary fraction under the served model."""
     limits = config.pipeline.gates.data
     noise = config.pipeline.gates.sigmas * _share_error(*rows)
     for name, share in now.items():
@@ -71,7 +71,7 @@ def _exceeds(value: float, limit: float | None, noise: float) -> bool:
 
 
 def _share_error(rows: int, other_rows: int) -> float:
-    """The most that the standard error of a difference between two shares can be."""
+    """Returns the largest possible standard error of a difference between two fractions."""
     return 0.5 * np.sqrt(1 / rows + 1 / other_rows)
 
 
@@ -100,7 +100,7 @@ def _present(feature: FeatureNameStatistics) -> int:
 
 
 def _distance(*features: FeatureNameStatistics) -> float:
-    """The largest gap between two tokens' shares, or between two numbers' cumulative shares."""
+    """Returns the L-infinity distance for tokens, or the Kolmogorov-Smirnov one for numbers."""
     if features[0].HasField("num_stats"):
         first, second = map(_quantiles, features)
         points = np.concatenate([first, second])

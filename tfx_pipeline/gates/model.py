@@ -58,14 +58,14 @@ class Scores:
 
 
 def check_model(scores: Scores, gates: Gates) -> Iterator[str]:
-    """The reasons to refuse a model, from all the evaluation rows."""
+    """Yields the reasons to refuse a model, from all the evaluation rows."""
     if gates.model.beat_base_rate:
         yield from _check_skill(scores, gates.sigmas)
     yield from check_limits(scores, gates.model, gates.sigmas)
 
 
 def check_limits(scores: Scores, limits: Limits, sigmas: float) -> Iterator[str]:
-    """The reasons to refuse a model, from all the rows or from a slice."""
+    """Yields the reasons to refuse a model, from all the rows or from a slice."""
     metrics, name = scores.metrics, scores.task.loss_metric
     if limits.min_auc is not None and metrics.get("auc", np.nan) < limits.min_auc:
         yield f"min_auc: the AUC is {metrics['auc']:.4f}; the limit is {limits.min_auc:g}"

@@ -11,7 +11,7 @@ from tfx_bsl.coders import example_coder
 
 from fwfm_keras.config import Config
 from fwfm_keras.data import ClickLog, Columns
-from tfx_pipeline import storage
+from fwfm_keras.store import files
 
 # The newest day's training rows, its held-out rows, and the earlier days' training rows.
 TRAIN, EVAL, HISTORY = "train", "eval", "history"
@@ -23,7 +23,7 @@ _GZIP = tf.io.TFRecordOptions("GZIP", compression_level=1)
 
 
 def example_columns(config: Config) -> Columns:
-    """The features of a labelled example."""
+    """Returns the features of a labelled example."""
     return {**ClickLog(config).columns, config.data.label: "number"}
 
 
@@ -32,22 +32,23 @@ def shards(examples_uri: str, *splits: str) -> list[str]:
 
 
 def shards_in(folders: Iterable[str]) -> list[str]:
-    return [path for folder in folders for path in storage.children(folder)]
+    return [path for folder in folders for path in files.children(folder)]
 
 
 def bundles(examples_uri: str, *splits: str) -> list[list[str]]:
-    """The shards in groups that are each worth a worker's start, however small the input files."""
+    """Groups the shards, so that each group is large enough to be worth starting a worker."""
     groups: dict[int, list[str]] = {}
     size = 0
     for path in shards(examples_uri, *splits):
         groups.setdefault(size // _BUNDLE_BYTES, []).append(path)
-        size += storage.gfile.stat(path).length
+        size += files.info(path).size
     return list(groups.values())
 
 
 def write(path: str, batches: Iterable[pa.RecordBatch]) -> int:
     """Writes one shard, and returns its number of rows."""
     rows = 0
+    tf.io.gfile.makedirs(os.path.dirname(path))
     with tf.io.TFRecordWriter(path, _GZIP) as writer:
         for batch in batches:
             rows += len(batch)
@@ -57,8 +58,12 @@ def write(path: str, batches: Iterable[pa.RecordBatch]) -> int:
 
 
 def read(paths: Iterable[str], columns: Columns) -> Iterator[pa.RecordBatch]:
-    """Batches like those of `fk.data.read`."""
+    """Yields batches like those of `fk.data.read`."""
     return (parse(records, columns) for records in read_serialized(paths))
+
+
+def read_labelled(paths: Iterable[str], config: Config) -> Iterator[pa.RecordBatch]:
+    return read(paths, example_columns(config))
 
 
 def read_serialized(paths: Iterable[str]) -> tf.data.Dataset:
@@ -78,12 +83,12 @@ def parse(records: tf.Tensor, columns: Columns) -> pa.RecordBatch:
 
 
 def as_features(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Each cell as a list of one value, or as null if it is blank: the form that TFX works on."""
+    """Turns each cell into a list of one value, or null if it is blank, as TFX expects."""
     return pa.record_batch(list(map(_as_lists, batch.columns)), batch.schema.names)
 
 
 def dense_columns(features: Mapping[str, tf.SparseTensor]) -> dict[str, tf.Tensor]:
-    """tf.Transform's sparse inputs as `(batch,)` tensors, with blanks as `""` and NaN."""
+    """Turns tf.Transform's sparse inputs into `(batch,)` tensors, with blanks as `""` and NaN."""
     return {
         name: tf.tensor_scatter_nd_update(
             tf.fill(sparse.dense_shape[:1], "" if sparse.dtype == tf.string else np.nan),

@@ -9,8 +9,8 @@ from typing import Any
 import ml_metadata as mlmd
 from ml_metadata.proto.metadata_store_pb2 import Artifact, ConnectionConfig
 
-from tfx_pipeline import storage
-from tfx_pipeline.workspace import Workspace
+from fwfm_keras.store import files
+from tfx_pipeline.state.workspace import Workspace
 
 # Custom properties: of a Model, of a PushedModel, of a ModelBlessing, and of a run's context.
 MODEL_ID, ROLLED_BACK = "lineage_id", "rolled_back"
@@ -37,7 +37,7 @@ class History:
         self.store = mlmd.MetadataStore(connection_config(workspace))
 
     def runs(self) -> list[Run]:
-        """Oldest first."""
+        """Returns the runs, oldest first."""
         pipeline = self._pipeline()
         contexts = self.store.get_children_contexts_by_context(pipeline.id) if pipeline else []
         return [self._run(context) for context in sorted(contexts, key=lambda own: own.id)]
@@ -63,20 +63,20 @@ class History:
             self.store.put_parent_contexts([link])
 
     def prune(self, keep: int) -> None:
-        """Deletes artifacts but those of the last runs and served models, and dead runs' litter."""
+        """Deletes temporary files, and the artifacts of all but the last runs and served models."""
         recent = [run for run in self.runs() if run.artifacts][-keep:]
         kept = [artifact for run in recent for artifact in run.artifacts]
         uris = {artifact.uri for artifact in (*kept, *served_models(self.artifacts())[:keep])}
-        for node in storage.children(self.workspace.root):
+        for node in files.children(self.workspace.root):
             # TFX gives each node a `.system` folder. No other folder is ours to touch.
-            if not storage.gfile.isdir(system := os.path.join(node, ".system")):
+            if not files.is_folder(system := os.path.join(node, ".system")):
                 continue
-            for output in storage.children(node):
-                for path in storage.children(output):
+            for output in files.children(node):
+                for path in files.children(output):
                     if output == system or (
                         os.path.basename(path).isdecimal() and path not in uris
                     ):
-                        storage.remove(path)
+                        files.remove(path)
 
     def _pipeline(self) -> Any:
         return self.store.get_context_by_type_and_name("pipeline", self.workspace.name)
@@ -91,8 +91,8 @@ class History:
 
 
 def connection_config(workspace: Workspace) -> ConnectionConfig:
-    """SQLite makes its file but not the folder, so this does, as TFX's own function for it does."""
-    if not storage.is_url(workspace.metadata):
+    """Returns the SQLite connection, and creates its folder, which SQLite would not do."""
+    if not files.is_url(workspace.metadata):
         os.makedirs(os.path.dirname(workspace.metadata), exist_ok=True)
     config = ConnectionConfig()
     config.sqlite.filename_uri = workspace.metadata
@@ -105,12 +105,12 @@ def new_run_id() -> str:
 
 
 def text(record: Any, key: str) -> str:
-    """A custom property. Indexing a missing one would add it."""
+    """Returns a custom property. Indexing a missing one would add it."""
     return record.custom_properties[key].string_value if key in record.custom_properties else ""
 
 
 def served_models(artifacts: Iterable[Artifact]) -> list[Artifact]:
-    """The models that were pushed and not rolled back, the last pushed first."""
+    """Returns the models that were pushed and not rolled back, with the last push first."""
     newest_first = sorted(artifacts, key=lambda artifact: -artifact.id)
     models = {
         text(model, MODEL_ID): model

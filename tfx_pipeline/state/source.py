@@ -1,6 +1,5 @@
 """Which files a run reads: the window of days, and whether a model has trained on them."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable
@@ -11,20 +10,19 @@ import pydantic
 from fwfm_keras import InputError
 from fwfm_keras.config import Config
 from fwfm_keras.data import ClickLog, Part
-from tfx_pipeline import storage
+from fwfm_keras.store import files
+from fwfm_keras.store.documents import Document
+from fwfm_keras.store.lineage import DataFile
 
 Verdict = Literal["passed", "refused", "rolled back"]
 
 _FILE_NAME = "source.json"
 
 
-class File(pydantic.BaseModel, frozen=True):
-    """One input file. `held_out` is its share of evaluation rows, and `key` chooses them."""
+class File(DataFile, frozen=True):
+    """One input file. `held_out` is its fraction of evaluation rows, and `key` chooses them."""
 
-    path: str
     key: str
-    size: int
-    digest: str
     held_out: float
 
     def may_leak_into(self, model_file: Self) -> bool:
@@ -35,7 +33,7 @@ class File(pydantic.BaseModel, frozen=True):
             return True
         # Rows are held out by position, so a file that has only grown keeps its split.
         same = self.digest == model_file.digest
-        return not (same or file_digest(self.path, model_file.size) == model_file.digest)
+        return not (same or files.file_digest(self.path, model_file.size) == model_file.digest)
 
 
 class Day(pydantic.BaseModel):
@@ -46,28 +44,28 @@ class Day(pydantic.BaseModel):
     verdict_path: str
 
     @classmethod
-    def of(cls, name: str, files: list[File], root: str) -> Self:
-        """A verdict is on the files' contents, so a day that is delivered again starts afresh."""
-        contents = storage.digest(*(file.digest for file in files))
+    def of(cls, name: str, own: list[File], root: str) -> Self:
+        """A verdict belongs to the files' contents, so a corrected day has no verdict yet."""
+        contents = files.digest(*(file.digest for file in own))
         path = os.path.join(root, "days", f"{_span(name)}-{contents}")
-        return cls(name=name, files=files, verdict_path=path)
+        return cls(name=name, files=own, verdict_path=path)
 
     @property
     def span(self) -> int:
         return _span(self.name)
 
     def verdict(self) -> str | None:
-        if storage.gfile.exists(self.verdict_path):
-            return storage.read_bytes(self.verdict_path).decode()
+        if files.exists(self.verdict_path):
+            return files.read_bytes(self.verdict_path).decode()
         return None
 
     def record(self, verdict: Verdict) -> None:
         """Once a day has given a good model, a refusal is a fault of the settings, not the day."""
         if not (verdict == "refused" and self.verdict()):
-            storage.write_bytes(self.verdict_path, verdict.encode())
+            files.write_bytes(self.verdict_path, verdict.encode())
 
 
-class Source(storage.Document):
+class Source(Document):
     """The days to train on, oldest first. The last one gives the evaluation rows too.
 
     Attributes:
@@ -85,8 +83,8 @@ class Source(storage.Document):
         log, share = ClickLog(config), config.data.validation_share
         parts, series = log.parts("train"), config.pipeline.days
         if config.data.validation:
-            files = _describe(parts, 0) + _describe(log.parts("validation"), 1)
-            return cls(days=[Day.of("", files, root)])
+            own = _describe(parts, 0) + _describe(log.parts("validation"), 1)
+            return cls(days=[Day.of("", own, root)])
         groups = list(_by_day(parts, series.pattern).items())[-series.window :] if series else []
         days = [Day.of(name, _describe(own, share), root) for name, own in groups or [("", parts)]]
         verdicts = {day.name: day.verdict() for day in days[:-1]}
@@ -106,7 +104,7 @@ class Source(storage.Document):
 
     @property
     def fingerprint(self) -> str:
-        return storage.digest(*(file.digest for day in self.days for file in day.files))
+        return files.digest(*(file.digest for day in self.days for file in day.files))
 
     @property
     def trained_files(self) -> list[File]:
@@ -154,25 +152,4 @@ def _by_day(parts: list[Part], pattern: re.Pattern[str]) -> dict[str, list[Part]
 
 
 def _describe(parts: list[Part], held_out: float) -> list[File]:
-    sizes = [storage.gfile.stat(part.path).length for part in parts]
-    return [
-        File(
-            path=part.path,
-            key=part.key,
-            size=size,
-            digest=file_digest(part.path, size),
-            held_out=held_out,
-        )
-        for part, size in zip(parts, sizes, strict=True)
-    ]
-
-
-def file_digest(path: str, size: int) -> str:
-    """Names a file's first `size` bytes. Object stores' own times save downloading theirs."""
-    if storage.is_url(path):
-        return storage.digest(path, size, storage.gfile.stat(path).mtime_nsec)
-    hasher = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(min(size - file.tell(), 1 << 20)):
-            hasher.update(block)
-    return hasher.hexdigest()[:32]
+    return [File.at(part.path, key=part.key, held_out=held_out) for part in parts]

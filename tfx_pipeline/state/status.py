@@ -4,15 +4,17 @@ import os
 from collections.abc import Iterator
 
 from fwfm_keras.config import Config
-from tfx_pipeline import history
-from tfx_pipeline.lineage import Lineage, versions
-from tfx_pipeline.workspace import Location, Workspace
+from fwfm_keras.store import ModelStore, files
+from fwfm_keras.store.files import Location
+from tfx_pipeline.state import history
+from tfx_pipeline.state.lineage import PipelineLineage
+from tfx_pipeline.state.workspace import Workspace
 
 _FILES_SHOWN = 3
 
 
 def describe(config: Config, output: Location | None = None, last: int = 20) -> str:
-    """The last runs, then the served version."""
+    """Describes the last runs, and then the served version."""
     workspace = Workspace.of(config, output)
     runs = history.History(workspace).runs() if os.path.exists(workspace.metadata) else []
     lines = [line for run in runs[-last:] for line in _run_lines(run)]
@@ -27,11 +29,11 @@ def _run_lines(run: history.Run) -> Iterator[str]:
 
 
 def _served_lines(output: str) -> Iterator[str]:
-    if not (paths := versions(output)):
+    if not (path := ModelStore(output).newest()):
         yield f"Nothing is served from {output}."
         return
-    number, path = next(iter(paths.items()))
-    if not (lineage := Lineage.of(path)):
+    number = files.name(path)
+    if not (lineage := PipelineLineage.of(path)):
         yield f"Serving version {number} of {output}, which the pipeline did not make."
         return
     start = "on top of an earlier model" if lineage.base else "from scratch"
@@ -41,6 +43,6 @@ def _served_lines(output: str) -> Iterator[str]:
             use = " (evaluation only)" * (file.held_out == 1)
             yield f"    {file.path}  {file.size:,} bytes  digest {file.digest[:12]}{use}"
         if day.files[_FILES_SHOWN:]:
-            yield f"    and {len(day.files) - _FILES_SHOWN} more, listed in {Lineage.path(path)}"
+            yield f"    and {len(day.files) - _FILES_SHOWN} more, listed in {path}/{lineage.FILE}"
     for name, why in lineage.source.left_out.items():
         yield f"    not {name} ({why})"

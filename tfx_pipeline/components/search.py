@@ -11,7 +11,7 @@ import fwfm_keras as fk
 from fwfm_keras.config import Config
 
 
-class Search(keras_tuner.src.engine.base_tuner.BaseTuner):
+class Search(keras_tuner.RandomSearch):
     """A random search in which `measure` trains on a configuration and returns its loss."""
 
     def __init__(self, config: Config, measure: Callable[[Config], float], folder: str) -> None:
@@ -21,13 +21,15 @@ class Search(keras_tuner.src.engine.base_tuner.BaseTuner):
         for key, choices in config.pipeline.tune.space.items():
             # As JSON, because keras-tuner takes no lists, such as `hidden_units`.
             space.Choice(key, [json.dumps(choice) for choice in choices])
-        oracle = keras_tuner.oracles.RandomSearchOracle(
-            keras_tuner.Objective("loss", "min"),
+        super().__init__(
+            objective=keras_tuner.Objective("loss", "min"),
             max_trials=config.pipeline.tune.trials,
             seed=config.train.seed + 1,  # it takes 0 for no seed
             hyperparameters=space,
+            directory=folder,
+            project_name="search",
+            overwrite=True,
         )
-        super().__init__(oracle, directory=folder, project_name="search", overwrite=True)
 
     def run_trial(self, trial: Any) -> float:
         try:
@@ -37,13 +39,13 @@ class Search(keras_tuner.src.engine.base_tuner.BaseTuner):
 
 
 def chosen(hyperparameters: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The settings in keras-tuner's description of a trial."""
+    """Returns the settings in keras-tuner's description of a trial."""
     values = hyperparameters["values"] if hyperparameters else {}
     return {key: json.loads(value) for key, value in values.items()}
 
 
 def apply(config: Config, changes: Mapping[str, Any]) -> Config:
-    """A checked copy of the configuration, with changes such as `{"train.l2": 0.01}`."""
+    """Returns a checked copy of the configuration, with changes such as `{"train.l2": 0.01}`."""
     settings = config.model_dump(mode="json")
     for key, value in changes.items():
         section, name = key.split(".")

@@ -8,8 +8,8 @@ import os
 
 from fwfm_keras import FwfmError, InputError
 from fwfm_keras.config import Config
+from fwfm_keras.store.files import Location
 from tfx_pipeline.pipeline import create_pipeline
-from tfx_pipeline.workspace import Location
 
 
 def compile_kubeflow(
@@ -19,10 +19,10 @@ def compile_kubeflow(
     image: str,
     gpu: str | None = "NVIDIA_TESLA_T4",
 ) -> None:
-    """Writes the pipeline's definition.
+    """Writes the pipeline's definition for Vertex AI Pipelines.
 
     Args:
-        config: its paths must mean the same inside the containers.
+        config: the run's configuration. Its paths must mean the same inside the containers.
         output: the TF Serving model folder.
         path: a `.json` or `.yaml` file.
         image: the container image, as built from `tfx_pipeline/Dockerfile`.

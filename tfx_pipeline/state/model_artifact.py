@@ -9,13 +9,17 @@ from tfx.types import Artifact
 from tfx.utils import path_utils
 
 from fwfm_keras import FieldEncoder, serving
-from tfx_pipeline import storage
-from tfx_pipeline.lineage import Lineage
+from fwfm_keras.config import Config
+from fwfm_keras.runs import steps
+from fwfm_keras.store import files
+from fwfm_keras.store.lineage import Record
+from fwfm_keras.training import Trained
+from tfx_pipeline.state.lineage import PipelineLineage
 
 
 @dataclass(frozen=True)
-class ModelFolder:
-    """The `training_state` and `statistics` are for the next run, and are not pushed."""
+class ModelArtifact:
+    """The parts of the artifact. `training_state` and `statistics` stay here, for the next run."""
 
     uri: str
 
@@ -39,10 +43,19 @@ class ModelFolder:
     def report(self) -> str:
         return os.path.join(self.uri, "report.html")
 
-    def lineage(self) -> Lineage:
-        return Lineage.read(Lineage.path(self.saved_model))
+    def write(self, trained: Trained, config: Config, rows: steps.Batches, lineage: Record) -> None:
+        """Writes the export, the training state, and the report on the evaluation rows."""
+        results = steps.results(trained, config)
+        serving.write_saved_model(
+            trained.model, trained.encoder, self.saved_model, lineage=lineage, **results
+        )
+        trained.save(self.training_state)
+        steps.write_report(self.report, trained, config, rows)
+
+    def lineage(self) -> PipelineLineage:
+        return PipelineLineage.read(os.path.join(self.saved_model, PipelineLineage.FILE))
 
     def encoder(self) -> FieldEncoder:
         path = os.path.join(self.saved_model, serving.served.EXTRAS, serving.served.ENCODER)
-        with storage.local_source(path) as local:
+        with files.local_source(path) as local:
             return FieldEncoder.load(local)

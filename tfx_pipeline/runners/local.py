@@ -1,7 +1,6 @@
 """Running the pipeline on this machine, a stage at a time."""
 
 import contextlib
-import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -18,10 +17,12 @@ from tfx.orchestration.portable import launcher, runtime_parameter_utils
 from fwfm_keras import FwfmError, InputError, serving
 from fwfm_keras.config import Config
 from fwfm_keras.config.pipeline import DataGates
-from tfx_pipeline import history, storage
+from fwfm_keras.store import files
+from fwfm_keras.store.files import Location
 from tfx_pipeline.gates import Refused
 from tfx_pipeline.pipeline import create_pipeline
-from tfx_pipeline.workspace import Location, Workspace
+from tfx_pipeline.state import history
+from tfx_pipeline.state.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,10 @@ def run(
     """Runs the pipeline, and returns its stages by name once the model is served.
 
     Args:
-        config: from `fk.config.load`.
+        config: the run's configuration.
         output: the TF Serving model folder. The default is `saved_models/<name>`.
-        report: called after each stage.
-        accept_data: do not compare the data with that behind the served model.
+        report: a function that is called with each finished stage.
+        accept_data: whether to skip the comparison with the served model's data.
 
     Raises:
         Refused: a gate stopped the push.
@@ -64,7 +65,7 @@ def run(
     config = _without_data_gates(config) if accept_data else config
     workspace = Workspace.of(config, output)
     serving.read_catalog(config)
-    if os.path.isfile(workspace.output):
+    if files.exists(workspace.output) and not files.is_folder(workspace.output):
         raise InputError(f"{workspace.output} is a file. The output is a folder of versions.")
     pipeline, stages = create_pipeline(config, output), {}
     with workspace.locked(), _recorded(workspace, config.pipeline.keep_runs) as (past, run_id):
@@ -76,7 +77,7 @@ def run(
 
 
 def launch(pipeline: Pipeline, store: Any, run_id: str) -> Iterator[Stage]:
-    """As `LocalDagRunner`, which carries on in silence past a stage that did not run."""
+    """Runs the stages as `LocalDagRunner` does, but fails if a stage did not run."""
     compiled = compiler.Compiler().compile(pipeline)
     runtime_parameter_utils.substitute_runtime_parameter(
         compiled, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: run_id}
@@ -119,13 +120,10 @@ def _outputs(store: Any, execution_id: int) -> dict[str, Artifact]:
 
 @contextlib.contextmanager
 def _recorded(workspace: Workspace, keep: int) -> Iterator[tuple[history.History, str]]:
-    """Clears what dead runs left, and writes down why this one fails if it does."""
+    """Deletes what killed runs left behind, and records the reason if this run fails."""
     with _explained("ML Metadata"):
         past, run_id = history.History(workspace), history.new_run_id()
         past.prune(keep)
-        for path in storage.children(workspace.output):
-            if os.path.basename(path).startswith(".draft-") and _is_abandoned(path):
-                storage.remove(path)
     try:
         yield past, run_id
     except FwfmError as error:
@@ -135,14 +133,9 @@ def _recorded(workspace: Workspace, keep: int) -> Iterator[tuple[history.History
         raise
 
 
-def _is_abandoned(draft: str) -> bool:
-    """`fwfm train` takes no lock, and may be writing a draft of its own."""
-    return time.time() - storage.gfile.stat(draft).mtime_nsec / 1e9 > 6 * 3600
-
-
 @contextlib.contextmanager
 def _explained(stage: str) -> Iterator[None]:
-    """TensorFlow, Beam and SQLite each have their own errors for a full disk or a lost file."""
+    """Turns the many errors of TensorFlow, Beam and SQLite into one that names the stage."""
     try:
         yield
     except FwfmError:

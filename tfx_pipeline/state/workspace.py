@@ -1,4 +1,4 @@
-"""Where one pipeline keeps its things, and the lock that lets one command at a time change them."""
+"""The locations of one pipeline, and the lock that lets one command at a time change them."""
 
 import contextlib
 import fcntl
@@ -10,9 +10,8 @@ from typing import Self
 
 from fwfm_keras import FwfmError, InputError
 from fwfm_keras.config import Config
-from tfx_pipeline.storage import is_url
-
-Location = str | os.PathLike[str]
+from fwfm_keras.runs.run import default_output
+from fwfm_keras.store.files import Location, is_url, local_path
 
 
 @dataclass(frozen=True)
@@ -26,11 +25,13 @@ class Workspace:
 
     @classmethod
     def of(cls, config: Config, output: Location | None = None) -> Self:
-        output = os.fspath(output or os.path.join("saved_models", config.name))
+        output = os.fspath(output or default_output(config))
         output = output.rstrip("/") if is_url(output) else os.path.abspath(output)
         shared = config.pipeline.root
         root = os.path.join(shared, config.name) if shared else f"{output}.tfx"
-        metadata = config.pipeline.metadata or os.path.join(root, "metadata.sqlite")
+        metadata = config.pipeline.metadata or os.path.join(
+            local_path(root) or root, "metadata.sqlite"
+        )
         # Vertex AI allows no other characters, and ML Metadata no more of them.
         name = re.sub("[^a-z0-9]+", "-", f"fwfm {config.name}".lower())[:63].strip("-")
         return cls(name, output, root, metadata)

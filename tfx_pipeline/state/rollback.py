@@ -1,12 +1,12 @@
 """Serving an earlier version again."""
 
-import os
-
-from fwfm_keras import InputError, serving
+from fwfm_keras import InputError
 from fwfm_keras.config import Config
-from tfx_pipeline import history
-from tfx_pipeline.lineage import Lineage, versions
-from tfx_pipeline.workspace import Location, Workspace
+from fwfm_keras.store import ModelStore, checksums, files
+from fwfm_keras.store.files import Location
+from tfx_pipeline.state import history
+from tfx_pipeline.state.lineage import PipelineLineage
+from tfx_pipeline.state.workspace import Workspace
 
 
 def roll_back(config: Config, output: Location | None = None, to: int | None = None) -> str:
@@ -16,21 +16,23 @@ def roll_back(config: Config, output: Location | None = None, to: int | None = N
     newest days are left out of later windows.
 
     Args:
-        to: the version. By default, the last one before the served model that still stands.
+        to: the version. By default, the newest earlier model that was not rolled back.
     """
     workspace = Workspace.of(config, output)
-    paths = versions(workspace.output)
+    store = ModelStore(workspace.output)  # A rollback deletes nothing, so another may follow it.
+    paths = store.versions()
     if len(paths) < 2:
         raise InputError(f"{workspace.output} has no earlier version to go back to.")
     with workspace.locked():
         past = history.History(workspace)
         models = {history.text(model, history.MODEL_ID): model for model in past.artifacts()}
-        lineages = {number: Lineage.of(path) for number, path in paths.items()}
-        names = {number: own.id if own else paths[number] for number, own in lineages.items()}
+        lineages = {number: PipelineLineage.of(path) for number, path in paths.items()}
+        names = {number: own.id if own else str(paths[number]) for number, own in lineages.items()}
         fallen = {
             name for name, own in models.items() if history.ROLLED_BACK in own.custom_properties
         }
         target = _choose(names, fallen, to)
+        checksums.verify(paths[target])  # First, so that a damaged version changes no record.
 
         restored = lineages[target]
         kept_day = restored and restored.source.newest.verdict_path
@@ -46,8 +48,10 @@ def roll_back(config: Config, output: Location | None = None, to: int | None = N
                 del models[name].custom_properties[history.ROLLED_BACK]
             past.store.put_artifacts([models[name]])
 
-        version = os.path.basename(serving.publish(paths[target], workspace.output))
-        outcome = f"rolled back: version {version} is a copy of version {target}"
+        version = store.publish(paths[target])
+        if files.exists(report := store.report(paths[target])):
+            files.copy(report, store.report(version))
+        outcome = f"rolled back: version {files.name(version)} is a copy of version {target}"
         past.record(history.new_run_id(), outcome)
         return outcome
 

@@ -1,0 +1,83 @@
+"""The arguments and options that several commands share."""
+
+import contextlib
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from fwfm_keras.data import ReadOptions
+
+ConfigFile = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML configuration.")]
+Directory = Annotated[
+    str, typer.Argument(metavar="DIR", help="A model folder or one version, as a path or a URL.")
+]
+Output = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DIR",
+        help="The TF Serving model folder, as a path or a URL.",
+        show_default="saved_models/<name>",
+    ),
+]
+
+Flags = dict[str, Any]
+
+_READ_OPTIONS = {
+    "encoding": Annotated[str | None, typer.Option(help="The text encoding, if it is not UTF-8.")],
+    "delimiter": Annotated[str | None, typer.Option(help="The character between cells, or 'tab'.")],
+    "decimal": Annotated[str | None, typer.Option(help="The decimal mark: '.' or ','.")],
+    "quoting": Annotated[bool | None, typer.Option(help='Whether a " starts a quoted cell.')],
+}
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options for reading a text file. Its first parameter receives them."""
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        flags = {name: arguments.pop(name) for name in _READ_OPTIONS}
+        command(flags, **arguments)
+
+    _, *own = inspect.signature(command).parameters.values()
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _READ_OPTIONS.items()
+    ]
+    wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    return wrapper
+
+
+@contextlib.contextmanager
+def read_options(flags: Mapping[str, Any], defaults: Mapping[str, Any]) -> Iterator["ReadOptions"]:
+    """Gives the read options: the flags that were set, and `defaults` for the others.
+
+    Inside the block, an error that suggests a key of the configuration suggests its flag instead.
+    """
+    import pydantic
+
+    from fwfm_keras.data import ReadOptions
+    from fwfm_keras.errors import InputError
+
+    given = {**defaults, **{key: value for key, value in flags.items() if value is not None}}
+    try:
+        options = ReadOptions(
+            **{key: given[key] for key in ReadOptions.model_fields if key in given}
+        )
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"--{problem['loc'][0]}: {reason}.") from None
+    try:
+        yield options
+    except InputError as error:
+        message = re.sub(
+            rf"`(?:data|model)\.({'|'.join(flags)}):?",
+            lambda key: "`--" + key[1].replace("_", "-"),
+            str(error).replace("`data.quoting: false`", "`--no-quoting`"),
+        )
+        raise InputError(message) from None

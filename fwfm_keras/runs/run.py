@@ -1,0 +1,124 @@
+"""One run: from a configuration to a new version in a model folder."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+from fwfm_keras import serving, training
+from fwfm_keras.config import Config, load
+from fwfm_keras.data import ClickLog
+from fwfm_keras.errors import FwfmError, InputError
+from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.runs import steps
+from fwfm_keras.store import Lineage, ModelStore
+from fwfm_keras.store.files import Location
+from fwfm_keras.store.lineage import DataFile
+from fwfm_keras.training import Trained, devices
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Run(Trained):
+    """The result of `fk.train`: a `Trained` model, and the places where it was written.
+
+    With `train.distribute: multi_worker` only the chief writes, so on the other workers these
+    three attributes are None.
+
+    Attributes:
+        version: the new version, as a `Path` or a URL.
+        report: its HTML report, as a `Path` or a URL.
+        test_metrics: the metrics of `data.test`, if that is set.
+    """
+
+    version: Path | str | None = None
+    report: Path | str | None = None
+    test_metrics: dict[str, float] | None = None
+
+
+def train(
+    config: Config | Location,
+    output: Location | None = None,
+    *,
+    warm_start: bool = False,
+    logs: Location | None = None,
+    progress: bool = True,
+) -> Run:
+    """Trains a model and adds it to a TF Serving model folder, as `fwfm train` does.
+
+    The run builds the vocabularies, trains, evaluates, exports a new version, and then writes the
+    training state and the report.
+
+    Args:
+        config: a `Config`, or the path or URL of a YAML file.
+        output: the model folder, as a path or a URL. The default is `saved_models/<name>`.
+        warm_start: whether to start from the training state that the last run left in the folder.
+        logs: a folder for TensorBoard logs.
+        progress: whether to show progress on standard error.
+
+    Returns:
+        A `Run`, with `version`, `report`, the validation `metrics`, `test_metrics`, `history`,
+        `model` and `encoder`.
+
+    Example:
+        >>> fk.data.generate_clicks(500).to_csv("clicks.csv", index=False)
+        >>> config = fk.config.parse({
+        ...     "name": "ads",
+        ...     "data": {"train": "clicks.csv", "label": "click"},
+        ...     "fields": {"site": {"kind": "categorical"}, "ad": {"kind": "categorical"}},
+        ...     "train": {"epochs": 1},
+        ... })
+        >>> print(fk.train(config, progress=False).version)
+        saved_models/ads/1
+    """
+    config = config if isinstance(config, Config) else load(config)
+    is_chief = devices.is_chief(config.train.distribute)  # Workers must meet before the first op.
+    store, log = ModelStore(output or default_output(config)), ClickLog(config)
+    _check(config, log, store)
+    base, base_version = _last_trained(store) if warm_start else (None, None)
+    paths = {part.path for part in (*log.parts("train"), *log.parts("validation"))}
+    data = [DataFile.at(path) for path in sorted(paths)] if is_chief else []
+
+    encoder = FieldEncoder(config.fields)
+    encoder.adapt(log.batches("train"), base=base.encoder if base else None)
+    rows = log.batches("train"), log.batches("validation")
+    trained = steps.fit(config, encoder, *rows, base=base, logs=logs, progress=progress)
+    if not is_chief:
+        return Run(**vars(trained))
+    test_metrics = None
+    if config.data.test:
+        test_rows = training.Rows(config, encoder, log.batches("test"))
+        test_metrics = training.evaluate(trained.model, test_rows, config.model.task)
+
+    lineage = Lineage(made_by="train", data=data, base=base_version)
+    version = serving.export(
+        trained.model, encoder, store.location, lineage=lineage, **steps.results(trained, config)
+    )
+    report = store.report(version)
+    try:
+        store.save_training_state(version, trained.save)
+        steps.write_report(report, trained, config, log.batches("validation"))
+    except (FwfmError, OSError) as error:
+        message = f"Exported {version}, but could not write its training state or report: {error}"
+        raise FwfmError(message) from error
+    return Run(**vars(trained), version=version, report=report, test_metrics=test_metrics)
+
+
+def default_output(config: Config) -> str:
+    return os.path.join("saved_models", config.name)
+
+
+def _check(config: Config, log: ClickLog, store: ModelStore) -> None:
+    """Finds bad files and a folder that cannot be written, before they waste any training."""
+    for split in filter(vars(config.data).get, ("validation", "test")):
+        next(log.batches(split))  # type: ignore[arg-type]
+    serving.read_catalog(config)
+    with store.draft(), store.locked():
+        pass
+
+
+def _last_trained(store: ModelStore) -> tuple[Trained, str]:
+    """Returns the newest training state, and the location of the version that it belongs to."""
+    if not store.training_state():
+        raise InputError(f"{store.location} has no model from `fwfm train` to start from.")
+    with store.locked():  # Otherwise another run could replace the state while we read it.
+        state = str(store.training_state())
+        return Trained.load(state), os.path.join(store.location, os.path.basename(state))

@@ -1,0 +1,43 @@
+"""The steps that `fk.train` and the pipeline's components share. Each location may be a URL."""
+
+import contextlib
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from fwfm_keras import analysis, training
+from fwfm_keras.config import Config
+from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.store import files
+from fwfm_keras.store.files import Location
+
+Batches = Iterable[pa.RecordBatch]
+
+
+def fit(
+    config: Config,
+    encoder: FieldEncoder,
+    train: Batches,
+    validation: Batches,
+    *,
+    logs: Location | None = None,
+    **options: Any,
+) -> training.Trained:
+    """Calls `fk.training.train`. Remote TensorBoard logs are uploaded when training ends."""
+    with files.local_target(logs) if logs else contextlib.nullcontext() as local_logs:
+        return training.train(config, encoder, train, validation, logs=local_logs, **options)
+
+
+def results(trained: training.Trained, config: Config) -> dict[str, Any]:
+    """Returns what an export and a report record about a run, as their keyword arguments."""
+    return {"config": config, "metrics": trained.metrics, "history": trained.history}
+
+
+def write_report(
+    location: Location, trained: training.Trained, config: Config, rows: Batches
+) -> None:
+    with files.local_target(location) as path:
+        analysis.write_report(
+            path, trained.model, trained.encoder, rows, **results(trained, config)
+        )

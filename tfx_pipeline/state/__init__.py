@@ -1,0 +1,1 @@
+"""What the pipeline remembers between runs: ML Metadata, input files and lineage."""
