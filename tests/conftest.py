@@ -20,6 +20,9 @@ class Bucket(fs.FileSystemHandler):
 
     url = "objects://bucket"
 
+    # As "gcs", it lists no folder that is only a prefix, like Arrow's client of that name.
+    kind = "objects"
+
     def __init__(self):
         self.objects, self.times = {}, {}
         self.before = self.after = lambda: None
@@ -45,7 +48,10 @@ class Bucket(fs.FileSystemHandler):
 
     def get_file_info_selector(self, selector):
         path = selector.base_dir.lstrip("/")
-        names = self.request(lambda: {rest.split("/")[0] for rest in self.under(path).values()})
+        names = self.request(lambda: set(self.under(path).values()))
+        if not selector.recursive:
+            tops = {name.split("/")[0] for name in names}
+            names = tops & names if self.kind == "gcs" else tops
         return [self.describe(f"{path}/{name}".lstrip("/")) for name in names]
 
     def open_input_file(self, path):
@@ -75,7 +81,7 @@ class Bucket(fs.FileSystemHandler):
             self.delete_file(key)
 
     def get_type_name(self):
-        return "objects"
+        return self.kind
 
     def unsupported(self, *arguments):
         raise NotImplementedError

@@ -22,12 +22,12 @@ _WARM_UP_CALLS, _TIMED_CALLS = 5, 31
 
 
 def compare(config: Config, presets: Sequence[str], seeds: int = 3) -> Iterator[dict[str, Any]]:
-    """Train each preset with each seed on rows that are encoded once, and yield each run's figures.
+    """Trains each preset with each seed on rows that are encoded once, and yields the metrics.
 
     Args:
-        config: the data and the recipe. Each preset takes those of its `model` settings that it
-            has, and the seeds count up from its `train.seed`.
-        presets: presets' names, or import paths.
+        config: the data and the training settings. Each preset takes the `model` settings that it
+            accepts, and the seeds count up from `train.seed`.
+        presets: preset names or import paths.
         seeds: how many runs each preset gets.
 
     Yields:
@@ -35,6 +35,13 @@ def compare(config: Config, presets: Sequence[str], seeds: int = 3) -> Iterator[
         `train_seconds`. A preset's first run also has `latency_ms_1` and `latency_ms_100`: the
         median time in which its export scores that many raw rows in this process. A preset that
         fails yields `error` with the message, and the others go on, unless it filled the GPU.
+
+    Example:
+        >>> fk.data.generate_clicks(500).to_csv("clicks.csv", index=False)
+        >>> data = {"train": "clicks.csv", "label": "click"}
+        >>> config = fk.config.Config(name="ads", data=data, fields={"site": fk.Categorical()})
+        >>> [run["preset"] for run in fk.compare(config, ["LR"], seeds=1)]
+        ['LR']
     """
     if seeds < 1 or not presets:
         raise InputError("A comparison needs at least one preset and one seed.")

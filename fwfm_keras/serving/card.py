@@ -9,7 +9,7 @@ from fwfm_keras.fields import FieldEncoder
 
 
 def model_card(metadata: Mapping[str, Any], encoder: FieldEncoder) -> str:
-    """Markdown. It names the fields, but shows none of their values."""
+    """Returns the card as Markdown. It names the fields, but shows none of their values."""
     facts = ("created", "preset", "parameters", "table_dtype")
     summary = [(key, metadata[key]) for key in facts]
     summary.append(("signatures", ", ".join(metadata["signatures"])))

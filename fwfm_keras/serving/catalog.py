@@ -18,13 +18,19 @@ CANDIDATES = "candidates"
 
 @dataclasses.dataclass(frozen=True)
 class Catalog:
-    """One row for each item.
+    """Holds the items that the `rank` signature can score, with one row for each item.
 
     Attributes:
-        item_key: the column that names an item. It may be a field too.
+        item_key: the column that identifies an item. It may also be a field.
         item_fields: the fields that are among the columns.
-        context_fields: the others, which each request brings.
+        context_fields: the other fields, which each request supplies.
         rows: the key and the item fields.
+
+    Example:
+        >>> fields = {"site": fk.Categorical(), "ad": fk.Categorical()}
+        >>> catalog = fk.serving.Catalog.read({"id": [1, 2], "ad": ["x", "y"]}, "id", fields)
+        >>> catalog.keys, catalog.item_fields, catalog.context_fields
+        (['1', '2'], ['ad'], ['site'])
     """
 
     item_key: str
@@ -44,7 +50,7 @@ class Catalog:
         fields: Mapping[str, Field],
         options: data.ReadOptions | None = None,
     ) -> Self:
-        """Read and check a file, a DataFrame, an Arrow table or a dict of arrays."""
+        """Reads and checks a file, a DataFrame, an Arrow table or a dict of arrays."""
         is_file = isinstance(source, str | os.PathLike)
         where = f"The catalogue {source}" if is_file else "The catalogue"
         if is_file:

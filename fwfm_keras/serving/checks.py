@@ -15,7 +15,7 @@ from fwfm_keras.serving.signatures import score
 
 
 def check_pairing(model: keras.Model, encoder: FieldEncoder) -> None:
-    """Refuse a model that was built for other fields, or that gives other than one score a row."""
+    """Refuses a model that was built for other fields, or does not give one score per row."""
     for layer in model.layers:
         if _takes_all_slots(layer, model) and layer.layout != encoder.layout:
             raise InputError(
@@ -31,7 +31,7 @@ def check_pairing(model: keras.Model, encoder: FieldEncoder) -> None:
 def check_scores(
     version: Path, model: keras.Model, encoder: FieldEncoder, catalog: Catalog | None
 ) -> None:
-    """Load the export as TF Serving does, and compare its scores with the model's."""
+    """Loads the export as TF Serving does, and compares its scores with the model's."""
     rows = probe_rows(encoder)
     count = len(next(iter(rows.values())))
     requests = {"columns": rows}

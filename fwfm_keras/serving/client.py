@@ -19,7 +19,7 @@ from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.serving.catalog import CANDIDATES
 from fwfm_keras.serving.requests import Request, to_json
 
-# So that each reply is small, and comes within the timeout.
+# This keeps each reply small, so that it arrives within the timeout.
 _ROWS_PER_REQUEST = 1024
 
 # For each signature: whether each input is a number, and the outputs' names.
@@ -27,7 +27,7 @@ Signatures = dict[str, tuple[dict[str, bool], list[str]]]
 
 
 class ServerError(FwfmError):
-    """The server could not be reached, or refused a request."""
+    """Says that the server could not be reached, or that it refused a request."""
 
 
 class _Refusal(ServerError):
@@ -35,17 +35,10 @@ class _Refusal(ServerError):
 
 
 class Client(abc.ABC):
-    """Sends rows as training read them: ids as text, blanks as `""` and NaN.
+    """Sends rows as training read them: ids as text, and missing values as `""` and NaN.
 
-    The server says which columns it needs, and others are not sent. When a new version needs other
-    columns, the client follows it. Rows are a DataFrame, an Arrow table or a dict of arrays.
-
-    Args:
-        address: where the server listens.
-        model: the model's name there.
-        version: a version's number or label. By default, the newest.
-        separators: for columns that hold real lists, the field's separator.
-        timeout: seconds to wait for each reply.
+    The server says which columns it needs, and the others are not sent. When a new version needs
+    other columns, the client asks again.
     """
 
     def __init__(
@@ -61,25 +54,25 @@ class Client(abc.ABC):
         self._signatures: Signatures = {}
 
     def predict(self, rows: Any) -> np.ndarray:
-        """A score for each row."""
+        """Returns a score for each row."""
         return self._ask("columns", rows)["outputs"].ravel()
 
     def explain(self, rows: Any) -> dict[str, np.ndarray]:
-        """Each term's `(rows, columns)` contributions to the logit."""
+        """Returns each term's `(rows, columns)` contributions to the logit."""
         return self._ask("explain", rows)
 
     def rank(self, contexts: Any, candidates: Sequence[Any]) -> np.ndarray:
-        """`(contexts, candidates)` scores of the given item keys."""
+        """Returns the scores of the given item keys, with the shape `(contexts, candidates)`."""
         keys = _typed({CANDIDATES: candidates}, {CANDIDATES: "token"})[CANDIDATES]
         return self._ask("rank", contexts, keys)["scores"]
 
     @abc.abstractmethod
     def _describe(self) -> Signatures:
-        """The signatures of the version that the server would use now."""
+        """Returns the signatures of the version that the server would use now."""
 
     @abc.abstractmethod
     def _send(self, signature: str, request: Request) -> Mapping[str, Any]:
-        """One request's outputs by name."""
+        """Sends one request, and returns its outputs by name."""
 
     def _ask(self, signature: str, rows: Any, keys: np.ndarray | None = None) -> Request:
         rows = list(rows) if isinstance(rows, Iterator) else rows  # They may be read twice.
@@ -121,7 +114,22 @@ class Client(abc.ABC):
 
 
 class RestClient(Client):
-    """A `Client` for an address such as `http://localhost:8501`."""
+    """Calls TF Serving's REST API with the rows of a DataFrame, an Arrow table or a dict of arrays.
+
+    It has the methods `predict`, `explain` and `rank`, and sends only the columns that the served
+    version needs.
+
+    Args:
+        address: the server's address, such as `http://localhost:8501`.
+        model: the model's name on the server.
+        version: a version's number or label. The default is the newest.
+        separators: the field's separator, for each column that holds Python or Arrow lists.
+        timeout: how many seconds to wait for each reply.
+
+    Example:
+        >>> client = fk.serving.RestClient("localhost:8501", "ads")
+        >>> client.predict({"site": ["news"], "ad": [7]})  # doctest: +SKIP
+    """
 
     def _describe(self) -> Signatures:
         signatures = self._fetch("/metadata")["metadata"]["signature_def"]["signature_def"]
@@ -157,7 +165,21 @@ class RestClient(Client):
 
 
 class GrpcClient(Client):
-    """A `Client` for an address such as `localhost:8500`, without TLS. Needs the extra `client`."""
+    """Calls TF Serving's gRPC API, without TLS. It needs the extra `client`.
+
+    Its methods are the same as those of `RestClient`.
+
+    Args:
+        address: the server's address, such as `localhost:8500`.
+        model: the model's name on the server.
+        version: a version's number or label. The default is the newest.
+        separators: the field's separator, for each column that holds Python or Arrow lists.
+        timeout: how many seconds to wait for each reply.
+
+    Example:
+        >>> client = fk.serving.GrpcClient("localhost:8500", "ads")
+        >>> client.predict({"site": ["news"], "ad": [7]})  # doctest: +SKIP
+    """
 
     @functools.cached_property
     def _stub(self) -> Any:

@@ -1,4 +1,4 @@
-"""Requests made up from the fields: to check an export, to warm a server up, and to show how."""
+"""Synthetic requests, for checking an export, for warming up a server, and as samples."""
 
 import json
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _MADE_UP = "example"
 
 
 def probe_rows(encoder: FieldEncoder, count: int = 16) -> Request:
-    """Rows of trained, blank and unseen values. They hold real tokens, so they are never stored."""
+    """Returns known, missing and out-of-vocabulary values. They are real, so never store them."""
     random = np.random.default_rng(0)
     rows = {}
     for fitted in encoder.fitted:
@@ -28,7 +28,7 @@ def probe_rows(encoder: FieldEncoder, count: int = 16) -> Request:
 
 
 def made_up_requests(encoder: FieldEncoder, catalog: Catalog | None) -> dict[str, Request]:
-    """A request of one row for each signature. None holds anything from the user's data."""
+    """Returns a one-row request for each signature. None contains any of the user's data."""
     row = {}
     for fitted in encoder.fitted:
         kind = fitted.field.column_type
@@ -42,7 +42,7 @@ def made_up_requests(encoder: FieldEncoder, catalog: Catalog | None) -> dict[str
 
 
 def to_examples(rows: Request) -> np.ndarray:
-    """Each row as a serialised tf.Example."""
+    """Returns each row as a serialised tf.Example."""
     examples = [tf.train.Example() for _ in next(iter(rows.values()))]
     for name, column in rows.items():
         for example, value in zip(examples, column.tolist(), strict=True):
@@ -55,15 +55,15 @@ def to_examples(rows: Request) -> np.ndarray:
 
 
 def to_json(signature: str, request: Request) -> str:
-    """The body of a REST request. A missing number is a bare NaN, as TF Serving wants it."""
+    """Returns the body of a REST request. A missing number is a bare NaN, as TF Serving expects."""
     inputs = {name: column.tolist() for name, column in request.items()}
     return json.dumps({"signature_name": signature, "inputs": inputs})
 
 
 def write_warm_up(requests: Mapping[str, Request], file: Path) -> None:
-    """Write a `PredictionLog` for each request.
+    """Writes a `PredictionLog` for each request.
 
-    Its four nested messages are spelled out, to spare the core a dependency on TF Serving's API.
+    Its four nested messages are encoded by hand, so that the core does not need TF Serving's API.
     """
     with tf.io.TFRecordWriter(str(file)) as writer:
         for signature, request in requests.items():

@@ -63,7 +63,7 @@ def make_signatures(
 
 
 def _parse(serialized: tf.Tensor, specs: Mapping[str, tf.TensorSpec]) -> Tensors:
-    """Each field's column from tf.Examples. A feature that is left out is a blank."""
+    """Parses each field's column from tf.Examples. An absent feature is a missing value."""
     # `tf.io.parse_example` would add an op for each field, and name it after the field.
     blanks = {tf.string: tf.constant(""), tf.float32: tf.constant(np.nan)}
     parsed = tf.raw_ops.ParseExampleV2(

@@ -5,12 +5,14 @@ through `Path`, which turns its two slashes into one.
 """
 
 import contextlib
+import errno
 import fnmatch
 import functools
 import glob
 import hashlib
 import json
 import os
+import posixpath
 import re
 import shutil
 import tempfile
@@ -73,9 +75,13 @@ def entries(folder: Location) -> dict[str, bool]:
         found = {entry.name: entry.is_dir() for entry in os.scandir(local)}
     else:
         system, path = _resolve(folder)
-        listing = system.get_file_info(FileSelector(path, allow_not_found=True))
-        found = {name(entry.path): entry.type == FileType.Directory for entry in listing}
-    return {os.path.join(folder, key): found[key] for key in sorted(found)}
+        # Arrow's client for Google Cloud Storage lists a subfolder only if it has a marker object,
+        # which most writers leave out. There, we find subfolders from the paths of their files.
+        deep, found = system.type_name.endswith("gcs"), {}
+        for entry in system.get_file_info(FileSelector(path, allow_not_found=True, recursive=deep)):
+            first, _, rest = posixpath.relpath(f"/{entry.path}", f"/{path}").partition("/")
+            found[first] = bool(rest) or entry.type == FileType.Directory
+    return {os.path.join(folder, key): found[key] for key in sorted(found) if key != "."}
 
 
 def children(folder: Location) -> list[str]:
@@ -164,6 +170,9 @@ def flush(*paths: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some mounts cannot do it.
+                raise
         finally:
             os.close(descriptor)
 

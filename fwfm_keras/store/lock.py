@@ -75,7 +75,9 @@ def _is_only_claim(claim: str, folder: str) -> bool:
     now = files.info(claim).mtime_ns  # The store's clock, because machines' clocks differ.
     for other in files.children(folder):
         if other != claim and files.name(other).startswith(_CLAIM):
-            if now - (files.info(other).mtime_ns or 0) < LEASE_SECONDS * 1e9:
+            if (renewed := files.info(other).mtime_ns) is None:
+                continue  # Its owner has withdrawn it. If it comes back, the owner will see ours.
+            if now - renewed < LEASE_SECONDS * 1e9:
                 return False
             files.remove(other)
     return True

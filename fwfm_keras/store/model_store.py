@@ -83,14 +83,15 @@ class ModelStore:
     @contextlib.contextmanager
     def draft(self) -> Iterator[Path]:
         """Gives an empty local folder in which to write a version. It is gone after the block."""
-        with self._explained():
-            if self._local:
-                for old in self._local.glob(f"{_DRAFT}*"):
-                    with contextlib.suppress(OSError):  # Its writer has just finished.
-                        if time.time() - old.stat().st_mtime > _ABANDONED_SECONDS:
-                            shutil.rmtree(old)
-            with draft_in(self._local or Path(tempfile.gettempdir())) as draft:
-                yield draft
+        try:
+            for old in self._local.glob(f"{_DRAFT}*") if self._local else ():
+                with contextlib.suppress(OSError):  # Its writer has just finished.
+                    if time.time() - old.stat().st_mtime > _ABANDONED_SECONDS:
+                        shutil.rmtree(old)
+            with draft_in(self._local) if self._local else tempfile.TemporaryDirectory() as draft:
+                yield Path(draft)
+        except OSError as error:
+            raise FwfmError(f"Cannot write a model to {self.location}: {error}") from error
 
     def add(self, draft: Path) -> Path | str:
         """Makes a finished draft the next version, and returns its location."""
@@ -173,13 +174,6 @@ class ModelStore:
                 if number < oldest_kept:
                     files.remove(self.report(version))
                     _delete(version, first=SAVED_MODEL)
-
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise FwfmError(f"Cannot write a model to {self.location}: {error}") from error
 
 
 def as_given(location: Location) -> Path | str:

@@ -3,15 +3,15 @@ import pytest
 from fwfm_keras.store import checksums, lock
 
 
-@pytest.fixture(params=["path", "file", "objects"])
+@pytest.fixture(params=["path", "file", "objects", "gcs"])
 def place(request, tmp_path, bucket, monkeypatch):
     """A folder of each kind, which does not exist yet."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(lock, "LEASE_SECONDS", 6.0)
     folder = tmp_path / "my place"
-    yield {"path": str(folder), "file": f"file://{folder}", "objects": f"{bucket.url}/my place"}[
-        request.param
-    ]
+    bucket.kind = request.param
+    local = {"path": str(folder), "file": f"file://{folder}"}
+    yield local.get(request.param, f"{bucket.url}/my place")
     assert not list(tmp_path.glob("*:")), "a URL went through Path"
 
 

@@ -1,4 +1,5 @@
 import contextlib
+import errno
 import itertools
 import os
 import subprocess
@@ -81,6 +82,17 @@ def test_everything_is_on_the_disk_before_a_version_appears(source, tmp_path, mo
     version = Path(fk.serving.publish(source, folder))
     before = {path.stat().st_ino: False for path in (version, *version.rglob("*"))}
     assert flushed == before | {folder.stat().st_ino: True}
+
+
+@pytest.mark.parametrize(("code", "left"), [(errno.EINVAL, ["1"]), (errno.EIO, [])])
+def test_a_flush_may_be_unsupported_but_may_not_fail(source, tmp_path, monkeypatch, code, left):
+    def fail(descriptor):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with contextlib.nullcontext() if left else pytest.raises(fk.FwfmError, match="Cannot write"):
+        fk.serving.publish(source, tmp_path / "ads")
+    assert names(tmp_path / "ads") == left
 
 
 def test_only_an_old_draft_is_deleted(source, tmp_path):

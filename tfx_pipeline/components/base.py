@@ -21,6 +21,7 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 import fwfm_keras
 from fwfm_keras.config import Config
+from fwfm_keras.errors import FwfmError
 from fwfm_keras.store import files
 
 Artifacts = Mapping[str, list[Artifact]]
@@ -99,24 +100,24 @@ class BatchExecutor(BaseBeamExecutor):
 
     def spread(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
         """Calls `function` on each task, on any of Beam's runners, and streams the results."""
+        for result in self.attempt(function, tasks):
+            if isinstance(result, FwfmError):
+                raise result
+            yield result
+
+    def attempt(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
+        """As `spread`, but a task that raises `FwfmError` has that error as its result."""
         paths = [os.path.join(self._get_tmp_dir(), f"result-{n}") for n in range(len(tasks))]
         with self._make_beam_pipeline() as pipeline:
             pairs = pipeline | beam.Create(list(zip(tasks, paths, strict=True)))
             _ = pairs | beam.Map(_work, function)
         return (pickle.loads(files.read_bytes(path)) for path in paths)
 
-    def gather(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-        """As `spread`, but it raises an error that a task returns.
-
-        Tasks return the errors that they expect, because a runner would retry and hide the message.
-        """
-        results = list(self.spread(function, tasks))
-        for result in results:
-            if isinstance(result, Exception):
-                raise result
-        return results
-
 
 def _work(pair: tuple[Any, str], function: Callable[[Any], Any]) -> None:
     task, path = pair
-    files.write_bytes(path, pickle.dumps(function(task)))
+    try:
+        result = function(task)
+    except FwfmError as error:  # A runner would retry the task, and then hide the message.
+        result = error
+    files.write_bytes(path, pickle.dumps(result))

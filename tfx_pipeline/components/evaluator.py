@@ -17,7 +17,7 @@ from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.types import Artifact
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 
-from fwfm_keras import serving
+from fwfm_keras import FwfmError, serving
 from fwfm_keras.analysis.text import METRIC_TITLES
 from fwfm_keras.config import Config
 from fwfm_keras.store import files
@@ -33,7 +33,7 @@ from tfx_pipeline.state.source import Source
 SliceKey = tuple[str, str] | tuple[()]
 
 
-class _ExportError(Exception):
+class _ExportError(FwfmError):
     """A SavedModel that does not load, or does not answer."""
 
 
@@ -70,9 +70,8 @@ class Executor(base.BatchExecutor, StockExecutor):
         self, config: Config, models: Mapping[str, str], examples: Artifact, split: str
     ) -> pd.DataFrame:
         score = functools.partial(_score_shards, config, models)
-        return pd.concat(
-            self.gather(score, records.bundles(examples.uri, split)), ignore_index=True
-        )
+        bundles = records.bundles(examples.uri, split)
+        return pd.concat(self.spread(score, bundles), ignore_index=True)
 
 
 class Evaluator(base.BeamComponent):
@@ -111,22 +110,15 @@ def _choose_baseline(inputs: Artifacts, source: Source) -> tuple[Artifact | None
     return None, note and f"; not compared with the served model, {note}"
 
 
-def _score_shards(
-    config: Config, models: Mapping[str, str], shards: list[str]
-) -> pd.DataFrame | _ExportError:
+def _score_shards(config: Config, models: Mapping[str, str], shards: list[str]) -> pd.DataFrame:
     """Each model's scores under `("scores", role)`, and the columns that the gates need."""
     data, types = config.data, records.example_columns(config)
     names = [data.label, data.weight, data.group]
     names += [limits.field for limits in config.pipeline.gates.model.slices]
     columns = {name: types[name] for name in names if name}
     rows = pd.concat(batch.to_pandas() for batch in records.read(shards, columns))
-    try:
-        scores = {role: _predict(role, path, shards) for role, path in models.items()}
-    except _ExportError as error:
-        return error
-    return pd.concat(
-        {"columns": rows.reset_index(drop=True), "scores": pd.DataFrame(scores)}, axis=1
-    )
+    scores = pd.DataFrame({role: _predict(role, path, shards) for role, path in models.items()})
+    return pd.concat({"columns": rows.reset_index(drop=True), "scores": scores}, axis=1)
 
 
 def _predict(role: str, saved_model: str, shards: list[str]) -> np.ndarray:

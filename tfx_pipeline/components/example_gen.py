@@ -16,7 +16,7 @@ from tfx.proto.orchestration.driver_output_pb2 import DriverOutput
 from tfx.types import Artifact, artifact_utils
 from tfx.types.standard_artifacts import Examples
 
-from fwfm_keras import InputError
+from fwfm_keras import FwfmError, InputError
 from fwfm_keras.data import ClickLog, Part
 from fwfm_keras.store import files
 from tfx_pipeline.components import base, records
@@ -53,7 +53,7 @@ class Executor(base.BatchExecutor):
         source = _find_source(properties)
         tasks = _plan(source, config.pipeline.readers)
         convert = functools.partial(_convert, ClickLog(config), self._get_tmp_dir())
-        results = dict(zip(tasks, self.spread(convert, tasks), strict=True))
+        results = dict(zip(tasks, self.attempt(convert, tasks), strict=True))
         results = _drop_unreadable_days(source, results)
 
         for split in (TRAIN, EVAL, HISTORY) if config.pipeline.days else (TRAIN, EVAL):
@@ -139,21 +139,17 @@ def _plan(source: Source, readers: int) -> list[_Task]:
     return tasks
 
 
-def _convert(log: ClickLog, folder: str, task: _Task) -> Shards | InputError:
-    """Returns an input error, because a runner would retry a raised one and hide its message."""
-    try:
-        batches = log.read_part(task.part, "validation" if task.split == EVAL else "train")
-        return write_shards(batches, folder)
-    except InputError as error:
-        return error
+def _convert(log: ClickLog, folder: str, task: _Task) -> Shards:
+    batches = log.read_part(task.part, "validation" if task.split == EVAL else "train")
+    return write_shards(batches, folder)
 
 
 def _drop_unreadable_days(
-    source: Source, results: dict[_Task, Shards | InputError]
+    source: Source, results: dict[_Task, Shards | FwfmError]
 ) -> dict[_Task, Shards]:
     """Leaves out earlier days that cannot be read, so that they do not fail every later run."""
     for task, result in results.items():
-        if isinstance(result, InputError):
+        if isinstance(result, FwfmError):
             if task.split != HISTORY:
                 raise result
             source.left_out.setdefault(task.day, f"unreadable: {result}")

@@ -9,7 +9,7 @@ from tfx.proto import bulk_inferrer_pb2
 from tfx.types import BaseChannel
 from tfx.types.standard_artifacts import Examples
 
-from fwfm_keras import FieldEncoder, InputError, data
+from fwfm_keras import FieldEncoder, data
 from fwfm_keras.config import Config
 from tfx_pipeline.components import base
 from tfx_pipeline.components.base import Artifacts, Properties
@@ -24,7 +24,7 @@ class Executor(base.BatchExecutor):
         config, (examples,) = base.config_of(properties), outputs["examples"]
         assert config.pipeline.score
         convert = functools.partial(_convert, config, self._get_tmp_dir())
-        results = self.gather(convert, data.find_files(config.pipeline.score.files))
+        results = self.spread(convert, data.find_files(config.pipeline.score.files))
         rows = add_split(examples, SPLIT, results)
         examples.set_string_custom_property(SUMMARY, f"{rows:,} rows to score")
 
@@ -55,11 +55,8 @@ def bulk_inferrer(examples: BaseChannel, model: BaseChannel) -> components.BulkI
     return components.BulkInferrer(examples, model, output_example_spec=spec)
 
 
-def _convert(config: Config, folder: str, path: str) -> Shards | InputError:
+def _convert(config: Config, folder: str, path: str) -> Shards:
     assert config.pipeline.score
     columns: dict[str, data.ColumnType] = dict.fromkeys(config.pipeline.score.keys, "token")
     columns |= FieldEncoder(config.fields).columns
-    try:
-        return write_shards(data.read(path, columns, config.data), folder)
-    except InputError as error:
-        return error
+    return write_shards(data.read(path, columns, config.data), folder)

@@ -36,7 +36,7 @@ class Executor(base.BatchExecutor):
         config, (examples,) = base.config_of(properties), outputs["examples"]
         log = ClickLog(config)
         convert = functools.partial(_convert, log, self._get_tmp_dir())
-        results = self.gather(convert, log.parts("test", config.pipeline.readers))
+        results = self.spread(convert, log.parts("test", config.pipeline.readers))
         if not (rows := add_split(examples, TEST, results)):
             raise InputError(f"{config.data.test} has no rows.")
         name = os.path.basename(str(config.data.test).rstrip("/"))
@@ -58,8 +58,5 @@ class TestExampleGen(base.BeamComponent):
     SETTINGS: ClassVar = {"pipeline": {"readers": True}}
 
 
-def _convert(log: ClickLog, folder: str, part: Part) -> Shards | InputError:
-    try:
-        return write_shards(log.read_part(part, "test"), folder)
-    except InputError as error:
-        return error
+def _convert(log: ClickLog, folder: str, part: Part) -> Shards:
+    return write_shards(log.read_part(part, "test"), folder)
