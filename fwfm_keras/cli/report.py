@@ -32,7 +32,6 @@ def report(
     """
     console.import_quietly()
     import fwfm_keras as fk
-    from fwfm_keras.analysis.report import checked_path
     from fwfm_keras.store import files, model_store
 
     served = fk.serving.load(directory)
@@ -49,14 +48,10 @@ def report(
     settings["model"] |= {"task": task} if task else {}
     if "label" not in settings["data"]:
         raise fk.InputError(f"{served.path} was exported without a configuration. Give --label.")
-    with (
-        read_options(flags, settings["data"]) as options,
-        console.hidden_stderr(),
-        files.local_target(output) as page,
-    ):
+    with read_options(flags, settings["data"]) as options, console.hidden_stderr():
         config = fk.config.parse({**settings, "data": settings["data"] | options.model_dump()})
         fk.analysis.write_report(
-            checked_path(page),
+            output,
             served.model,
             served.encoder,
             fk.data.ClickLog(config).labelled(file),

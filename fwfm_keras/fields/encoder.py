@@ -4,7 +4,6 @@ import collections
 import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -165,12 +164,12 @@ class FieldEncoder:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the encoder as one JSON file, which keeps any token and holds no code."""
         fields = [field.model_dump() for field in self.fitted]
-        write_document(Path(path), FORMAT_VERSION, {"fields": fields})
+        write_document(path, FORMAT_VERSION, {"fields": fields})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Reads an encoder that `save` wrote."""
-        with reading(Path(path), "an encoder", FORMAT_VERSION) as document:
+        with reading(path, "an encoder", FORMAT_VERSION) as document:
             fitted = [_restore(entry, path) for entry in document["fields"]]
         encoder = cls({field.name: field.field for field in fitted})
         encoder._become(fitted)

@@ -37,7 +37,5 @@ def results(trained: training.Trained, config: Config) -> dict[str, Any]:
 def write_report(
     location: Location, trained: training.Trained, config: Config, rows: Batches
 ) -> None:
-    with files.local_target(location) as path:
-        analysis.write_report(
-            path, trained.model, trained.encoder, rows, **results(trained, config)
-        )
+    model, encoder = trained.model, trained.encoder
+    analysis.write_report(location, model, encoder, rows, **results(trained, config))

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from fwfm_keras.fields import FieldEncoder, Timestamp
+from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.serving.catalog import CANDIDATES, Catalog
 
 Request = dict[str, np.ndarray]
-
-_MADE_UP = "example"
 
 
 def probe_rows(encoder: FieldEncoder, count: int = 16) -> Request:
@@ -21,7 +19,7 @@ def probe_rows(encoder: FieldEncoder, count: int = 16) -> Request:
     random = np.random.default_rng(0)
     rows = {}
     for fitted in encoder.fitted:
-        extras = [np.nan] if fitted.field.column_type == "number" else ["", _MADE_UP]
+        extras = [np.nan] if fitted.field.column_type == "number" else ["", "example"]
         choices = _column(fitted.field.column_type, fitted.samples() + extras)
         rows[fitted.name] = random.permutation(np.resize(choices, count))
     return rows
@@ -29,11 +27,7 @@ def probe_rows(encoder: FieldEncoder, count: int = 16) -> Request:
 
 def made_up_requests(encoder: FieldEncoder, catalog: Catalog | None) -> dict[str, Request]:
     """Returns a one-row request for each signature. None contains any of the user's data."""
-    row = {}
-    for fitted in encoder.fitted:
-        kind = fitted.field.column_type
-        text = fitted.samples()[0] if isinstance(fitted.field, Timestamp) else _MADE_UP
-        row[fitted.name] = _column(kind, [1.0 if kind == "number" else text])
+    row = {name: _column(own.column_type, [own.example]) for name, own in encoder.fields.items()}
     requests = {"serving_default": {"inputs": to_examples(row)}, "columns": row, "explain": row}
     if catalog:
         context = {name: row[name] for name in catalog.context_fields}

@@ -78,7 +78,7 @@ def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
         fk.data.find_files(tmp_path / "pipe")
 
 
-def test_uris_go_through_tensorflow(tmp_path, write, gather):
+def test_a_url_is_read_like_a_path(tmp_path, write, gather):
     write(parquet_bytes(), "logs/a.parquet")
     write(gzip.compress(b"site\nb\n"), "logs/b.csv.gz")
     write_examples(tmp_path / "logs/c.tfrecord")

@@ -11,7 +11,7 @@ import fwfm_keras as fk
 import tfx_pipeline
 from fwfm_keras.store import files
 from tfx_pipeline import modules
-from tfx_pipeline.components import records, statistics, transform
+from tfx_pipeline.components import records, statistics
 from tfx_pipeline.state import status
 
 
@@ -56,7 +56,7 @@ def test_everything_may_be_at_a_url_and_readers_share_a_file(
     tmp_path, make_config, deliver, monkeypatch, bucket
 ):
     monkeypatch.setattr(records, "_BUNDLE_BYTES", 1)
-    monkeypatch.setattr(transform, "_MERGE_AFTER_ROWS", 1)
+    monkeypatch.setattr("fwfm_keras.fields.tally._MERGE_AFTER", 1)
     deliver(tmp_path, rows=90_000)
     files.copy(tmp_path / "logs/clicks.csv", f"{bucket.url}/logs/clicks.csv")
     config = make_config(

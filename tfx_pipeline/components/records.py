@@ -11,6 +11,7 @@ from tfx_bsl.coders import example_coder
 
 from fwfm_keras.config import Config
 from fwfm_keras.data import ClickLog, Columns
+from fwfm_keras.fields.tensors import to_arrow
 from fwfm_keras.store import files
 
 # The newest day's training rows, its held-out rows, and the earlier days' training rows.
@@ -79,7 +80,7 @@ def parse(records: tf.Tensor, columns: Columns) -> pa.RecordBatch:
         for name, kind in columns.items()
     }
     parsed = tf.io.parse_example(records, features)
-    return pa.record_batch({name: _to_arrow(parsed[name]) for name in columns})
+    return pa.record_batch({name: to_arrow(parsed[name]) for name in columns})
 
 
 def as_features(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -107,13 +108,3 @@ def _as_lists(column: pa.Array) -> pa.Array:
     present = pc.invert(blank)
     offsets = np.concatenate([[0], np.cumsum(present.to_numpy(zero_copy_only=False))])
     return pa.LargeListArray.from_arrays(offsets, column.filter(present), mask=blank)
-
-
-def _to_arrow(vector: tf.Tensor) -> pa.Array:
-    if vector.dtype != tf.string:
-        return pa.array(vector.numpy())
-    # One joined buffer and its offsets save making a Python object of each string.
-    offsets = np.zeros(len(vector) + 1, np.int32)
-    np.cumsum(tf.raw_ops.StringLength(input=vector), out=offsets[1:])
-    text = tf.raw_ops.ReduceJoin(inputs=vector, reduction_indices=0).numpy()
-    return pa.StringArray.from_buffers(len(vector), pa.py_buffer(offsets), pa.py_buffer(text))

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import pyarrow as pa
 import tensorflow as tf
@@ -24,8 +24,6 @@ from tfx_pipeline.state.model_artifact import ModelArtifact
 # What this executor writes, and what `preprocessing_fn` writes under the standard Transform.
 ENCODER, VOCABULARY = "encoder.json", "fwfm_counts"
 
-_MERGE_AFTER_ROWS = 2_000_000
-
 
 class Executor(base.BatchExecutor):
     """Counts with Arrow in each worker. `tft.vocabulary` hands Beam every token on its own."""
@@ -33,7 +31,7 @@ class Executor(base.BatchExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         config, (graph,) = base.config_of(properties), outputs["transform_graph"]
         bundles = records.bundles(inputs["examples"][0].uri, records.HISTORY, records.TRAIN)
-        counts = _add_up(self.spread(functools.partial(_count, config.fields), bundles))
+        counts = fields.merge_counts(self.spread(functools.partial(_count, config.fields), bundles))
         earlier = ModelArtifact.given(inputs, "base_model")
         encoder = FieldEncoder.from_counts(
             config.fields, counts, earlier.encoder() if earlier else None
@@ -74,17 +72,6 @@ def read_encoder(config: Config, uri: str, earlier: ModelArtifact | None = None)
 
 def _count(declared: Mapping[str, fields.Field], shards: list[str]) -> pa.Table:
     return fields.count_table(declared, records.read(shards, FieldEncoder(declared).columns))
-
-
-def _add_up(tables: Iterable[pa.Table]) -> pa.Table:
-    """Merges now and then, so that memory follows the distinct keys and not the shards."""
-    pile: list[pa.Table] = []
-    for table in tables:
-        pile.append(table)
-        if sum(map(len, pile[1:])) > max(len(pile[0]), _MERGE_AFTER_ROWS):
-            totals = pa.concat_tables(pile).group_by("key").aggregate([("count", "sum")])
-            pile = [totals.rename_columns({"count_sum": "count"}).select(table.schema.names)]
-    return pa.concat_tables(pile)
 
 
 def _write_graph(config: Config, encoder: FieldEncoder, uri: str) -> None:

@@ -88,7 +88,7 @@ def _rate_moved(
 
 def _should_be_steady(config: Config, name: str) -> bool:
     field = config.fields.get(name)
-    return field.kind != "timestamp" if field else name == config.data.label
+    return field.is_steady if field else name == config.data.label
 
 
 def _own(feature: FeatureNameStatistics) -> Any:

@@ -1,5 +1,5 @@
 """Writes a report on one model as a self-contained HTML page."""
 
-from fwfm_keras.analysis.report.page import checked_path, write_report
+from fwfm_keras.analysis.report.page import write_report
 
-__all__ = ["checked_path", "write_report"]
+__all__ = ["write_report"]

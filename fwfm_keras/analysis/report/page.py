@@ -21,7 +21,9 @@ from fwfm_keras.analysis.text import METRIC_TITLES, shorten
 from fwfm_keras.config import Config
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.store import files
 from fwfm_keras.store.documents import write_whole
+from fwfm_keras.store.model_store import SAVED_MODEL, as_given
 
 
 @matplotlib.style.context(charts.STYLE)
@@ -36,14 +38,14 @@ def write_report(
     task: str = "binary",
     history: Any = None,
     metrics: Mapping[str, float] | None = None,
-) -> Path:
+) -> Path | str:
     """Writes a report on a model as one HTML page that needs no network and runs no script.
 
     The page has metrics, learning curves, calibration, field-pair heat maps, explained rows, slices
     and out-of-vocabulary rates. It shows values from `rows`, so protect it as you do the data.
 
     Args:
-        path: The file to write. Its name must end in `.html`.
+        path: The file or URL to write. Its name must end in `.html`.
         model: A trained model.
         encoder: The encoder that the model was trained with.
         rows: Held-out rows with numeric labels, in any form that the encoder accepts. They are read
@@ -65,7 +67,7 @@ def write_report(
         >>> write_report("report.html", model, encoder, rows, label="click").name
         'report.html'
     """
-    path, weight, group = checked_path(path), None, None
+    path, weight, group = _checked(path), None, None
     if config:
         label, task = config.data.label, config.model.task
         weight, group = config.data.weight, config.data.group
@@ -95,22 +97,23 @@ def write_report(
         worst_slices=sorted(by_slice, key=lambda row: -abs(row["gap"])),
         coverage=encoder.coverage(sample.rows).assign(ids=encoder.layout.sizes),
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, page)
     return path
 
 
-def checked_path(path: str | os.PathLike[str]) -> Path:
+def _checked(path: files.Location) -> Path | str:
     """Returns the path, if a report there would neither overwrite data nor be deployed."""
-    path = Path(path)
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+    if not os.fspath(path).lower().endswith((".html", ".htm")) or files.is_folder(path):
         raise InputError(f"A report is a file whose name ends in .html, and {path} is not.")
-    if any((folder / "saved_model.pb").exists() for folder in path.resolve().parents):
+    local = files.local_path(path)
+    parts = os.fspath(local.resolve() if local else path).split("/")
+    folders = ("/".join(parts[:end]) for end in range(1 if local else 3, len(parts)))
+    if any(files.exists(f"{folder}/{SAVED_MODEL}") for folder in folders):
         raise InputError(
             f"{path} is inside a SavedModel, which is copied to servers. A report shows rows of "
             "your data, so write it somewhere else."
         )
-    return path
+    return as_given(path)
 
 
 def _pair_section(tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
