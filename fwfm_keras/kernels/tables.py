@@ -23,7 +23,8 @@ def table_rows(ids: Tensor, sizes: np.ndarray, offsets: np.ndarray) -> Tensor:
 
     def locate(ids: Tensor) -> Tensor:
         ids = ops.cast(ids, "int32")
-        return swap(ops.add(ops.where((ids >= 0) & ops.less(ids, sizes), ids, 0), offsets))
+        known = ops.where((ids >= 0) & ops.less(ids, sizes), ids, 0)
+        return swap(known + ops.convert_to_tensor(offsets))
 
     return once(ids, (*sizes, *offsets), lambda: swap(compiled(locate)(ids)))
 
