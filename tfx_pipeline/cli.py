@@ -96,7 +96,7 @@ def rollback(
 @app.command("compile")
 def compile_for_kubeflow(
     config_file: ConfigFile,
-    definition: Annotated[Path, typer.Argument(metavar="FILE", help="A .json or .yaml file.")],
+    definition: Annotated[str, typer.Argument(metavar="FILE", help="A .json or .yaml file.")],
     image: Annotated[str, typer.Option(help="The image built from tfx_pipeline/Dockerfile.")],
     output: Annotated[str, typer.Option(metavar="DIR", help="The TF Serving model folder's URL.")],
     gpu: Annotated[str, typer.Option(help="The Trainer's GPU; '' for none.")] = "NVIDIA_TESLA_T4",

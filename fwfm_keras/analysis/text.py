@@ -1,6 +1,6 @@
 """Text for labels and headings."""
 
-METRIC_TITLES = {
+_TITLES = {
     "auc": "AUC",
     "group_auc": "group AUC",
     "log_loss": "log loss",
@@ -8,6 +8,10 @@ METRIC_TITLES = {
     "calibration": "predicted / observed",
     "rmse": "RMSE",
 }
+
+
+def metric_title(name: str) -> str:
+    return _TITLES.get(name, name.replace("_", " "))
 
 
 def shorten(text: object, length: int) -> str:

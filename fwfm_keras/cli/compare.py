@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 _USUAL_PRESETS = ("LR", "FM", "FwFM", "DeepFwFM")
 
-_METRICS = ("auc", "group_auc", "log_loss", "rmse")
 _COSTS = {
     "parameters": ("parameters", ",.0f"),
     "epochs": ("epochs", ".0f"),
@@ -38,10 +37,12 @@ def compare(
     import pandas as pd
 
     import fwfm_keras as fk
+    from fwfm_keras.analysis.text import metric_title
     from fwfm_keras.runs import comparison
 
     config = fk.config.load(config_file)
     names = presets.replace(",", " ").split() if presets else [*_USUAL_PRESETS, config.model.preset]
+    titles = {key: metric_title(key) for key in (*config.task.metric_names[:2], "group_auc")}
     runs: list[dict[str, Any]] = []
     failures = []
     for run in comparison.compare(
@@ -52,34 +53,30 @@ def compare(
             runs = [other for other in runs if other["preset"] != run["preset"]]
         else:
             runs.append(run)
-        typer.echo(_progress(run), err=True)
+        typer.echo(_progress(run, titles), err=True)
     if runs:
-        print(_table(pd.DataFrame(runs)))
+        print(_table(pd.DataFrame(runs), titles, config.task.loss_metric))
         spread = f": mean ± standard deviation of {seeds} seeds" if seeds > 1 else ""
         print(f"\nOn the validation rows{spread}. Latency is the export's, without a network.")
     if failures:
         raise fk.FwfmError("\n".join(failures))
 
 
-def _progress(run: dict[str, Any]) -> str:
-    from fwfm_keras.analysis.text import METRIC_TITLES
-
-    metrics = [f"{METRIC_TITLES[key]} {run[key]:.4f}" for key in _METRICS if key in run]
+def _progress(run: dict[str, Any], titles: dict[str, str]) -> str:
+    metrics = [f"{title} {run[key]:.4f}" for key, title in titles.items() if key in run]
     outcome = "failed" if "error" in run else f"{', '.join(metrics)}, on {run['device']}"
     return f"{run['preset']}, seed {run['seed']}: {outcome}"
 
 
-def _table(runs: "pd.DataFrame") -> str:
+def _table(runs: "pd.DataFrame", titles: dict[str, str], loss: str) -> str:
     """Returns a line for each preset, with the lowest loss first."""
     import pandas as pd
 
-    from fwfm_keras.analysis.text import METRIC_TITLES
-
     by_preset = runs.groupby("preset", sort=False)
-    columns = {METRIC_TITLES[key]: by_preset[key].apply(_spread) for key in _METRICS if key in runs}
+    columns = {title: by_preset[key].apply(_spread) for key, title in titles.items() if key in runs}
     for key, (title, style) in _COSTS.items():
         columns[title] = by_preset[key].mean().apply(format, args=(style,))
-    order = by_preset["rmse" if "rmse" in runs else "log_loss"].mean().sort_values().index
+    order = by_preset[loss].mean().sort_values().index
     table = pd.DataFrame(columns).loc[order]
     widths = {title: 1 + max(len(title), *map(len, cells)) for title, cells in table.items()}
     return table.to_string(index_names=False, col_space=widths)

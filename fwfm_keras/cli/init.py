@@ -22,9 +22,9 @@ def init(
     label: Annotated[
         str, typer.Option(help="The column to predict, or its position from 0 if unnamed.")
     ],
-    output: Annotated[Path, typer.Option(help="The file to write. It names the model.")] = Path(
-        "model.yaml"
-    ),
+    output: Annotated[
+        str, typer.Option(help="The file to write. It names the model.")
+    ] = "model.yaml",
     validation: Annotated[str | None, typer.Option(help="Rows to validate on.")] = None,
     positive_label: Annotated[str | None, typer.Option(help="The label of a click.")] = None,
     task: Annotated[
@@ -35,10 +35,12 @@ def init(
     """Inspect FILE and write a commented configuration that is ready to train."""
     console.import_quietly()
     import fwfm_keras as fk
+    from fwfm_keras.store import files
 
-    if output.exists() and not force:
+    local, source = files.local_path(output), files.local_path(file)
+    if files.exists(output) and not force:
         raise fk.InputError(f"{output} exists. Choose another --output, or add --force.")
-    if output.exists() and os.path.exists(file) and output.samefile(file):
+    if output == file or (local and source and _are_one_file(local, source)):
         raise fk.InputError(f"{output} is the data itself. Choose another --output.")
     if validation:
         fk.data.find_files(validation)
@@ -46,21 +48,24 @@ def init(
     with read_options(flags | choices, {}) as options, console.hidden_stderr():
         draft = fk.config.infer(file, label, options=options, **choices)
 
-    name = re.sub(r"[^\w.-]+", "_", output.stem).strip("._-")[:80] or "model"
+    name = re.sub(r"[^\w.-]+", "_", Path(files.name(output)).stem).strip("._-")[:80] or "model"
     text = draft.to_yaml(
-        name, _seen_from(output, file), validation and _seen_from(output, validation)
+        name, _seen_from(local, file), validation and _seen_from(local, validation)
     )
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_bytes(text.encode(errors="surrogateescape"))
+    files.write_bytes(output, text.encode(errors="surrogateescape"))
     _show(draft)
-    typer.echo(f"Wrote {output}. Next: fwfm train {shlex.quote(str(output))}")
+    typer.echo(f"Wrote {output}. Next: fwfm train {shlex.quote(output)}")
 
 
-def _seen_from(config: Path, path: str) -> str:
+def _are_one_file(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and first.samefile(second)
+
+
+def _seen_from(config: Path | None, path: str) -> str:
     """Returns a relative path as the configuration needs it: starting from its own folder."""
     if "://" in path or os.path.isabs(path):
         return path
-    return os.path.relpath(path, config.parent.resolve())
+    return os.path.relpath(path, config.parent.resolve()) if config else os.path.abspath(path)
 
 
 def _show(draft: "Draft") -> None:

@@ -39,7 +39,8 @@ def gather(table: keras.Variable, rows: Tensor) -> Tensor:
     if not private.ON_TENSORFLOW:
         return ops.take(table, rows, axis=0)
     variable = table.value
-    if not is_fast():
+    # While Keras builds a model, a table is only a tensor.
+    if not (is_fast() and isinstance(variable, tf.Variable)):
         return tf.gather(variable, rows)
     # Tables that are read at the same rows name one tensor, so the optimiser can share its work.
     indices = once(rows, "flat", lambda: tf.reshape(rows, [-1]))

@@ -24,7 +24,7 @@ class Term(keras.layers.Layer):
 
     Attributes:
         default_learning_rate: the highest that suits it. A model takes its layers' lowest.
-        has_unweighted_pairs: whether it cannot turn a useless field pair down. Such a term
+        has_unweighted_pairs: whether it lacks a weight for each field pair. Such a term
             overfits sooner as the fields grow in number, so it gets a larger L2 penalty.
     """
 

@@ -77,16 +77,22 @@ def _batches(arrays: tuple[Any, ...], size: int, shuffle: bool) -> tf.data.Datas
         order = tf.range(rows)
         if shuffle:
             order = tf.random.experimental.stateless_shuffle(order, tf.stack([seed, seed]))
+        whole = rows // size * size
+        batches = tf.data.Dataset.from_tensor_slices(tf.reshape(order[:whole], (-1, size)))
+        if whole < rows:
+            batches = batches.concatenate(tf.data.Dataset.from_tensors(order[whole:]))
+        return batches
 
-        def cut(start: tf.Tensor) -> Any:
-            chosen = order[start : start + size]
-            return tf.nest.map_structure(lambda tensor: tf.gather(tensor, chosen), tensors)
-
-        return tf.data.Dataset.range(0, rows, size, output_type=tf.int32).map(cut)
+    def gather(chosen: tf.Tensor) -> Any:
+        return tf.nest.map_structure(lambda tensor: tf.gather(tensor, chosen), tensors)
 
     seeds = tf.data.Dataset.random(rerandomize_each_iteration=True).take(1)
     counted = tf.data.experimental.assert_cardinality(-(-rows // size))
-    return untuned(seeds.flat_map(one_pass).apply(counted).prefetch(4))
+    options = tf.data.Options()
+    options.experimental_optimization.apply_default_optimizations = False  # They only take time.
+    return untuned(seeds.flat_map(one_pass).map(gather).apply(counted).prefetch(4)).with_options(
+        options
+    )
 
 
 def unwatched(callbacks: list[Any]) -> bool:

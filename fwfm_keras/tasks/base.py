@@ -17,8 +17,8 @@ class Objective(NamedTuple):
     Attributes:
         loss: the Keras loss.
         bias: the best constant logit.
-        constant_loss: the loss of that constant.
-        unit: how much one unit of the logit changes the prediction's scale.
+        constant_loss: the loss of that constant. A loss 10,000 times its size stops training.
+        unit: the factor of a `Scale` layer at the model's end, or else 1.
     """
 
     loss: Any
@@ -34,9 +34,10 @@ class Task(abc.ABC):
 
     Attributes:
         name: the value of `model.task` in a configuration.
-        label_type: how the label's column is read from a file.
+        label_type: how the label's column is read from a file: "number" or "token".
         data_settings: the keys under `data` that only this task takes.
-        metric_names: the metrics that it gives. A gate on any other metric does not apply.
+        metric_names: the metrics that it gives. Progress lines and summaries show the first two. A
+            gate on a metric that is not listed does not apply.
         loss_metric: the metric that stands for the loss. A lower value is better.
         score_range: the lowest and the highest possible score.
     """
@@ -66,7 +67,10 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def bias_shift(self, scores: Any, weights: Any, mean: float, keep: float) -> float:
-        """Returns what to add to the logits, times their unit, to make the mean score `mean`."""
+        """Returns the change in the logits after which the mean score equals `mean`.
+
+        The caller divides the result by the objective's `unit`, and adds it to the model's bias.
+        """
 
     @abc.abstractmethod
     def metrics(self, labels: Any, scores: Any, weights: Any, groups: Any) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """A progress bar for each epoch, and a line when it ends."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -10,18 +10,18 @@ import rich.progress
 
 
 @contextlib.contextmanager
-def progress_bar(shown: bool) -> Iterator[keras.callbacks.Callback]:
+def progress_bar(shown: bool, metrics: Sequence[str]) -> Iterator[keras.callbacks.Callback]:
     """A callback that writes to standard error. Where that is no terminal, it has no bar."""
     console = rich.console.Console(stderr=True, highlight=False, quiet=not shown)
     bar = rich.progress.Progress(console=console, transient=True, refresh_per_second=4)
     with bar if shown and console.is_terminal else contextlib.nullcontext():
-        yield _Progress(bar)
+        yield _Progress(bar, ["loss", *(f"val_{name}" for name in metrics)])
 
 
 class _Progress(keras.callbacks.Callback):
-    def __init__(self, bar: rich.progress.Progress) -> None:
+    def __init__(self, bar: rich.progress.Progress, names: list[str]) -> None:
         super().__init__()
-        self.bar, self.task = bar, bar.add_task("")
+        self.bar, self.task, self.names = bar, bar.add_task(""), names
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.bar.reset(self.task, total=self.params["steps"], description=f"epoch {epoch + 1}")
@@ -30,7 +30,6 @@ class _Progress(keras.callbacks.Callback):
         self.bar.update(self.task, completed=batch + 1)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        shown = ("loss", "val_log_loss", "val_auc", "val_rmse")
-        figures = "  ".join(f"{name} {logs[name]:.4f}" for name in shown if name in logs)
+        metrics = "  ".join(f"{name} {logs[name]:.4f}" for name in self.names)
         rate = f"{logs['rows_per_second']:,.0f} rows/s"
-        self.bar.console.print(f"epoch {epoch + 1:>3}  {figures}  {rate}", soft_wrap=True)
+        self.bar.console.print(f"epoch {epoch + 1:>3}  {metrics}  {rate}", soft_wrap=True)

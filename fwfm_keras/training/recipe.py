@@ -130,7 +130,7 @@ def fit(
     supervisor.set_model(model)
     supervisor.resume()
     done = supervisor.schedule.epoch
-    with progress_bar(shown=progress) as bar:
+    with progress_bar(progress, config.task.metric_names[:2]) as bar:
         model.fit(
             feed.dataset(train, batch_size, seed=[config.train.seed, done]),
             steps_per_epoch=math.ceil(len(train) / batch_size),

@@ -55,7 +55,7 @@ class Supervisor(keras.callbacks.Callback):
         self.started = time.perf_counter()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if not logs["loss"] < DIVERGED * self.constant_loss:
+        if not logs["loss"] < DIVERGED * abs(self.constant_loss):
             raise TrainingError(
                 f"Training diverged: the loss is {logs['loss']:.3g} at step {batch + 1} of epoch "
                 f"{self.schedule.epoch + 1}. Lower `train.learning_rate`, now "

@@ -49,3 +49,10 @@ def test_errors_suggest_flags_and_flags_reach_the_configuration(init):
     init(*words)
     data = fk.config.load("model.yaml").data
     assert (data.encoding, data.positive_label) == ("cp1252", "gold")
+
+
+def test_the_configuration_may_be_written_to_a_url(init, tmp_path):
+    url = f"file://{tmp_path}/configs/ads.yaml"
+    init("log.csv", "--label", "click", "--output", url)
+    assert Path(fk.config.load("configs/ads.yaml").data.train).samefile("log.csv")
+    assert not Path("file:").exists()

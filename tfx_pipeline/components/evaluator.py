@@ -18,7 +18,7 @@ from tfx.types import Artifact
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 
 from fwfm_keras import FwfmError, serving
-from fwfm_keras.analysis.text import METRIC_TITLES
+from fwfm_keras.analysis.text import metric_title
 from fwfm_keras.config import Config
 from fwfm_keras.store import files
 from tfx_pipeline.components import base, records
@@ -53,7 +53,7 @@ class Executor(base.BatchExecutor, StockExecutor):
                 for own in inputs.get("test_examples", [])
             ]
         except _ExportError as error:
-            _record(blessing, models, [f"export: {error}"], {}, note)
+            _record(config, blessing, models, [f"export: {error}"], {}, note)
             return
         if len(rows) != source.rows[records.EVAL]:
             raise RuntimeError(f"scored {len(rows):,} of {source.rows[records.EVAL]:,} rows")
@@ -63,8 +63,8 @@ class Executor(base.BatchExecutor, StockExecutor):
         for test_rows in tested:
             test_metrics = _scores(config, test_rows).metrics
             metrics |= {f"test_{name}": value for name, value in test_metrics.items()}
-            note += f"; on the test rows: {_describe(test_metrics)}"
-        _record(blessing, models, list(_judge(config, slices)), metrics, note)
+            note += f"; on the test rows: {_describe(config, test_metrics)}"
+        _record(config, blessing, models, list(_judge(config, slices)), metrics, note)
 
     def _score(
         self, config: Config, models: Mapping[str, str], examples: Artifact, split: str
@@ -183,6 +183,7 @@ def _write_evaluation(uri: str, slices: Mapping[SliceKey, Scores]) -> None:
 
 
 def _record(
+    config: Config,
     blessing: Artifact,
     models: Mapping[str, Artifact],
     reasons: list[str],
@@ -199,14 +200,14 @@ def _record(
         blessing.set_int_custom_property(f"{key}_id", model.id)
     blessing.set_string_custom_property(history.METRICS, json.dumps(metrics))
     verdict = "not blessed" if reasons else "blessed"
-    summary = ": ".join(filter(None, (verdict, _describe(metrics)))) + note
+    summary = ": ".join(filter(None, (verdict, _describe(config, metrics)))) + note
     blessing.set_string_custom_property(SUMMARY, summary)
 
 
-def _describe(metrics: Mapping[str, float]) -> str:
+def _describe(config: Config, metrics: Mapping[str, float]) -> str:
     return ", ".join(
-        f"{METRIC_TITLES[name]} {metrics[name]:.4f}"
+        f"{metric_title(name)} {metrics[name]:.4f}"
         + (f" (baseline {metrics[key]:.4f})" if (key := f"baseline_{name}") in metrics else "")
-        for name in ("auc", "log_loss", "rmse")
+        for name in config.task.metric_names[:2]
         if name in metrics
     )

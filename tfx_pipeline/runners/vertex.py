@@ -8,6 +8,7 @@ import os
 
 from fwfm_keras import FwfmError, InputError
 from fwfm_keras.config import Config
+from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
 from tfx_pipeline.pipeline import create_pipeline
 
@@ -44,4 +45,5 @@ def compile_kubeflow(
             resources.accelerator.type, resources.accelerator.count = gpu, 1
             node.with_platform_config(resources)
     options = runner.KubeflowV2DagRunnerConfig(default_image=image, use_pipeline_spec_2_1=True)
-    runner.KubeflowV2DagRunner(options, *os.path.split(os.path.abspath(path))).run(pipeline)
+    with files.local_target(path) as local:
+        runner.KubeflowV2DagRunner(options, *os.path.split(local.absolute())).run(pipeline)

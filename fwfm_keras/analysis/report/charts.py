@@ -16,13 +16,13 @@ STYLE: list[Any] = ["default", {"font.size": 9, "text.parse_math": False, "lines
 _CALIBRATION_BINS = 10
 
 
-def learning_curves(history: Any) -> list[Plot]:
+def learning_curves(history: Any, loss_metric: str) -> list[Plot]:
     """Draws the losses and the AUCs, from a list of dicts or from Keras's dict of lists."""
     table = pd.DataFrame(history).apply(pd.to_numeric, errors="coerce")
     table.index = table["epoch"] if "epoch" in table else table.index + 1
     table = table.where(np.isfinite(table)).dropna(axis=1, how="all")
     figures = []
-    for title, pattern in (("loss", "loss|rmse"), ("AUC", "(?<!group_)auc")):
+    for title, pattern in (("loss", f"loss|{loss_metric}"), ("AUC", "(?<!group_)auc")):
         if not (lines := table.filter(regex=pattern)).empty:
             figure, axes = _chart("epoch", title)
             for name, column in lines.items():

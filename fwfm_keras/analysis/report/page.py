@@ -17,7 +17,7 @@ from fwfm_keras.analysis.report import charts
 from fwfm_keras.analysis.report.insights import INFORMATION, STRENGTH, explained_rows, pair_tables
 from fwfm_keras.analysis.report.sample import draw_sample
 from fwfm_keras.analysis.report.slices import slices
-from fwfm_keras.analysis.text import METRIC_TITLES, shorten
+from fwfm_keras.analysis.text import metric_title, shorten
 from fwfm_keras.config import Config
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
@@ -78,6 +78,7 @@ def write_report(
     fields = tables[INFORMATION].index
     by_slice = slices(sample, encoder, fields)
     values = metrics or sample.metrics(groups=sample.rows[group] if group else None)
+    shown = (*sample.task.metric_names, "group_auc")
     page = _template().render(
         name=config.name if config else model.name,
         model=model,
@@ -85,10 +86,9 @@ def write_report(
         label=label,
         weighted=bool(weight),
         sample=sample,
-        metric_titles=METRIC_TITLES,
-        metrics={title: values[key] for key, title in METRIC_TITLES.items() if key in values},
+        metrics={metric_title(key): values[key] for key in shown if key in values},
         measured=sample.total if metrics else len(sample.labels),
-        curves=charts.learning_curves(history) if history else [],
+        curves=charts.learning_curves(history, sample.task.loss_metric) if history else [],
         calibration=charts.calibration(sample),
         pairs=_pair_section(tables) if len(fields) > 1 else None,
         shown_fields=list(fields),
@@ -134,7 +134,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "shorten": shorten}
+    environment.filters |= {"number": _number, "shorten": shorten, "metric_title": metric_title}
     return environment.get_template("page.html")
 
 
