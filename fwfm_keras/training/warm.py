@@ -75,7 +75,7 @@ def _check_alike(
     if any(isinstance(layer, Poly2Interaction) for layer in model.layers):
         raise NotAlike("Poly2 hashes pairs of ids, which move with the vocabulary")
     if encoder.layout.names != old_encoder.layout.names:
-        raise NotAlike(f"its fields were, in this order, {', '.join(old_encoder.layout.names)}")
+        raise NotAlike(f"its fields were {', '.join(old_encoder.layout.names)}, in that order")
     for new, old in zip(encoder.fitted, old_encoder.fitted, strict=True):
         if new.field.kind != old.field.kind:
             raise NotAlike(f"its field {old.name!r} was {old.field.kind}")
