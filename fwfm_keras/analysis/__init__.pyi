@@ -1,3 +1,4 @@
+from .diagnosis import diagnose as diagnose
 from .explanations import attention as attention
 from .explanations import explain as explain
 from .information import MutualInformation as MutualInformation

@@ -24,11 +24,11 @@ def metrics(
         groups: A key for each row, such as the user, within which the rows are ranked.
 
     Returns:
-        For regression, `rmse`. For a binary task, `auc`, `log_loss`, `normalized_entropy` (the log
-        loss divided by that of always predicting the mean label) and `calibration` (predicted
-        clicks divided by observed clicks). With `groups` there are also `group_auc`, the mean of
-        the groups' AUCs weighted by their rows, and `skipped_groups`, the number of groups that
-        have only one class.
+        For regression, `rmse` and `r2` (the fraction of the labels' variance that is explained).
+        For a binary task, `auc`, `log_loss`, `normalized_entropy` (the log loss divided by that of
+        always predicting the mean label) and `calibration` (predicted clicks divided by observed
+        clicks). With `groups` there are also `group_auc`, the mean of the groups' AUCs weighted by
+        their rows, and `skipped_groups`, the number of groups that have only one class.
 
     Example:
         >>> metrics([0, 0, 1, 1], [0.001, 0.002, 0.003, 0.004])["auc"]

@@ -7,6 +7,7 @@ _TITLES = {
     "normalized_entropy": "normalised entropy",
     "calibration": "predicted / observed",
     "rmse": "RMSE",
+    "r2": "R²",
 }
 
 

@@ -1,4 +1,4 @@
-"""What the commands share: a quiet start, and errors as one message."""
+"""What the commands share: a quiet start, JSON output, and errors as one message."""
 
 import contextlib
 import gc
@@ -11,6 +11,8 @@ import warnings
 from collections.abc import Iterator
 
 import typer
+
+from fwfm_keras.json_text import to_json
 
 
 def new_app(summary: str) -> typer.Typer:
@@ -37,6 +39,11 @@ def run(app: typer.Typer) -> None:
             print(f"Error: {error}", file=sys.stderr, flush=True)
             os._exit(1)
         sys.exit(f"Error: {error}")
+
+
+def print_json(result: object) -> None:
+    """Prints the result of a command that was given `--json`. An undefined number becomes null."""
+    print(to_json(result, indent=2))
 
 
 def import_quietly(module: str = "fwfm_keras.startup") -> None:

@@ -24,6 +24,7 @@ Output = Annotated[
         show_default="saved_models/<name>",
     ),
 ]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 Flags = dict[str, Any]
 

@@ -2,6 +2,7 @@
 
 from fwfm_keras.serving.catalog import Catalog
 from fwfm_keras.serving.client import GrpcClient, RestClient, ServerError
+from fwfm_keras.serving.coverage import Coverage
 from fwfm_keras.serving.exporting import (
     export,
     publish,
@@ -15,6 +16,7 @@ from fwfm_keras.serving.served import Served, load
 
 __all__ = [
     "Catalog",
+    "Coverage",
     "GrpcClient",
     "RestClient",
     "Served",

@@ -1,11 +1,13 @@
 """The model card: an export's metadata, for people."""
 
 import dataclasses
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.tasks import TASKS
 
 
 def model_card(metadata: Mapping[str, Any], encoder: FieldEncoder) -> str:
@@ -27,9 +29,7 @@ def model_card(metadata: Mapping[str, Any], encoder: FieldEncoder) -> str:
         f"# {_cell(metadata['name'])}",
         _table(("", ""), summary),
         "## Metrics",
-        _table(("metric", "on validation"), metadata["metrics"].items())
-        if metadata["metrics"]
-        else "None were given.",
+        *_metrics(metadata),
         "## Fields",
         _table(("name", "kind", "sent as", "values", "settings"), fields),
         'Send `""` for a missing string and `NaN` for a missing float. `request.json` is a sample.',
@@ -39,12 +39,34 @@ def model_card(metadata: Mapping[str, Any], encoder: FieldEncoder) -> str:
     return "\n\n".join(sections) + "\n"
 
 
+def _metrics(metadata: Mapping[str, Any]) -> Iterator[str]:
+    splits = {"validation": metadata["metrics"], "test": metadata["test_metrics"]}
+    splits = {split: metrics for split, metrics in splits.items() if metrics}
+    if not splits:
+        yield "None were given."
+        return
+    names = dict.fromkeys(name for metrics in splits.values() for name in metrics)
+    rows = ((name, *(metrics.get(name, "") for metrics in splits.values())) for name in names)
+    yield _table(("metric", *(f"on {split}" for split in splits)), rows)
+    if metadata["refit"]:
+        yield (
+            "The validation metrics were measured before the refit, in which these weights "
+            "learned from the validation rows too."
+        )
+    # An export without a configuration does not name its task, but its metrics show it.
+    for split, metrics in splits.items():
+        found = (text for task in TASKS.values() for text in task.problems(metrics))
+        yield from (f"**On the {split} rows:** {text}" for text in dict.fromkeys(found))
+
+
 def _table(header: tuple[str, ...], rows: Iterable[Iterable[Any]]) -> str:
     lines = [header, ["---"] * len(header), *(map(_cell, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, float) and math.isnan(value):
+        return "undefined"
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:.5g}"
     # Users' names stay text: no markup, HTML or formulas. `_` inside a word is harmless.

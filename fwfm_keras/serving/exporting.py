@@ -17,9 +17,11 @@ from fwfm_keras.config.serving import ServingConfig, TableDtype
 from fwfm_keras.data import ReadOptions
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import Field, FieldEncoder
+from fwfm_keras.json_text import plain
 from fwfm_keras.serving import checks, graph, requests, served
 from fwfm_keras.serving.card import model_card
 from fwfm_keras.serving.catalog import Catalog
+from fwfm_keras.serving.coverage import Coverage
 from fwfm_keras.serving.ranking import Ranker
 from fwfm_keras.serving.signatures import make_signatures
 from fwfm_keras.serving.weights import constant_pair_weights, stored_weights
@@ -93,6 +95,9 @@ def write_saved_model(
     table_dtype: TableDtype | None = None,
     config: Config | None = None,
     metrics: Mapping[str, float] | None = None,
+    test_metrics: Mapping[str, float] | None = None,
+    refit: bool = False,
+    coverage: Coverage | None = None,
     history: Sequence[Mapping[str, Any]] | None = None,
     lineage: Record | None = None,
 ) -> Path | str:
@@ -107,6 +112,11 @@ def write_saved_model(
         table_dtype: "float32", or "float16" or "int8" to quantize the embedding tables.
         config: the run's configuration. Its `serving` section gives the three defaults above.
         metrics: validation metrics, which are kept in the metadata and shown in the model card.
+        test_metrics: the metrics of the test rows, which are kept and shown likewise.
+        refit: whether the weights also learned from the validation rows, after `metrics` were
+            measured. The model card then says so.
+        coverage: the validation rows' `Coverage`. `fwfm predict` and `fwfm evaluate` compare new
+            rows with it.
         history: the training history, which is kept in the metadata.
         lineage: an `fk.store.Lineage` that records how the model was made.
 
@@ -133,6 +143,9 @@ def write_saved_model(
         "fields": encoder.layout.names,
         "table_dtype": table_dtype,
         "metrics": {name: float(value) for name, value in (metrics or {}).items()},
+        "test_metrics": {name: float(value) for name, value in (test_metrics or {}).items()},
+        "refit": refit,
+        "coverage": coverage and coverage.model_dump(),
         "history": list(history or []),
         "config": config.model_dump(mode="json") if config else None,
     }
@@ -248,7 +261,7 @@ def _write(
     extras = folder / served.EXTRAS
     extras.mkdir(exist_ok=True)
     metadata = {**metadata, **_provenance(catalog), "signatures": list(signatures)}
-    write_document(extras / served.METADATA, served.FORMAT_VERSION, metadata)
+    write_document(extras / served.METADATA, served.FORMAT_VERSION, plain(metadata))
     served.write_architecture(model, extras)
     encoder.save(extras / served.ENCODER)
     (extras / "model_card.md").write_text(model_card(metadata, encoder), encoding="utf-8")

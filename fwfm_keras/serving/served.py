@@ -17,6 +17,7 @@ from fwfm_keras.data import to_batches
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.hardware import gpu
+from fwfm_keras.json_text import with_nan
 from fwfm_keras.models import prediction
 from fwfm_keras.serving.graph import SessionModel, plain_path
 from fwfm_keras.serving.signatures import score
@@ -45,8 +46,8 @@ class Served:
     Attributes:
         path: the version's folder, as a `Path` or a URL.
         local_path: the same folder on this machine. For a remote version, it is a temporary copy.
-        metadata: a dict with `name`, `metrics`, `history`, `config`, `signatures`, `catalog` and
-            more.
+        metadata: a dict with `name`, `metrics`, `test_metrics`, `refit`, `history`, `config`,
+            `signatures`, `catalog` and more.
         lineage: the record of how the version was made, or None if it has none.
     """
 
@@ -60,7 +61,10 @@ class Served:
         if not file.is_file():
             raise InputError(f"{path} was not exported by fwfm-keras: it has no {file.name}.")
         with reading(file, "an export's metadata", FORMAT_VERSION) as document:
-            self.metadata = document
+            self.metadata = {"refit": False, "coverage": None, **document}
+            for key in ("metrics", "test_metrics"):
+                self.metadata[key] = with_nan(document.get(key, {}))
+            self.metadata["history"] = [with_nan(epoch) for epoch in document["history"]]
 
     @functools.cached_property
     def encoder(self) -> FieldEncoder:

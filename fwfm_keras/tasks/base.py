@@ -1,7 +1,7 @@
 """What every task must provide."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import keras
@@ -9,6 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from fwfm_keras.data import ColumnType
+
+NO_SIGNAL = (
+    "The fields may say little about the label, their values may be out-of-vocabulary, or there "
+    "may be too few training rows."
+)
 
 
 class Objective(NamedTuple):
@@ -87,6 +92,10 @@ class Task(abc.ABC):
     def loss_ratio(self, metric_ratio: float) -> float:
         """Returns the ratio of two mean row losses, given the ratio of their `loss_metric`."""
         return metric_ratio
+
+    def problems(self, metrics: Mapping[str, float]) -> Iterable[str]:
+        """Returns a message for each metric that is undefined or no better than a constant's."""
+        return ()
 
     def check(self, labels: Any, scores: Any) -> None:  # noqa: B027
         """Raises `InputError` if the labels or the scores do not belong to this task."""

@@ -1,7 +1,7 @@
 """Predicting the probability of a click."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -13,7 +13,7 @@ from fwfm_keras.data.labels import BinaryLabels
 from fwfm_keras.errors import InputError
 from fwfm_keras.losses import DownsampledCrossentropy
 from fwfm_keras.tasks.auc import aucs, group_auc
-from fwfm_keras.tasks.base import Objective, Task
+from fwfm_keras.tasks.base import NO_SIGNAL, Objective, Task
 
 # Float32 rounds a sure prediction to 1, whose log loss would be infinite.
 _EPSILON = 1e-7
@@ -66,11 +66,49 @@ class Binary(Task):
         # What the model itself expects, which holds where there are no clicks too.
         return scores * (1 - scores)
 
+    def problems(self, metrics: Mapping[str, float]) -> Iterator[str]:
+        if math.isnan(metrics.get("auc", 0)):
+            found = "none" if math.isnan(metrics.get("calibration", math.nan)) else "every one"
+            yield (
+                f"AUC and normalised entropy are undefined, because {found} of these rows is a "
+                "click. Measure on more rows, and check the label's column and its positive value."
+            )
+        elif math.isnan(metrics.get("group_auc", 0)):
+            yield (
+                "Group AUC is undefined, because no group has both a click and a non-click. The "
+                "group's column may have a new value in each row, or clicks may be too few."
+            )
+        if (entropy := metrics.get("normalized_entropy", 0)) >= 1:
+            yield (
+                f"The model does not beat the base rate: its log loss is {entropy:.3f} times that "
+                f"of always predicting the mean label. {_likely_cause(metrics)}"
+            )
+
     def check(self, labels: Any, scores: Any) -> None:
         if len(strays := labels[(labels != 0) & (labels != 1)]):
             raise InputError(f"`labels` must be 0 or 1, and one is {strays[0]:g}.")
         if len(strays := scores[(scores < 0) | (scores > 1)]):
             raise InputError(f"`predictions` must be probabilities, and one is {strays[0]:g}.")
+
+
+def _likely_cause(metrics: Mapping[str, float]) -> str:
+    auc, calibration = metrics.get("auc", 0.5), metrics.get("calibration", 1)
+    if auc < 0.4:
+        return (
+            f"Its AUC of {auc:.3f} is below chance, so the label may mean the opposite here, or "
+            "there may be too few clicks to tell."
+        )
+    if auc < 0.55:
+        return f"Its AUC of {auc:.3f} is close to chance. {NO_SIGNAL}"
+    if not 0.75 < calibration < 1.33:
+        return (
+            f"It predicts {calibration:.2f} times the observed clicks, so these rows have another "
+            "click-through rate than the training rows. One of the two may have been sampled."
+        )
+    return (
+        f"Its AUC of {auc:.3f} is above chance, but its scores are too confident. It has probably "
+        "overfitted: train on more rows, or for fewer epochs, or without the fields of rare ids."
+    )
 
 
 def _entropy(rate: float) -> float:

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from fwfm_keras import InputError
 from fwfm_keras.analysis import metrics
@@ -60,7 +60,9 @@ def test_one_class_has_no_auc_and_a_finite_loss(label):
 
 
 def test_rmse():
-    assert metrics([1, -1], [4, -1], "regression", weights=[4, 5]) == {"rmse": 2}
+    r2 = r2_score([1, -1], [4, -1], sample_weight=[4, 5])
+    found = metrics([1, -1], [4, -1], "regression", weights=[4, 5])
+    assert found == pytest.approx({"rmse": 2, "r2": r2})
 
 
 @pytest.mark.parametrize(
