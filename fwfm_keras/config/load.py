@@ -23,7 +23,7 @@ from fwfm_keras.config.train import TrainConfig
 from fwfm_keras.config.yaml_text import parse_yaml
 from fwfm_keras.data.limits import MAX_CONFIG_BYTES, MAX_FIELDS
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields import Field
+from fwfm_keras.fields import Field, Timestamp
 from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
 
@@ -70,6 +70,12 @@ class Config(Section):
     def task(self) -> tasks.Task:
         """The task that `model.task` names."""
         return tasks.get(self.model.task)
+
+    @property
+    def clock(self) -> Timestamp:
+        """The declaration that reads `data.time`: its own, if it is a timestamp field."""
+        field = self.fields.get(self.data.time or "")
+        return field if isinstance(field, Timestamp) else Timestamp()
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -165,7 +171,7 @@ def parse(settings: Any, folder: Location = ".") -> Config:
     try:
         return Config.model_validate(_anchor(settings, folder))
     except pydantic.ValidationError as error:
-        raise InputError("\n  ".join(map(_explain, error.errors()[:10]))) from None
+        raise InputError("\n  ".join(dict.fromkeys(map(_explain, error.errors()[:10])))) from None
 
 
 def _anchor(settings: Mapping[str, Any], folder: Location, place: str = "") -> Any:
@@ -181,6 +187,8 @@ def _anchor(settings: Mapping[str, Any], folder: Location, place: str = "") -> A
 
 
 def _absolute(path: Any, folder: Location) -> Any:
+    if isinstance(path, list | tuple):
+        return [_absolute(each, folder) for each in path]
     if not isinstance(path, str | Path) or path == "" or files.is_url(path):
         return path
     path = os.path.expanduser(path)
@@ -195,6 +203,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
     place = list(problem["loc"])
     if place[:1] == ["fields"]:
         del place[2:3]  # pydantic puts the field's kind here
+    if place[:2] == ["data", "train"] and place[2:]:  # and here the form that it tried
+        return "data.train: needs a file, folder or glob, or a list of those."
     match problem["type"]:
         case "extra_forbidden" | "unexpected_keyword_argument":
             close = difflib.get_close_matches(str(place[-1]).lower(), _keys_at(problem["loc"]), 1)

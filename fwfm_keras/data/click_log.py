@@ -1,19 +1,33 @@
 """The labelled rows that a configuration names, and their splits."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from fwfm_keras.data import planning
 from fwfm_keras.data.columns import Chunk, ColumnType, refuse
 from fwfm_keras.data.files import Location, find_files
-from fwfm_keras.data.holdout import held_out
+from fwfm_keras.data.fingerprints import fingerprints
+from fwfm_keras.data.holdout import EARLIEST, Holdout
 from fwfm_keras.data.reader import read_ahead, read_file
+from fwfm_keras.data.spool import Spool
+from fwfm_keras.data.units import Units
 from fwfm_keras.errors import InputError
 
-Split = Literal["train", "validation", "test"]
+# "all" is the training rows together with the validation rows.
+Split = Literal["train", "validation", "test", "all"]
+
+_NOT_A_TIME = (
+    "{} is not a time. If the times are neither numbers nor like 2024-05-17 09:30, make "
+    "`data.time` a timestamp field with a `format`."
+)
 
 
 @dataclass(frozen=True)
@@ -23,7 +37,7 @@ class Part:
     Attributes:
         path: the file.
         key: the part of the path that follows the folder, or the fixed start of the glob. It seeds
-            the choice of held-out rows, so that choice survives moving the files or adding more.
+            any choice of rows by position, so that survives moving the files or adding more.
         stripe: the number of the first batch that belongs to this part.
         stripes: the number of parts that share the file. They take its batches in turn.
     """
@@ -34,82 +48,195 @@ class Part:
     stripes: int = 1
 
 
+class _Piece(NamedTuple):
+    """A batch, the `unit`, `time` and `label` of its rows, and its place in its file."""
+
+    batch: pa.RecordBatch
+    marks: pa.RecordBatch
+    start: int
+    key: str
+
+    def of(self, split: Split, holdout: Holdout) -> pa.RecordBatch:
+        held = holdout.mask(self.marks, self.start, self.key)
+        return self.batch.filter(held if split == "validation" else ~held)
+
+
+class _Spooled(NamedTuple):
+    """The pieces of `data.train`, which are parsed once and then read many times."""
+
+    holdout: Holdout
+    batches: Spool
+    marks: Spool
+    places: list[tuple[int, str]]
+
+
 class ClickLog:
     """Reads the labelled rows that a configuration names, one split at a time.
 
-    A batch has the fields' columns, the label as float32, and the weight and the group if the
-    configuration names them.
+    A batch has the fields' columns, the label as float32, and the weight, the group and the time if
+    the configuration names them. Without `data.validation`, the first call of `batches` reads
+    `data.train` into a temporary file and decides which rows to hold out. Later calls use that.
 
     Args:
         config: a configuration, as `fk.config.load` returns it.
 
     Example:
-        >>> fk.data.generate_clicks(100).to_csv("clicks.csv", index=False)
-        >>> data = {"train": "clicks.csv", "label": "click"}
-        >>> fields = {"site": fk.Categorical()}
+        >>> fk.data.generate_clicks(100).assign(second=range(100)).to_csv("clicks.csv", index=False)
+        >>> data = {"train": "clicks.csv", "label": "click", "time": "second"}
+        >>> fields = {"position": fk.Categorical()}
         >>> config = fk.config.parse({"name": "ads", "data": data, "fields": fields})
-        >>> sum(map(len, fk.data.ClickLog(config).batches("validation")))
-        10
+        >>> [batch] = fk.data.ClickLog(config).batches("validation")
+        >>> len(batch), batch["second"][0].as_py()
+        (10, '90')
     """
 
     def __init__(self, config: Any) -> None:
         self.data = data = config.data
-        self.task = config.task
+        self.task, self._clock = config.task, config.clock
         self.columns: dict[str, ColumnType] = {
             name: field.column_type for name, field in config.fields.items()
         }
+        self._identity = self.columns.keys() - {data.time}
         self.columns[data.label] = self.task.label_type
         if data.weight:
             self.columns.setdefault(data.weight, "number")
-        if data.group:
-            self.columns.setdefault(data.group, "token")
+        for name in filter(None, (data.group, data.time)):
+            self.columns.setdefault(name, "token")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_spooled"}
+
+    @property
+    def holdout(self) -> Holdout:
+        """The rule that divides `data.train`, when there is no `data.validation`."""
+        return self._spooled.holdout
 
     def batches(self, split: Split) -> Iterator[pa.RecordBatch]:
-        """Yields the rows of "train", "validation" or "test", in the order of the files."""
-        problem = f"{self._location(split)} has no rows."
-        if self._is_shared(split):
-            problem = f"{self.data.train} has too few rows to give any to the {split} split."
-        return _not_empty(self._read(self.parts(split), split), problem)
+        """Yields the rows of "train", "validation", both ("all") or "test", in the files' order."""
+        if not self._is_shared(split):
+            problem = f"{', '.join(self._locations(split))} has no rows."
+            return _not_empty(self._whole(self.parts(split)), problem)
+        units = "groups" if self.data.group else "rows"
+        problem = f"{self.data.source} has too few {units} to give any to the {split} split."
+        return _not_empty(self._from_spool(split), problem)
 
     def labelled(self, path: Location) -> Iterator[pa.RecordBatch]:
         """Yields all the rows of another file, folder or glob, which is read in the same way."""
-        return _not_empty(self._read(map(Part, find_files(path)), "test"), f"{path} has no rows.")
+        return _not_empty(self._whole(map(Part, find_files(path))), f"{path} has no rows.")
 
     def parts(self, split: Split, per_file: int = 1) -> list[Part]:
         """Divides a split into parts for separate processes. Each part parses its whole file."""
-        pattern = self._location(split)
-        fixed = re.sub(r"[^/]*[*?].*", "", pattern)
-        return [
-            Part(path, path.removeprefix(fixed).lstrip("/"), n, per_file)
-            for path in find_files(pattern)
-            for n in range(per_file)
-        ]
+        keys: dict[str, str] = {}  # A file that two patterns match is read once.
+        for pattern in self._locations(split):
+            fixed = re.sub(r"[^/]*[*?].*", "", pattern)
+            for path in find_files(pattern):
+                keys.setdefault(path, path.removeprefix(fixed).lstrip("/"))
+        return [Part(path, key, n, per_file) for path, key in keys.items() for n in range(per_file)]
 
-    def read_part(self, part: Part, split: Split) -> Iterator[pa.RecordBatch]:
-        """Yields the rows of one part that belong to the split."""
-        return self._read([part], split)
+    def plan(self, parts: Iterable[Part]) -> Holdout:
+        """Reads some parts once, and returns the rule that holds out a fraction of their rows."""
+        return self._plan(self._pieces(parts))
+
+    def read_part(
+        self, part: Part, split: Split, holdout: Holdout | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Yields one part's rows of a split. The default `holdout` is that of the whole log."""
+        if split == "all" or not self._is_shared(split):
+            return self._whole([part])
+        holdout = holdout or self.holdout
+        return filter(len, (piece.of(split, holdout) for piece in self._pieces([part])))
+
+    def times(self, batch: pa.RecordBatch) -> np.ndarray:
+        """Returns `data.time` as seconds since 1970, or as the plain numbers that it holds.
+
+        A blank gives NaN.
+        """
+        column = batch[self.data.time]
+        if pa.types.is_floating(column.type):
+            return column.to_numpy().astype(np.float64)
+        times = np.array(self._clock.seconds(column))
+        others = np.isnan(times)
+        if self._clock.format is None and others.any():  # such as the number of a day
+            numbers = pd.to_numeric(column.filter(others).to_pandas(), errors="coerce")
+            times[others] = np.where(np.isfinite(numbers), numbers, np.nan)
+        return times
 
     def _is_shared(self, split: Split) -> bool:
         return split != "test" and self.data.validation is None
 
-    def _location(self, split: Split) -> str:
-        location = self.data.train if self._is_shared(split) else getattr(self.data, split)
-        if location is None:
+    def _locations(self, split: Split) -> tuple[str, ...]:
+        if split == "train" or self._is_shared(split):
+            return self.data.train_locations
+        if split == "all":
+            return (*self.data.train_locations, self.data.validation)
+        if (location := getattr(self.data, split)) is None:
             raise InputError(f"The configuration has no `data.{split}`.")
-        return location
+        return (location,)
 
-    def _read(self, parts: Iterable[Part], split: Split) -> Iterator[pa.RecordBatch]:
+    @functools.cached_property
+    def _spooled(self) -> _Spooled:
+        batches, marks, places = Spool(), Spool(), []
+
+        def keep(piece: _Piece) -> _Piece:
+            batches.append(piece.batch)
+            marks.append(piece.marks)
+            places.append((piece.start, piece.key))
+            return piece
+
+        holdout = self._plan(map(keep, self._pieces(self.parts("train"))))
+        return _Spooled(holdout, batches, marks, places)
+
+    def _from_spool(self, split: Split) -> Iterator[pa.RecordBatch]:
+        holdout, batches, marks, places = self._spooled
+        for at, place in enumerate(places):
+            piece = _Piece(batches[at], marks[at], *place)
+            if len(batch := piece.batch if split == "all" else piece.of(split, holdout)):
+                yield batch
+
+    def _plan(self, pieces: Iterable[_Piece]) -> Holdout:
+        units = Units(piece.marks for piece in pieces)
+        if self.data.time and units.rows and (units.sample["time"] == EARLIEST).mean() > 0.5:
+            raise InputError(
+                f"{self.data.source}: most rows have no time in the column {self.data.time!r}, so "
+                "the latest rows cannot be found. Change or remove `data.time`."
+            )
+        return planning.plan(units, self.data.validation_share, bool(self.data.group))
+
+    def _pieces(self, parts: Iterable[Part]) -> Iterator[_Piece]:
         for part in parts:
-            labels, start = self.task.label_reader(self.data.positive_label, None), 0
-            for number, (batch, chunk) in enumerate(read_file(part.path, self.columns, self.data)):
-                batch, count = self._check(batch, chunk, labels), len(batch)
-                if number % part.stripes == part.stripe:
-                    if self._is_shared(split):
-                        held = held_out(start, count, self.data.validation_share, part.key)
-                        batch = batch.filter(held if split == "validation" else ~held)
-                    if len(batch):
-                        yield batch
-                start += count
+            for batch, chunk, start in self._read(part):
+                yield _Piece(batch, self._marks(batch, chunk), start, part.key)
+
+    def _marks(self, batch: pa.RecordBatch, chunk: Chunk) -> pa.RecordBatch:
+        data = self.data
+        if data.group:
+            units = fingerprints(batch, [data.group])
+            alone = np.asarray(pc.equal(batch[data.group], ""))
+            units[alone] = fingerprints(batch.filter(alone), self._identity)
+        else:
+            units = fingerprints(batch, self._identity)
+        times = self._checked_times(batch, chunk) if data.time else np.zeros(len(batch))
+        return pa.record_batch({"unit": units, "time": times, "label": batch[data.label]})
+
+    def _checked_times(self, batch: pa.RecordBatch, chunk: Chunk) -> np.ndarray:
+        """Refuses a time that cannot be read. Cells such as `NA` and `0000-00-00` are blanks."""
+        times, column = self.times(batch), batch[self.data.time]
+        if np.isnan(times).any() and not pa.types.is_floating(column.type):
+            bad = np.isnan(times) & np.asarray(pc.match_substring_regex(column, "[1-9]"))
+            chunk.convert(self.data.time, lambda raw: refuse(bad, raw, _NOT_A_TIME))
+        return np.nan_to_num(times, nan=EARLIEST)
+
+    def _whole(self, parts: Iterable[Part]) -> Iterator[pa.RecordBatch]:
+        return (batch for part in parts for batch, *_ in self._read(part))
+
+    def _read(self, part: Part) -> Iterator[tuple[pa.RecordBatch, Chunk, int]]:
+        """Yields the part's batches, each with the position of its first row in the file."""
+        labels, start = self.task.label_reader(self.data.positive_label, None), 0
+        for number, (batch, chunk) in enumerate(read_file(part.path, self.columns, self.data)):
+            batch = self._check(batch, chunk, labels)
+            if number % part.stripes == part.stripe:
+                yield batch, chunk, start
+            start += len(batch)
 
     def _check(self, batch: pa.RecordBatch, chunk: Chunk, labels: Any) -> pa.RecordBatch:
         """Refuses bad labels and weights, and turns the labels into numbers."""

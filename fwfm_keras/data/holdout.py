@@ -1,31 +1,75 @@
-"""Which rows of a file are held out for validation."""
+"""The rule that says which rows are held out for validation."""
 
 import zlib
 
 import numpy as np
+import pyarrow as pa
+import pydantic
+
+from fwfm_keras.data.fingerprints import scramble
+
+# The time of a row that has none. It is finite, because JSON has no infinity.
+EARLIEST = -1e300
 
 
-def held_out(start: int, count: int, share: float, key: str) -> np.ndarray:
-    """Returns a mask for `count` rows from `start`, which picks one in each `1 / share` rows.
+class Holdout(pydantic.BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+    """Holds out the rows after a time, and some of those at that time.
 
-    The choice depends on a row's position alone. So it is unbiased however the file is sorted and
-    however often rows repeat, and appending rows does not change it. `key` varies it by file.
+    In a log with no time column, all rows are at the same time. A row belongs to a unit, which is
+    its group, or else the rows that have the same values in all the fields.
+
+    Attributes:
+        time: rows later than this are held out, and earlier rows are not.
+        last_unit: a row at that time is held out if its unit's hash is no larger than this.
+        scattered: units that repeat so often by chance that each of their rows is new evidence.
+        fraction: the fraction of those rows at that time that is held out, by position.
+        kept: units that are never held out, because they began earlier or are too large.
+            Like `scattered`, it is a sorted array of hashes in the form that `packed` gives.
     """
-    length = 1 / share
-    runs = np.arange(max(int(start * share) - 1, 0), int((start + count) * share) + 2)
+
+    time: float
+    last_unit: int
+    scattered: bytes = b""
+    fraction: float = 0.0
+    kept: bytes = b""
+
+    def mask(self, marks: pa.RecordBatch, start: int, key: str) -> np.ndarray:
+        """Says which rows are held out.
+
+        Args:
+            marks: each row's `unit` and `time`.
+            start: the position of the first row in its file.
+            key: a name for the file, which varies the choice by position.
+        """
+        units, times = marks["unit"].to_numpy(), marks["time"].to_numpy()
+        drawn = units <= np.uint64(self.last_unit)
+        if self.scattered and self.fraction:
+            by_position = every_nth(start, len(units), self.fraction, key)
+            drawn = np.where(_among(units, self.scattered), by_position, drawn)
+        return ((times > self.time) | (times == self.time) & drawn) & ~_among(units, self.kept)
+
+
+def every_nth(start: int, count: int, fraction: float, key: str) -> np.ndarray:
+    """Returns a mask for `count` rows from `start`, which picks one in each `1 / fraction` rows.
+
+    The choice depends on a row's position alone. So it is unbiased however the file is sorted, and
+    appending rows does not change it. `key` varies it by file.
+    """
+    length = 1 / fraction
+    runs = np.arange(max(int(start * fraction) - 1, 0), int((start + count) * fraction) + 2)
     first, stop = np.ceil(runs * length), np.ceil((runs + 1) * length)
-    draws = _scramble(
-        runs.astype(np.uint64) + np.uint64(zlib.crc32(key.encode(errors="replace")) << 32)
-    )
+    seeds = runs.astype(np.uint64) + np.uint64(zlib.crc32(key.encode(errors="replace")) << 32)
+    draws = (scramble(seeds) >> np.uint64(32)) / 2.0**32
     chosen = (first + np.floor(draws * (stop - first))).astype(np.int64) - start
     mask = np.zeros(count, bool)
     mask[chosen[(chosen >= 0) & (chosen < count)]] = True
     return mask
 
 
-def _scramble(numbers: np.ndarray) -> np.ndarray:
-    """Hashes to [0, 1) with SplitMix64. NumPy's generators may change between versions."""
-    bits = (numbers + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return (bits >> np.uint64(32)) / 2.0**32
+def packed(units: np.ndarray) -> bytes:
+    return np.sort(units).astype("<u8").tobytes()
+
+
+def _among(units: np.ndarray, members: bytes) -> np.ndarray:
+    ordered = np.frombuffer(members, "<u8")
+    return np.searchsorted(ordered, units, "left") < np.searchsorted(ordered, units, "right")

@@ -160,7 +160,7 @@ def _compile(config: Config, model: keras.Model, rows: Rows, base: Trained | Non
     mean, variance = rows.label_mean, rows.label_variance
     if variance <= 1e-12 * mean**2:
         raise InputError(
-            f"{config.data.train}: the column {config.data.label!r} is {mean:g} in every "
+            f"{config.data.source}: the column {config.data.label!r} is {mean:g} in every "
             "training row, so there is nothing to learn."
         )
     parts = structure.read(model)

@@ -86,7 +86,7 @@ def test_a_file_gives_the_frames_fields_and_a_configuration_that_reads(log, draf
     path.write_text(fk.config.infer(tmp_path / "log.csv", "Click").to_yaml("ads", "log.csv"))
     config = fk.config.load(path)
     assert config.fields == draft.fields
-    assert sum(map(len, fk.data.ClickLog(config).batches("train"))) == 0.9 * ROWS
+    assert sum(map(len, fk.data.ClickLog(config).batches("train"))) > 0.8 * ROWS
 
 
 def test_any_name_survives_the_configuration(tmp_path):

@@ -1,14 +1,10 @@
 import pickle
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import fwfm_keras as fk
-from fwfm_keras.data.holdout import held_out
 
 FIELDS = {"site": {"kind": "categorical"}}
 
@@ -74,31 +70,6 @@ def test_weights_and_groups(write, gather):
             gather(log.labelled(write(f"click,site,w,user\n1,a,{weight},u\n")))
 
 
-def test_the_split_is_fair_when_rows_repeat_and_are_sorted(write, gather):
-    log = click_log(write("click,site\n" + "0,a\n" * 900 + "1,a\n" * 100))
-    assert gather(log.batches("validation"))["click"] == [0] * 90 + [1] * 10
-    assert len(gather(log.batches("train"))["click"]) == 900
-
-
-def test_the_split_survives_moving_growing_and_another_format(
-    tmp_path, write, gather, small_blocks
-):
-    def held(pattern):
-        return gather(click_log(pattern).batches("validation"))["site"]
-
-    def text(rows):
-        return "click,site\n" + "".join(f"0,{n}\n" for n in rows)
-
-    first = held(write(text(range(300))))
-    pq.write_table(pa.table({"click": [0] * 400, "site": range(400)}), tmp_path / "more.parquet")
-    assert held(tmp_path / "more.parquet")[:30] == first
-
-    before = held(write(text(range(300)), "here/b.csv").parent)
-    write(text(range(300)), "there/a.csv")
-    after = held(write(text(range(300)), "there/b.csv").parent / "*.csv")
-    assert after[30:] == before != after[:30]
-
-
 def test_parts_add_up_to_the_split(write, gather, small_blocks):
     log = click_log(write("click,site\n" + "".join(f"0,{n}\n" for n in range(500))))
     rows = {}
@@ -117,15 +88,12 @@ def test_an_empty_split_is_an_error(write):
         list(click_log("any.csv", validation=write("click,site\n")).batches("validation"))
 
 
-@settings(derandomize=True, deadline=None)
-@given(share=st.floats(0.001, 0.5), cut=st.integers(0, 3000), key=st.text(max_size=3))
-def test_the_held_out_share_is_exact_in_any_batches(share, cut, key):
-    whole = held_out(0, 3000, share, key)
-    assert abs(whole.sum() - 3000 * share) <= 1
-    pieces = [held_out(0, cut, share, key), held_out(cut, 3000 - cut, share, key)]
-    np.testing.assert_array_equal(np.concatenate(pieces), whole)
-
-
-def test_the_held_out_rows_follow_no_period():
-    places = np.flatnonzero(held_out(0, 100_000, 0.1, "")) % 10
-    np.testing.assert_allclose(np.bincount(places), 1000, rtol=0.12)
+def test_train_may_be_a_list(write, gather, tmp_path):
+    write("click,site\n0,a\n", "b/1.csv")
+    write("click,site\n1,b\n", "a/1.csv")
+    data = {"train": ["b", "a/*.csv", "b/1.csv"], "label": "click"}
+    config = fk.config.parse({"name": "ads", "data": data, "fields": FIELDS}, tmp_path)
+    assert gather(fk.data.ClickLog(config).batches("all"))["site"] == ["a", "b"]
+    for wrong in ([], [3], {"a": "b"}):
+        with pytest.raises(fk.InputError, match=r"^data.train: needs a file.*list of those.$"):
+            click_log(wrong)

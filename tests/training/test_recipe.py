@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import fwfm_keras as fk
@@ -10,7 +11,7 @@ from fwfm_keras.training.schedule import Schedule
 TOKEN = {"kind": "categorical"}
 
 
-def test_the_default_finds_the_pairs_and_keeps_its_best_epoch(run, measure):
+def test_the_default_finds_the_pairs_and_keeps_its_best_epoch(run, measure, tmp_path):
     trained = run(generate_clicks(20_000), click_fields())
     fresh = generate_clicks(20_000, seed=1, probability=True)
     best_possible = fk.analysis.metrics(fresh["click"], fresh["probability"])["auc"]
@@ -19,7 +20,9 @@ def test_the_default_finds_the_pairs_and_keeps_its_best_epoch(run, measure):
     losses = [epoch["val_log_loss"] for epoch in trained.history]
     assert np.argmin(losses) < len(losses) - 1 < 99
     assert trained.metrics["log_loss"] == pytest.approx(min(losses), rel=5e-3)
-    held_out = generate_clicks(20_000)[fk.data.holdout.held_out(0, 20_000, 0.1, "")]
+    data = {"train": str(tmp_path / "log.parquet"), "label": "click"}
+    log = fk.data.ClickLog(fk.config.Config(name="ads", data=data, fields=click_fields()))
+    held_out = pa.Table.from_batches(log.batches("validation"))
     assert measure(trained, held_out) == pytest.approx(trained.metrics, abs=1e-6)
 
 

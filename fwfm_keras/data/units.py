@@ -1,0 +1,81 @@
+"""Counts the units of a log in bounded memory. A unit is a group, or a row with its repeats."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fwfm_keras.data.sampling import reservoir
+from fwfm_keras.data.spool import Spool
+
+SAMPLE_ROWS = 2**17
+ROWS_IN_MEMORY = 2**20
+_BUCKETS = 256
+_TOTALS = {"rows": "sum", "first": "min", "last": "max", "lowest": "min", "highest": "max"}
+
+
+class Units:
+    """Describes each unit: its `rows`, its `first` and `last` time, and if its labels are `mixed`.
+
+    Args:
+        marks: batches with each row's `unit` (a hash), `time` and `label`.
+
+    Attributes:
+        rows: the number of rows in the log.
+        distinct: the number of units.
+        sample: a uniform sample of the rows, each with the description of its unit.
+    """
+
+    def __init__(self, marks: Iterable[pa.RecordBatch]) -> None:
+        self._spool, self._waiting = Spool(), list[pa.RecordBatch]()
+        sample, self.rows = reservoir(self._counting(marks), SAMPLE_ROWS)
+        sampled, described, self.distinct = sample.to_pandas(), [], 0
+        for units in self:
+            self.distinct += len(units)
+            described.append(sampled.merge(units, on="unit"))
+        self.sample = pd.concat(described, ignore_index=True) if described else sampled
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        """Yields tables that fit in memory. Each unit is in one of them."""
+        if not self._spool:
+            if self._waiting:
+                yield _described(_totals(self._waiting))
+            return
+        tables = min(-(-self.rows // ROWS_IN_MEMORY), _BUCKETS)
+        for buckets in np.array_split(range(_BUCKETS), tables):
+            places = (at for bucket in buckets for at in range(bucket, len(self._spool), _BUCKETS))
+            yield _described(_totals([self._spool[at] for at in places]))
+
+    def _counting(self, marks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        waiting_rows = 0
+        for batch in marks:
+            time, label = batch["time"], batch["label"]
+            columns = [batch["unit"], np.ones(len(batch), np.int64), time, time, label, label]
+            self._waiting.append(pa.record_batch(columns, ["unit", *_TOTALS]))
+            waiting_rows += len(batch)
+            if waiting_rows > ROWS_IN_MEMORY:
+                self._spill()
+                waiting_rows = 0
+            yield batch
+        if self._spool and self._waiting:
+            self._spill()
+
+    def _spill(self) -> None:
+        """Writes one batch for each bucket, so that a unit's records can be brought together."""
+        [totals] = _totals(self._waiting).combine_chunks().to_batches()
+        buckets = (totals["unit"].to_numpy() % _BUCKETS).astype(np.uint8)
+        order = np.argsort(buckets, kind="stable")
+        for rows in np.split(order, np.cumsum(np.bincount(buckets, minlength=_BUCKETS))[:-1]):
+            self._spool.append(totals.take(rows))
+        self._waiting = []
+
+
+def _totals(batches: list[pa.RecordBatch]) -> pa.Table:
+    totals = pa.Table.from_batches(batches).group_by("unit").aggregate(list(_TOTALS.items()))
+    return totals.rename_columns({f"{name}_{how}": name for name, how in _TOTALS.items()})
+
+
+def _described(totals: pa.Table) -> pd.DataFrame:
+    units = totals.to_pandas()
+    return units.assign(mixed=units.pop("lowest") < units.pop("highest"))
