@@ -7,6 +7,7 @@ from pathlib import Path
 from fwfm_keras import serving, training
 from fwfm_keras.config import Config, load
 from fwfm_keras.data import ClickLog
+from fwfm_keras.data.seen import Seen
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.runs import steps
@@ -39,6 +40,7 @@ def train(
     output: Location | None = None,
     *,
     warm_start: bool = False,
+    force: bool = False,
     logs: Location | None = None,
     progress: bool = True,
 ) -> Run:
@@ -51,6 +53,7 @@ def train(
         config: a `Config`, or the path or URL of a YAML file.
         output: the model folder, as a path or a URL. The default is `saved_models/<name>`.
         warm_start: whether to start from the training state that the last run left in the folder.
+        force: whether to add the version even if the pipeline guards the folder.
         logs: a folder for TensorBoard logs.
         progress: whether to show progress on standard error.
 
@@ -71,7 +74,10 @@ def train(
     """
     config = config if isinstance(config, Config) else load(config)
     is_chief = devices.is_chief(config.train.distribute)  # Workers must meet before the first op.
-    store, log = ModelStore(output or default_output(config)), ClickLog(config)
+    store = ModelStore(output or default_output(config), config.serving.keep_versions)
+    if not force:
+        _check_unguarded(store)
+    log = ClickLog(config)
     _check(config, log, store)
     base, base_version = _last_trained(store) if warm_start else (None, None)
     paths = {part.path for part in (*log.parts("train"), *log.parts("validation"))}
@@ -89,9 +95,13 @@ def train(
         test_metrics = training.evaluate(trained.model, test_rows, config.model.task)
 
     lineage = Lineage(made_by="train", data=data, base=base_version)
-    version = serving.export(
-        trained.model, encoder, store.location, lineage=lineage, **steps.results(trained, config)
-    )
+    earlier = Seen.of(base_version) if base_version else None
+    seen = Seen.record(log.batches("train"), encoder.columns, config.data.label, earlier)
+    with store.draft() as draft:
+        results = steps.results(trained, config)
+        serving.write_saved_model(trained.model, encoder, draft, lineage=lineage, **results)
+        seen.write(draft / Seen.FILE)
+        version = store.add(draft)
     report = store.report(version)
     try:
         store.save_training_state(version, trained.save)
@@ -104,6 +114,15 @@ def train(
 
 def default_output(config: Config) -> str:
     return os.path.join("saved_models", config.name)
+
+
+def _check_unguarded(store: ModelStore) -> None:
+    if store.is_guarded():
+        raise InputError(
+            f"The pipeline guards {store.location}, and a new version would be served without "
+            "passing its gates. Use another `--output` or `name`, or run `fwfm-tfx run`. To serve "
+            "it all the same, pass `--force` (in Python, `force=True`)."
+        )
 
 
 def _check(config: Config, log: ClickLog, store: ModelStore) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.store import checksums, files, lock
 from fwfm_keras.store.files import Location
-from fwfm_keras.store.lineage import Lineage
+from fwfm_keras.store.lineage import PIPELINE_FILE, Lineage
 
 # Each is written last, so a version or a training state that has its file is complete.
 SAVED_MODEL, TRAINING_RECORD = "saved_model.pb", "training.json"
@@ -60,6 +60,10 @@ class ModelStore:
     def lineage(self, number: int) -> Lineage | None:
         """Returns the record of how a version was made, or None if it has none."""
         return Lineage.of(self._at(str(number)))
+
+    def is_guarded(self) -> bool:
+        """Returns whether the pipeline made any of the versions, and so decides what is served."""
+        return any(self._complete(PIPELINE_FILE))
 
     def report(self, version: Location) -> Path | str:
         """Returns the location of a version's HTML report, which need not exist."""
