@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fwfm_keras.data.columns import Chunk, Columns, ListColumn, find_columns
+from fwfm_keras.data import version1
+from fwfm_keras.data.columns import Chunk, Columns, ColumnType, ListColumn, find_columns
 from fwfm_keras.data.numbers import to_numbers
 from fwfm_keras.data.tokens import to_tokens
 from fwfm_keras.errors import InputError
@@ -42,15 +43,17 @@ def to_batches(data: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
 
 def to_batch(chunk: Chunk, columns: Columns, decimal: str | None = None) -> pa.RecordBatch:
     """Converts a chunk's raw columns. `decimal` is the decimal mark, if it is known."""
-    arrays = {}
-    for name, kind in columns.items():
+
+    def convert(kind: ColumnType, values: pa.Array) -> pa.Array:
+        if version1.is_marked(kind):
+            values = version1.downgrade(values)
         if kind == "number":
-            convert = partial(to_numbers, decimal=decimal, delimiter=chunk.delimiter)
-        else:
-            separator = kind.separator if isinstance(kind, ListColumn) else None
-            convert = partial(to_tokens, separator=separator)
-        arrays[name] = chunk.convert(name, convert)
-    return pa.record_batch(arrays)
+            return to_numbers(values, decimal, chunk.delimiter)
+        return to_tokens(values, kind.separator if isinstance(kind, ListColumn) else None)
+
+    return pa.record_batch(
+        {name: chunk.convert(name, partial(convert, kind)) for name, kind in columns.items()}
+    )
 
 
 def memory_chunks(data: Any, names: Collection[str] | None) -> Iterator[Chunk]:

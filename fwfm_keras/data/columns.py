@@ -5,7 +5,7 @@ import re
 import reprlib
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -29,6 +29,7 @@ class ListColumn:
     """
 
     separator: str
+    version: int = field(default=2, compare=False, repr=False, kw_only=True)  # See `version1`.
 
 
 ColumnType = Literal["token", "number"] | ListColumn

@@ -10,6 +10,7 @@ from fwfm_keras.data.limits import MAX_CELL_BYTES
 
 # How pandas writes an integer column that has a blank. The token is the first group.
 WHOLE_NUMBER = r"^(-?(?:0|[1-9][0-9]*))\.0$"
+_TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def to_tokens(values: pa.Array, separator: str | None = None) -> pa.Array:
@@ -42,6 +43,17 @@ def only_items(lists: pa.Array) -> pa.Array:
     return lists.flatten().take(pa.array(np.cumsum(lengths) - 1, mask=lengths == 0))
 
 
+def to_seconds(values: pa.Array) -> pa.Array:
+    """Converts durations, or times of day, to float64 seconds."""
+    ticks = values.view(pa.int32() if values.type.bit_width == 32 else pa.int64())
+    return pc.divide(ticks.cast(pa.float64(), safe=False), _TICKS_PER_SECOND[values.type.unit])
+
+
+def clock_times(instants: pa.Array) -> pa.Array:
+    """Returns what the clocks showed in the column's own zone."""
+    return pa.array(instants.to_pandas().dt.tz_localize(None))  # Arrow 18 knows no zone "+02:00".
+
+
 def _join(lists: pa.Array, separator: str) -> pa.Array:
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     rows = np.repeat(np.arange(len(lists)), lengths)
@@ -67,9 +79,9 @@ def _to_strings(values: pa.Array) -> pa.Array:
     if types.is_boolean(kind):
         return pc.if_else(values, "True", "False")  # as pandas writes them to CSV
     if types.is_timestamp(kind):
-        # The clock time in the column's own zone, as the same times show in a text file.
-        local = pa.array(values.to_pandas().dt.tz_localize(None)) if kind.tz else values
-        values = local.cast(pa.timestamp("s"), safe=False)
+        return _times_to_strings(values)
+    if types.is_duration(kind):
+        return _floats_to_strings(to_seconds(values))
     try:
         strings = values.cast(pa.string())
     except pa.ArrowNotImplementedError:
@@ -82,6 +94,22 @@ def _to_strings(values: pa.Array) -> pa.Array:
     if types.is_decimal(kind):
         return pc.replace_substring_regex(strings, r"\.0+$", "")
     return strings
+
+
+def _times_to_strings(values: pa.Array) -> pa.Array:
+    """Writes whole seconds. A time with a zone is its own clock time, and its offset from UTC."""
+    zone = values.type.tz
+    instants = values.cast(pa.timestamp("s", zone), safe=False)
+    if not zone:
+        return instants.cast(pa.string())
+    clock = clock_times(instants)
+    offsets = pc.subtract(clock.cast(pa.int64()), instants.cast(pa.int64())).dictionary_encode()
+    suffixes = [
+        "{}{:02}:{:02}".format("-" if offset < 0 else "+", *divmod(abs(offset) // 60, 60))
+        for offset in offsets.dictionary.to_pylist()
+    ]
+    suffix = pa.array(suffixes, pa.string()).take(offsets.indices)
+    return pc.binary_join_element_wise(clock.cast(pa.string()), suffix, "")
 
 
 def _floats_to_strings(values: pa.Array) -> pa.Array:

@@ -4,7 +4,7 @@ import abc
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -116,6 +116,8 @@ class Fitted(pydantic.BaseModel, abc.ABC):
     Attributes:
         name: the column's name.
         field: the declaration.
+        rules_version: the encoder format whose rules give this field's ids. It is 1 for a field
+            that release 0.2.0 stored. The members of a group in `encode` all have the same one.
         has_values: whether `encode` returns values beside the ids.
         names_values: whether `labels` shows a reader which values have an id. If it does not,
             reports show raw values.
@@ -127,6 +129,7 @@ class Fitted(pydantic.BaseModel, abc.ABC):
 
     name: str
     field: Any
+    rules_version: Literal[1, 2] = 2
 
     has_values: ClassVar[bool] = False
     names_values: ClassVar[bool] = True
@@ -148,6 +151,14 @@ class Fitted(pydantic.BaseModel, abc.ABC):
         The rows come in any order, and integer keys may come as strings.
         """
         return cls(name=name, field=field)
+
+    @classmethod
+    def learn_again(cls, old: Self, field: Any, counts: pa.Table) -> Self:
+        """Does the work of `learn` for a warm start from `old`, whose ids keep their meaning."""
+        if cls.is_inherited and old.field == field:
+            return old
+        fitted = cls.learn(old.name, field, counts)
+        return fitted.model_copy(update={"rules_version": old.rules_version})
 
     @classmethod
     @abc.abstractmethod

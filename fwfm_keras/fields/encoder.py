@@ -12,17 +12,17 @@ import pyarrow as pa
 import pydantic
 import tensorflow as tf
 
-from fwfm_keras.data import ColumnType, to_batches
+from fwfm_keras.data import ColumnType, to_batches, version1
 from fwfm_keras.data.limits import MAX_FIELDS
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields.base import FIRST_ID, KINDS, MISSING, UNSEEN, Field, Fitted
 from fwfm_keras.fields.counting import Counts, count_by_field, split_by_field
+from fwfm_keras.fields.migration import FORMAT_VERSION, migrate
 from fwfm_keras.fields.rules import Rules
 from fwfm_keras.fields.tensors import in_tables, map_columns, to_tensor
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.store.documents import reading, write_document
 
-FORMAT_VERSION = 1
 _FIELDS = pydantic.TypeAdapter(dict[pydantic.StrictStr, Field])
 
 
@@ -55,11 +55,15 @@ class FieldEncoder:
                 f"but it maps {name!r} to {fields.get(name)!r}."  # type: ignore[arg-type]
             ) from None
         self._fitted: list[Fitted] = []
+        self._cells_version = FORMAT_VERSION
 
     @property
     def columns(self) -> dict[str, ColumnType]:
         """How each column must be read, in the form that `fk.data.read` takes."""
-        return {name: field.column_type for name, field in self.fields.items()}
+        columns = {name: field.column_type for name, field in self.fields.items()}
+        if self._cells_version == 1:
+            return {name: version1.mark(kind) for name, kind in columns.items()}
+        return columns
 
     @property
     def fitted(self) -> list[Fitted]:
@@ -91,7 +95,8 @@ class FieldEncoder:
             base: an earlier encoder. A number field that has the same declaration there keeps its
                 edges and scales, so that the weights that were trained on it keep their meaning.
         """
-        self._learn(count_by_field(self.fields, to_batches(data, self.columns)), base)
+        columns = {name: field.column_type for name, field in self.fields.items()}
+        self._learn(count_by_field(self.fields, to_batches(data, columns)), base)
 
     @classmethod
     def from_counts(
@@ -164,39 +169,42 @@ class FieldEncoder:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the encoder as one JSON file, which keeps any token and holds no code."""
         fields = [field.model_dump() for field in self.fitted]
-        write_document(path, FORMAT_VERSION, {"fields": fields})
+        content = {"fields": fields, "cells_version": self._cells_version}
+        write_document(path, FORMAT_VERSION, content)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Reads an encoder that `save` wrote."""
         with reading(path, "an encoder", FORMAT_VERSION) as document:
-            fitted = [_restore(entry, path) for entry in document["fields"]]
+            content = migrate(document)
+            fitted = [_restore(entry, path) for entry in content["fields"]]
+            cells_version = content["cells_version"]
         encoder = cls({field.name: field.field for field in fitted})
-        encoder._become(fitted)
+        encoder._become(fitted, cells_version)
         return encoder
 
     def __getstate__(self) -> dict[str, Any]:
         # A lookup table cannot be pickled, and is rebuilt when it is next needed.
-        return {"fields": self.fields, "_fitted": self._fitted}
+        return {key: vars(self)[key] for key in ("fields", "_fitted", "_cells_version")}
 
     def _learn(self, counts: Counts, base: "FieldEncoder | None") -> None:
         rows, tables = counts
         if not rows:
             raise InputError("There are no rows to adapt the encoder to.")
-        earlier = {old.name: old for old in base.fitted if old.is_inherited} if base else {}
+        earlier = {old.name: old for old in base.fitted} if base else {}
 
         def learn(name: str, field: Field) -> Fitted:
-            if name in earlier and earlier[name].field == field:
-                return earlier[name]
+            if name in earlier and earlier[name].field.kind == field.kind:
+                return KINDS[field.kind].learn_again(earlier[name], field, tables[name])
             return KINDS[field.kind].learn(name, field, tables[name])
 
         self._become(map_columns(learn, self.fields, self.fields.values()))
 
-    def _become(self, fitted: Sequence[Fitted]) -> None:
+    def _become(self, fitted: Sequence[Fitted], cells_version: int = FORMAT_VERSION) -> None:
         names = collections.Counter(part.name for field in fitted for part in field.parts())
         if clashes := [name for name, count in names.items() if count > 1]:
             raise InputError(f"Two fields would be named {clashes[0]!r}. Rename one column.")
-        self._fitted = list(fitted)
+        self._fitted, self._cells_version = list(fitted), cells_version
         for cached in ("layout", "rules"):
             self.__dict__.pop(cached, None)
 

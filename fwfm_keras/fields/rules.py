@@ -30,7 +30,7 @@ class Rules:
         fields = [field for name, field in self._fields.items() if name in columns]
         groups: dict[Hashable, list[Fitted]] = {}
         for field in fields:
-            groups.setdefault(field.field.group, []).append(field)
+            groups.setdefault((field.field.group, field.rules_version), []).append(field)
         blocks = [
             self.encode(group, as_read(tf.stack([columns[field.name] for field in group], axis=1)))
             for group in groups.values()

@@ -1,7 +1,7 @@
 """Vocabularies: choosing their tokens, and looking tokens up."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +30,11 @@ class WithVocabulary(Fitted):
     """A fitted field whose ids are positions in a list of tokens."""
 
     tokens: list[str]
+
+    @classmethod
+    def learn_again(cls, old: Self, field: Any, counts: pa.Table) -> Self:
+        # Embeddings follow their tokens, so the field can move on to the present rules.
+        return cls.learn(old.name, field, counts)
 
     def vocabulary(self) -> Sequence[str]:
         return self.tokens

@@ -57,7 +57,7 @@ def test_booleans_and_times_read_as_in_a_text_file():
     assert convert([True, False, None]) == ["True", "False", ""]
     assert convert([datetime.date(2024, 1, 31)]) == ["2024-01-31"]
     times = pd.Series(pd.to_datetime(["2024-01-31 10:00:00.5+02:00", None]))
-    assert convert(times) == ["2024-01-31 10:00:00", ""]
+    assert convert(times) == ["2024-01-31 10:00:00+02:00", ""]
 
 
 def test_lists_are_joined_by_the_fields_separator():

@@ -180,7 +180,7 @@ def test_the_first_file_format_still_opens(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format_version": 2}', "format version 2.*Upgrade"),
+        ('{"format_version": 3}', "format version 3.*Upgrade"),
         ('{"format_version": 1, "fields": [{"field": {"kind": "categorical"}}]}', "damaged"),
         ("[1]", "not an encoder"),
         ('{"format_ver', "not an encoder"),

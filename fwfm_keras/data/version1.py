@@ -1,0 +1,44 @@
+"""Reads columns for an encoder that release 0.2.0 stored, in format version 1.
+
+Its model was trained on times without their zone, and on durations in the unit of their column.
+"""
+
+import dataclasses
+
+import pyarrow as pa
+from pyarrow import types
+
+from fwfm_keras.data.columns import ColumnType, ListColumn
+from fwfm_keras.data.tokens import clock_times, is_list
+
+
+class _Marked(str):
+    """Equals "token" or "number", so that only the conversion of cells sees a difference."""
+
+    version = 1
+
+
+def mark(kind: ColumnType) -> ColumnType:
+    """Returns a column type that is read as release 0.2.0 read it."""
+    if isinstance(kind, ListColumn):
+        return dataclasses.replace(kind, version=1)
+    return _Marked(kind)  # type: ignore[return-value]
+
+
+def is_marked(kind: ColumnType) -> bool:
+    return getattr(kind, "version", None) == 1
+
+
+def downgrade(values: pa.Array) -> pa.Array:
+    """Takes away the zone or the unit that release 0.2.0 ignored."""
+    kind = values.type
+    if types.is_dictionary(kind) and types.is_temporal(kind.value_type):
+        return downgrade(values.dictionary_decode())
+    if is_list(kind) and types.is_temporal(kind.value_type):
+        lists = values.cast(pa.large_list(kind.value_type))
+        return pa.LargeListArray.from_arrays(lists.offsets, downgrade(lists.values))
+    if types.is_duration(kind):
+        return values.cast(pa.int64())
+    if types.is_timestamp(kind) and kind.tz:
+        return clock_times(values)
+    return values
