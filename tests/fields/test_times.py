@@ -1,65 +1,130 @@
 import datetime
+import json
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pandas.tseries.api import guess_datetime_format
 
 import fwfm_keras as fk
 
-times = st.datetimes(datetime.datetime(1974, 1, 1), datetime.datetime(2068, 12, 31))
+zones = st.integers(-48, 56).map(lambda n: datetime.timezone(datetime.timedelta(minutes=15 * n)))
+times = st.datetimes(
+    datetime.datetime(1974, 1, 1), datetime.datetime(2068, 12, 30), timezones=zones
+)
+WEEK = pd.Series(pd.date_range("2024-01-01", periods=168, freq="h"))
 
 
-def epoch(time):
-    return time.replace(tzinfo=datetime.UTC).timestamp()
+def utc(time):
+    return time.astimezone(datetime.UTC)
 
 
-def assert_read(encoder, texts, moments):
-    expected = [[2 + moment.hour, 2 + moment.weekday()] for moment in moments]
-    assert encoder.encode({"x": texts}).tolist() == expected
+def ids(moments):
+    return [[2 + moment.hour, 2 + moment.weekday()] for moment in moments]
+
+
+def encode(encoder, texts):
+    return encoder.encode({"x": texts}).tolist()
+
+
+@pytest.fixture(scope="module")
+def whole_week(adapted):
+    return adapted(fk.Timestamp(), WEEK)
 
 
 @settings(derandomize=True, max_examples=10, deadline=None)
 @given(moments=st.lists(times, min_size=1, max_size=30))
-def test_usual_forms_need_no_format(adapted, moments):
-    forms = [
+def test_one_instant_has_one_hour_and_weekday(whole_week, moments):
+    def micros(time):
+        return pd.Timestamp(time).value // 1000
+
+    exact = [
         str,
         datetime.datetime.isoformat,
-        lambda time: f"{time:%Y-%m-%dT%H:%M}Z",
-        lambda time: f" {time:%Y/%m/%d %H:%M:%S}+05:30",
-        lambda time: str(epoch(time)),
-        lambda time: str(int(epoch(time))),
-        lambda time: str(int(epoch(time) * 1000)),
+        lambda time: f"{utc(time):%Y-%m-%dT%H:%M:%S.%f}Z",
+        lambda time: f"{utc(time):%Y-%m-%d %H:%M:%S,%f} UTC",
+        lambda time: f" {time:%Y/%m/%d %H:%M:%S.%f %z} CEST",
+        lambda time: f"{time.isoformat()}[Europe/Paris]",
+        lambda time: str(time.timestamp()),
+        lambda time: f"{micros(time) / 1000:.16e}",
+        lambda time: str(micros(time)),
+        lambda time: f"{micros(time)}999",
     ]
-    texts = [form(moment) for form in forms for moment in moments]
-    assert_read(adapted(fk.Timestamp(), texts), texts, moments * len(forms))
+    whole = [lambda time: str(micros(time) // 1000), lambda time: str(micros(time) // 10**6)]
+    texts = [form(moment) for form in exact + whole for moment in moments]
+    assert encode(whole_week, texts) == ids(map(utc, moments)) * len(exact + whole)
+    seconds = fk.Timestamp().seconds(pa.array(texts)).reshape(-1, len(moments))
+    assert np.abs(seconds[: len(exact)] - [time.timestamp() for time in moments]).max() < 1e-6
 
 
-@pytest.mark.parametrize("format", ["%y%m%d%H", "%Y%m%d%H%M%S", "%H.%M (%d/%m/%Y)"])
-@settings(derandomize=True, max_examples=5, deadline=None)
+def test_the_last_nanosecond_of_a_day_is_in_that_day(whole_week):
+    texts = ["2024-01-01 23:59:59.999999999", "1704153599999999999", "2024-01-01 23:59:60"]
+    assert encode(whole_week, texts) == [[2 + 23, 2]] * 3
+
+
+@pytest.mark.parametrize(
+    "format",
+    ["%y%m%d%H%M%S", "%H.%M.%S (%d/%m/%Y)", "%d/%b/%Y:%H:%M:%S %z", "%A, %B %d, %Y %I:%M:%S.%f %p"],
+)
+@settings(derandomize=True, max_examples=4, deadline=None)
 @given(moments=st.lists(times, min_size=1, max_size=30))
-def test_declared_formats(adapted, format, moments):
-    texts = [moment.strftime(format) for moment in moments]
-    assert_read(adapted(fk.Timestamp(format), texts), texts, moments)
+def test_declared_formats(format, moments):
+    moments = [time if "%z" in format else utc(time) for time in moments]
+    seconds = fk.Timestamp(format).seconds(pa.array([time.strftime(format) for time in moments]))
+    assert np.floor(seconds).tolist() == [time.timestamp() // 1 for time in moments]
 
 
-def test_separators_make_leading_zeros_optional(adapted):
-    encoder = adapted(fk.Timestamp("%m/%d/%Y %H:%M"), [""])
-    assert_read(encoder, ["3/4/2020 5:06"], [datetime.datetime(2020, 3, 4, 5)])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3/4/2020 5:06",
+        "5/17/2024 9:30:00 AM",
+        "05/17/2024 12:30 PM",
+        "17-May-2024 21:30:05.250",
+        "Fri, 17 May 2024 21:30:05 GMT",
+        "2024-05-17 21:30:05 UTC+00:00",
+        "Fri May  3 21:30:05 2024",
+        "September 7, 2024",
+        "20240517T213005Z",
+        "17.05.2024 21:30:05 UTC",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Parsing dates in")
+def test_formats_that_pandas_guesses(text):
+    seconds = fk.Timestamp(guess_datetime_format(text)).seconds(pa.array([text]))
+    assert seconds.tolist() == [pd.to_datetime(text, utc=True).timestamp()]
 
 
-@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
-def test_a_pandas_time_column_is_read_by_its_own_clock(adapted, zone):
-    column = pd.Series(pd.date_range("2024-02-28", periods=5, freq="11h", tz=zone))
-    assert_read(adapted(fk.Timestamp(), column), column, column)
+def test_a_field_with_a_format_reads_a_typed_column_too(adapted):
+    encoder = adapted(fk.Timestamp("%d/%m/%Y %H:%M"), WEEK.dt.strftime("%d/%m/%Y %H:%M"))
+    assert encode(encoder, WEEK) == ids(WEEK)
 
 
-@pytest.mark.parametrize(("format", "date"), [(None, "2024-01-02"), ("%d.%m.%y", "02.01.24")])
-def test_dates_blanks_and_nonsense(adapted, format, date):
-    encoder = adapted(fk.Timestamp(format), [date, "", "NaT"])
-    assert encoder.layout.names == ("x.hour", "x.weekday")
-    found = encoder.encode({"x": [date, "", "NA", "2024-13-01", "1,2,3"]})
-    assert found.tolist() == [[1, 3], [1, 1], [1, 1], [0, 0], [0, 0]]
+def test_local_takes_the_hour_as_it_is_written(adapted):
+    encoder = adapted(fk.Timestamp(local=True), WEEK)
+    assert encode(encoder, ["2024-01-01T01:00+09:00", "2024-01-01T01:00-05:00"]) == [[3, 2]] * 2
+
+
+def test_a_date_is_its_midnight(whole_week):
+    assert encode(whole_week, ["2024-01-02", "2024-01-02 00:00:00"]) == [[2, 3]] * 2
+
+
+def test_a_spreadsheets_dates(adapted):
+    with pytest.raises(fk.InputError, match=r"'45292\.5'.*`format: spreadsheet`"):
+        adapted(fk.Timestamp(), ["45292.5"])
+    serials = (45292 + np.arange(168) / 24).round(6)
+    assert encode(adapted(fk.Timestamp("spreadsheet"), serials), serials) == ids(WEEK)
+
+
+def test_placeholders_are_blank(adapted):
+    blanks = ["", "NaT", "0", "-1", "0000-00-00", "0000-00-00 00:00:00", "0001-01-01T00:00:00Z"]
+    blanks += ["1970-01-01 01:00:00+01:00", "9999-12-31"]
+    encoder = adapted(fk.Timestamp(), [*blanks, "2024-01-02"])
+    assert encode(encoder, blanks) == [[1, 1]] * len(blanks)
+    assert np.isnan(fk.Timestamp().seconds(pa.array([*blanks, None, "2024-13-01"]))).all()
 
 
 def test_training_on_unreadable_times_is_refused(adapted):
@@ -67,7 +132,33 @@ def test_training_on_unreadable_times_is_refused(adapted):
         adapted(fk.Timestamp(), ["14102100", "14102100", "2024-01-01"])
 
 
-@pytest.mark.parametrize("format", ["YYMMDDHH", "%Y-%m", "%Y%y%m%d", "%Y %b %d", "%Y%m%d%"])
-def test_a_format_that_cannot_work_is_refused(format):
-    with pytest.raises(ValueError, match="needs %Y or %y"):
+@pytest.mark.parametrize(
+    ("format", "reason"),
+    [
+        *((format, "needs %Y or %y") for format in ["YYMMDDHH", "%Y-%m", "%Y%y%m%d", "%Y%m%b%d"]),
+        ("%Y%m%d %U", "%U, which is not supported"),
+        ("%Y%m%d %I", "needs %p"),
+    ],
+)
+def test_a_format_that_cannot_work_is_refused(format, reason):
+    with pytest.raises(ValueError, match=reason):
         fk.Timestamp(format)
+
+
+THURSDAY_AND_FRIDAY = ["2025-03-06 09:00"] * 300 + ["2025-03-07 17:00"] * 200
+
+
+def test_a_time_that_training_did_not_see_gets_trained_ids(adapted):
+    encoder = adapted(fk.Timestamp(), [*THURSDAY_AND_FRIDAY, "2025-03-08 00:00"])
+    thursday, friday = encode(encoder, ["2025-03-06 09:00", "2025-03-07 17:00"])
+    assert encode(encoder, ["2025-03-08 00:00", "2025-03-05 10:00"]) == [friday, thursday]
+    assert encode(encoder, ["", "soon"]) == [thursday, thursday]
+
+
+def test_an_encoder_of_format_version_1_gives_the_ids_that_it_always_did(tmp_path):
+    entry = {"name": "x", "field": {"format": None, "kind": "timestamp"}}
+    (tmp_path / "e.json").write_text(json.dumps({"format_version": 1, "fields": [entry]}))
+    fk.FieldEncoder.load(tmp_path / "e.json").save(tmp_path / "again.json")
+    texts = ["2024-01-02T01:00+09:00", "2024-01-02", "1970-01-01 00:00", "1704153600", "", "0"]
+    found = encode(fk.FieldEncoder.load(tmp_path / "again.json"), texts)
+    assert found == [[3, 3], [1, 3], [2, 5], [2, 3], [1, 1], [0, 0]]

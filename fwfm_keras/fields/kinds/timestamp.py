@@ -1,47 +1,44 @@
 """A field that holds a time, which is read as its hour and its weekday."""
 
 import datetime
-import re
 from collections.abc import Hashable, Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 import tensorflow as tf
 
 from fwfm_keras.errors import InputError
+from fwfm_keras.fields import times
 from fwfm_keras.fields.base import FIRST_ID, MISSING, UNSEEN, Encoded, Fitted, Kind, Lookup, Part
+from fwfm_keras.fields.tensors import map_columns, to_tensor
 
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _BLANK = r"(?i)|na|n/a|nan|nat|null|none|\\N"
-# Seconds from 1973 to 2286, and the same in milli-, micro- or nanoseconds.
-_EPOCH = r"(\d{9,10})(?:\d{3}){0,3}(?:\.\d*)?"
-_ISO = (
-    r"(\d{4})[-/](0?[1-9]|1[0-2])[-/](0?[1-9]|[12]\d|3[01])"
-    r"(?:[T ]([01]?\d|2[0-3])(?::[0-5]\d(?::[0-6]\d(?:[.,]\d+)?)?)?"
-    r" ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?)?"
-)
-# `~` stands for `?` where separators make a leading zero optional.
-_CODES = {
-    "%Y": r"(\d{4})",
-    "%y": r"(\d\d)",
-    "%m": r"(0~[1-9]|1[0-2])",
-    "%d": r"(0~[1-9]|[12]\d|3[01])",
-    "%H": r"([01]~\d|2[0-3])",
-    "%M": r"[0-5]~\d",
-    "%S": r"[0-6]~\d",
-}
+# What databases write where they have no time: zeros, -1, or the calendar's first or last day.
+_BLANK_OR_PLACEHOLDER = rf"{_BLANK}|[-+0/.: TZ]+|-1|(?:0001-01-01|9999-12-31)(?:[T ].*)?"
+# The key of a blank, and the start of the key of an unreadable time. Other keys are numbers.
+_BLANK_KEY, _UNREADABLE = "blank", "?"
+# An hour or a weekday needs this fraction of the commonest one's rows, or it is left untrained.
+_MIN_FRACTION = 0.01
+_TEXTS_AT_ONCE = 2**16
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
 class Timestamp(Kind):
     """Turns a time into two fields of the layout, `<name>.hour` and `<name>.weekday`.
 
+    They are those of UTC, so that an instant has the same ids however it is written. A time with
+    no zone is read as it is written. An hour or a weekday that training did not see is reported as
+    out-of-vocabulary, and is scored as the nearest one that it saw.
+
     Args:
-        format: a pattern of `%Y` or `%y`, `%m`, `%d`, `%H`, `%M`, `%S` and plain text, such as
-            `%y%m%d%H`. By default, the column holds ISO 8601 times, or the seconds, milliseconds,
+        format: a `strftime` pattern such as `%y%m%d%H`, or "spreadsheet" for a count of days from
+            1900. By default, the column holds ISO 8601 times, or the seconds, milliseconds,
             microseconds or nanoseconds since 1970.
+        local: whether to take the hour as it is written, and ignore the zone. This suits a log
+            that has each user's own offset from UTC.
 
     Example:
         >>> encoder = fk.FieldEncoder({"shown": fk.Timestamp()})
@@ -51,6 +48,7 @@ class Timestamp(Kind):
     """
 
     format: str | None = None
+    local: bool = False
     kind: Literal["timestamp"] = "timestamp"
 
     is_steady = False
@@ -58,14 +56,8 @@ class Timestamp(Kind):
     @pydantic.field_validator("format")
     @classmethod
     def _check_format(cls, text: str | None) -> str | None:
-        if text is None:
-            return None
-        codes = "".join(sorted(re.findall("%.?", text.replace("%y", "%Y"))))
-        if not re.fullmatch("(%H)?(%M)?(%S)?%Y%d%m", codes):
-            raise ValueError(
-                f"{text!r} needs %Y or %y, %m and %d once each, and may have %H, %M and %S. "
-                "For example, 14102109 is '%y%m%d%H'"
-            )
+        if text is not None:
+            times.check_format(text)
         return text
 
     @property
@@ -74,100 +66,189 @@ class Timestamp(Kind):
 
     @property
     def example(self) -> str:
-        return _sample(self, day=1)
+        return _sample(self, weekday=0, hour=4)
+
+    def seconds(self, column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        """Returns each token's instant in seconds since 1970, or NaN if it is blank or no time.
+
+        Example:
+            >>> import pyarrow as pa
+            >>> fk.Timestamp().seconds(pa.array(["1970-01-02 01:00:00.5+01:00", ""])).tolist()
+            [86400.5, nan]
+        """
+        if isinstance(column, pa.ChunkedArray):
+            column = column.combine_chunks()
+        if not len(column):
+            return np.empty(0)
+        coded = column.fill_null("").dictionary_encode()  # Times repeat, so each is read once.
+
+        def read(start: int) -> np.ndarray:
+            texts = to_tensor(coded.dictionary[start : start + _TEXTS_AT_ONCE])
+            found, _ = _read(tf.strings.strip(texts), self.format)
+            return (found.clock - found.offset).numpy()
+
+        distinct = map_columns(read, range(0, len(coded.dictionary), _TEXTS_AT_ONCE))
+        return np.concatenate(distinct)[coded.indices.to_numpy()]
 
     def keys(self, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        # Nothing is learned. The unreadable times are counted so that `learn` can refuse them.
-        _, weekdays = _read(self, column)
-        rows = tf.where(weekdays == UNSEEN)[:, 0]
-        return tf.gather(column, rows), rows
+        hours, weekdays = _ids(self, column)
+        keys = tf.strings.as_string((weekdays - FIRST_ID) * 24 + hours - FIRST_ID)
+        keys = tf.where(hours == MISSING, _BLANK_KEY, keys)
+        # The unreadable times are counted so that `learn` can refuse them.
+        return tf.where(hours == UNSEEN, _UNREADABLE + column, keys), tf.range(tf.size(column))
 
     def estimate_size(self, distinct: int) -> int:
         return 24 + 7
 
 
 class FittedTimestamp(Fitted):
+    """A time field that knows which of its ids were trained, and gives no others.
+
+    Nothing trains the out-of-vocabulary embedding of a field that has no rare values, and an
+    untrained embedding lacks what the trained ones have in common. So a trained id stands in.
+
+    Attributes:
+        hours: the hours that training saw, with the commonest first.
+        weekdays: the same for the weekdays. Monday is 0.
+        has_blanks: whether training saw blanks.
+        revision: 1 for a field from an encoder of format version 1, whose model was trained with
+            zones ignored, with a blank hour for a date, and with no stand-ins.
+    """
+
     field: Timestamp
+    hours: tuple[Annotated[int, pydantic.Field(ge=0, lt=24)], ...] = tuple(range(24))
+    weekdays: tuple[Annotated[int, pydantic.Field(ge=0, lt=7)], ...] = tuple(range(7))
+    has_blanks: bool = True
+    revision: Literal[1, 2] = 1
+
+    _uses_stand_ins: bool = True
 
     @classmethod
     def learn(cls, name: str, field: Timestamp, counts: pa.Table) -> Self:
-        if len(counts):
-            expected = field.format or "2024-05-17 09:30:00, or seconds since 1970"
-            raise InputError(
-                f"Column {name!r} holds {pc.sum(counts['count']).as_py():,} values that are not "
-                f"times like {expected}; one is {pc.min(counts['key']).as_py()[:60]!r}. "
-                "Correct them, or give the field a `format` such as '%y%m%d%H'."
-            )
-        return cls(name=name, field=field)
+        is_unreadable = pc.starts_with(counts["key"], _UNREADABLE)
+        if len(unreadable := counts.filter(is_unreadable)):
+            raise _refusal(name, field, unreadable)
+        rows = dict(zip(counts["key"].to_pylist(), counts["count"].to_pylist(), strict=True))
+        week = np.reshape([rows.get(str(hour), 0) for hour in range(7 * 24)], (7, 24))
+        by_hour, by_weekday = week.sum(axis=0), week.sum(axis=1)
+        return cls(
+            name=name,
+            field=field,
+            hours=_common(by_hour),
+            weekdays=_common(by_weekday),
+            has_blanks=rows.get(_BLANK_KEY, 0) >= _MIN_FRACTION * by_hour.max(),
+            revision=2,
+        )
+
+    def extended(self, old: Self) -> Self:
+        """Returns this field for a warm start, whose model has also learned what `old` saw."""
+        update = {
+            "hours": tuple(dict.fromkeys(self.hours + old.hours)),
+            "weekdays": tuple(dict.fromkeys(self.weekdays + old.weekdays)),
+            "has_blanks": self.has_blanks or old.has_blanks,
+        }
+        return self.model_copy(update=update)
+
+    def stand_ins(self, part: Part) -> dict[int, int]:
+        if self.revision == 1:
+            return {}
+        seen = np.array(self.weekdays if part.size == 7 else self.hours)
+        typical = FIRST_ID + int(seen[0]) if len(seen) else MISSING
+        found = {UNSEEN: typical} if self.has_blanks else {UNSEEN: typical, MISSING: typical}
+        for value in set(range(part.size)) - set(seen):
+            distances = np.minimum((seen - value) % part.size, (value - seen) % part.size)
+            nearest = FIRST_ID + int(seen[distances.argmin()]) if len(seen) else MISSING
+            found[FIRST_ID + value] = nearest
+        return found
+
+    def for_coverage(self) -> Self:
+        copy = self.model_copy()
+        copy._uses_stand_ins = False
+        return copy
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
-        ids = tf.stack(_read(group[0].field, tf.reshape(raw, [-1])), axis=1)
-        return Encoded(tf.reshape(ids, [-1, 2 * len(group)]))
+        read = _first_ids if group[0].revision == 1 else _ids
+        ids = tf.stack(read(group[0].field, tf.reshape(raw, [-1])), axis=1)
+        tables = [field._given_ids(part) for field in group for part in field.parts()]
+        starts = np.cumsum([0, *map(len, tables[:-1])], dtype=np.int32)
+        places = tf.reshape(ids, [-1, len(tables)]) + starts
+        return Encoded(tf.gather(np.concatenate(tables), places))
+
+    def _given_ids(self, part: Part) -> np.ndarray:
+        """Returns the id that `encode` gives in place of each id."""
+        ids = np.arange(FIRST_ID + part.size, dtype=np.int32)
+        for untrained, stand_in in self.stand_ins(part).items():
+            if self._uses_stand_ins:
+                ids[untrained] = stand_in
+            elif untrained != MISSING:
+                ids[untrained] = UNSEEN
+        return ids
 
     def parts(self) -> list[Part]:
         return [Part(f"{self.name}.hour", 24), Part(f"{self.name}.weekday", 7)]
 
     def labels(self, part: Part) -> Sequence[str]:
-        return _WEEKDAYS if part.size == 7 else [f"{hour:02}:00" for hour in range(24)]
+        return times.WEEKDAYS if part.size == 7 else [f"{hour:02}:00" for hour in range(24)]
 
     def samples(self) -> list[Any]:
-        return [_sample(self.field, day) for day in range(1, 6)]
+        return [_sample(self.field, weekday, hour=4 * weekday + 4) for weekday in range(5)]
 
 
-def _sample(field: Timestamp, day: int) -> str:
-    return datetime.datetime(2024, 1, day, 4 * day).strftime(field.format or "%Y-%m-%d %H:%M")
+def _common(counts: np.ndarray) -> tuple[int, ...]:
+    """Returns the values that have enough rows, with the commonest first."""
+    order = np.argsort(-counts, kind="stable")
+    return tuple(order[counts[order] >= max(1, _MIN_FRACTION * counts.max())].tolist())
 
 
-def _read(field: Timestamp, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the ids of each text's hour and weekday."""
-    texts = tf.strings.strip(texts)
-    fallback = tf.where(tf.strings.regex_full_match(texts, _BLANK), MISSING, UNSEEN)
-    pattern, order = _pattern(field.format)
-    is_date, (year, month, day, hour) = _match(texts, pattern, order)
-    weekdays = tf.where(is_date, FIRST_ID + _weekday(year, month, day), fallback)
-    hours = tf.where(is_date, tf.where(hour < 0, MISSING, FIRST_ID + hour), fallback)
-    if field.format is None:
-        is_epoch, (seconds,) = _match(texts, _EPOCH, [1], tf.int64)
-        elapsed = tf.cast(seconds // 3600, tf.int32)
-        hours = tf.where(is_epoch, FIRST_ID + elapsed % 24, hours)
-        # 1970 began on a Thursday.
-        weekdays = tf.where(is_epoch, FIRST_ID + (elapsed // 24 + 3) % 7, weekdays)
-    return hours, weekdays
-
-
-def _pattern(format: str | None) -> tuple[str, list[int]]:
-    """Returns a regular expression, and the numbers of its groups for year, month, day and hour."""
-    if format is None:
-        return _ISO, [1, 2, 3, 4]
-    optional = "" if re.search("%.%.", format) else "?"
-    pieces = re.split("(%.)", format)
-    pattern = "".join(
-        _CODES[piece].replace("~", optional) if piece in _CODES else re.escape(piece)
-        for piece in pieces
+def _refusal(name: str, field: Timestamp, unreadable: pa.Table) -> InputError:
+    example = pc.min(unreadable["key"]).as_py().removeprefix(_UNREADABLE)
+    expected = field.format or "2024-05-17 09:30:00, or seconds since 1970"
+    advice = "Correct them, or give the field a `format` such as '%y%m%d%H'."
+    if not np.isnan(Timestamp(times.SPREADSHEET).seconds(pa.array([example]))[0]):
+        advice = f"If they are a spreadsheet's dates, give the field `format: {times.SPREADSHEET}`."
+    return InputError(
+        f"Column {name!r} holds {pc.sum(unreadable['count']).as_py():,} values that are not "
+        f"times like {expected}; one is {example[:60]!r}. {advice}"
     )
-    if "%H" not in pieces:
-        pattern, format = pattern + "()", format + "%H"
-    groups = re.findall("%([YmdH])", format.replace("%y", "%Y"))
-    return pattern, [groups.index(code) + 1 for code in "YmdH"]
 
 
-def _match(
-    texts: tf.Tensor, pattern: str, groups: list[int], dtype: tf.DType = tf.int32
-) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    """Returns which texts match, and the numbers in the given groups. An empty group gives -1."""
-    matches = tf.strings.regex_full_match(texts, pattern)
-    rewrite = ",".join(f"\\{group}" for group in groups)
-    rewritten = tf.strings.regex_replace(texts, f"^(?:{pattern})$", rewrite, replace_global=False)
-    listed = tf.where(matches, rewritten, "," * (len(groups) - 1))
-    digits = tf.raw_ops.StringSplitV2(input=listed, sep=",").values
-    numbers = tf.strings.to_number(tf.where(digits == "", "-1", digits), dtype)
-    return matches, tf.unstack(tf.reshape(numbers, [-1, len(groups)]), axis=1)
+def _sample(field: Timestamp, weekday: int, hour: int) -> str:
+    time = datetime.datetime(2024, 1, 1 + weekday, hour, tzinfo=datetime.UTC)
+    is_pattern = field.format not in (None, times.SPREADSHEET)
+    return time.strftime(str(field.format) if is_pattern else "%Y-%m-%d %H:%M")
 
 
-def _weekday(year: tf.Tensor, month: tf.Tensor, day: tf.Tensor) -> tf.Tensor:
-    """Applies Zeller's congruence. Monday is 0. Two-digit years are 1969 to 2068, as in POSIX."""
-    year = tf.where(year < 100, (year + 31) % 100 + 1969, year)
-    year -= tf.cast(month < 3, tf.int32)
-    month = (month + 9) % 12 + 3
-    return (day + 13 * (month + 1) // 5 + year + year // 4 - year // 100 + year // 400 + 5) % 7
+def _read(texts: tf.Tensor, format: str | None) -> tuple[times.Times, tf.Tensor]:
+    """Returns the times, and which texts are blank. A placeholder is a blank."""
+    clock, offset = times.read(texts, format)
+    # The first instant of 1970 is a 0 that was converted to a time.
+    is_zero = clock == offset
+    is_blank = tf.where(is_zero, True, tf.strings.regex_full_match(texts, _BLANK_OR_PLACEHOLDER))
+    return times.Times(tf.where(is_blank, times.NAN, clock), offset), is_blank
+
+
+def _ids(field: Timestamp, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the ids of each text's hour and weekday."""
+    (clock, offset), is_blank = _read(tf.strings.strip(texts), field.format)
+    return _hour_and_weekday(clock if field.local else clock - offset, is_blank)
+
+
+def _first_ids(field: Timestamp, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the ids that revision 1 gives."""
+    texts = tf.strings.strip(texts)
+    clock = times.read(texts, field.format).clock
+    hours, weekdays = _hour_and_weekday(clock, tf.strings.regex_full_match(texts, _BLANK))
+    is_date = (hours >= FIRST_ID) & ~times.has_hour(texts, field.format)
+    return tf.where(is_date, MISSING, hours), weekdays
+
+
+def _hour_and_weekday(seconds: tf.Tensor, is_blank: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    is_time = ~tf.math.is_nan(seconds)
+    elapsed = tf.cast(tf.where(is_time, seconds, np.float64(0)) // times.HOUR, tf.int32)
+    reserved = tf.where(is_blank, MISSING, UNSEEN)
+    hours, weekdays = elapsed % 24, (elapsed // 24 + 3) % 7  # 1970 began on a Thursday.
+    return (
+        tf.where(is_time, FIRST_ID + hours, reserved),
+        tf.where(is_time, FIRST_ID + weekdays, reserved),
+    )
