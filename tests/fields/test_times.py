@@ -162,3 +162,17 @@ def test_an_encoder_of_format_version_1_gives_the_ids_that_it_always_did(tmp_pat
     texts = ["2024-01-02T01:00+09:00", "2024-01-02", "1970-01-01 00:00", "1704153600", "", "0"]
     found = encode(fk.FieldEncoder.load(tmp_path / "again.json"), texts)
     assert found == [[3, 3], [1, 3], [2, 5], [2, 3], [1, 1], [0, 0]]
+
+
+def test_a_typed_column_has_the_same_ids_in_any_zone(whole_week):
+    times = WEEK.dt.tz_localize("UTC")
+    for zone in ("UTC", "America/New_York", "Asia/Kolkata"):
+        assert encode(whole_week, times.dt.tz_convert(zone)) == ids(WEEK)
+
+
+def test_a_warm_start_keeps_the_times_that_earlier_rows_trained(adapted):
+    old = adapted(fk.Timestamp(), THURSDAY_AND_FRIDAY)
+    new = fk.FieldEncoder(old.fields)
+    new.adapt({"x": ["2025-03-08 23:00"]}, base=old)
+    days = pd.to_datetime(["2025-03-06 09:00", "2025-03-07 17:00", "2025-03-08 23:00"])
+    assert encode(new, days) == ids(days)

@@ -111,15 +111,12 @@ class FittedTimestamp(Fitted):
         hours: the hours that training saw, with the commonest first.
         weekdays: the same for the weekdays. Monday is 0.
         has_blanks: whether training saw blanks.
-        revision: 1 for a field from an encoder of format version 1, whose model was trained with
-            zones ignored, with a blank hour for a date, and with no stand-ins.
     """
 
     field: Timestamp
     hours: tuple[Annotated[int, pydantic.Field(ge=0, lt=24)], ...] = tuple(range(24))
     weekdays: tuple[Annotated[int, pydantic.Field(ge=0, lt=7)], ...] = tuple(range(7))
     has_blanks: bool = True
-    revision: Literal[1, 2] = 1
 
     _uses_stand_ins: bool = True
 
@@ -137,20 +134,20 @@ class FittedTimestamp(Fitted):
             hours=_common(by_hour),
             weekdays=_common(by_weekday),
             has_blanks=rows.get(_BLANK_KEY, 0) >= _MIN_FRACTION * by_hour.max(),
-            revision=2,
         )
 
-    def extended(self, old: Self) -> Self:
-        """Returns this field for a warm start, whose model has also learned what `old` saw."""
-        update = {
-            "hours": tuple(dict.fromkeys(self.hours + old.hours)),
-            "weekdays": tuple(dict.fromkeys(self.weekdays + old.weekdays)),
-            "has_blanks": self.has_blanks or old.has_blanks,
+    @classmethod
+    def learn_again(cls, old: Self, field: Timestamp, counts: pa.Table) -> Self:
+        new = super().learn_again(old, field, counts)
+        seen = {  # The model starts from the old one, so what that has learned stays trained.
+            "hours": tuple(dict.fromkeys(new.hours + old.hours)),
+            "weekdays": tuple(dict.fromkeys(new.weekdays + old.weekdays)),
+            "has_blanks": new.has_blanks or old.has_blanks,
         }
-        return self.model_copy(update=update)
+        return new.model_copy(update=seen)
 
     def stand_ins(self, part: Part) -> dict[int, int]:
-        if self.revision == 1:
+        if self.rules_version == 1:
             return {}
         seen = np.array(self.weekdays if part.size == 7 else self.hours)
         typical = FIRST_ID + int(seen[0]) if len(seen) else MISSING
@@ -168,7 +165,7 @@ class FittedTimestamp(Fitted):
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
-        read = _first_ids if group[0].revision == 1 else _ids
+        read = _version1_ids if group[0].rules_version == 1 else _ids
         ids = tf.stack(read(group[0].field, tf.reshape(raw, [-1])), axis=1)
         tables = [field._given_ids(part) for field in group for part in field.parts()]
         starts = np.cumsum([0, *map(len, tables[:-1])], dtype=np.int32)
@@ -234,8 +231,8 @@ def _ids(field: Timestamp, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return _hour_and_weekday(clock if field.local else clock - offset, is_blank)
 
 
-def _first_ids(field: Timestamp, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the ids that revision 1 gives."""
+def _version1_ids(field: Timestamp, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the ids of format version 1, which ignored zones and gave a date a blank hour."""
     texts = tf.strings.strip(texts)
     clock = times.read(texts, field.format).clock
     hours, weekdays = _hour_and_weekday(clock, tf.strings.regex_full_match(texts, _BLANK))
