@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fwfm_keras.cli import console
-from fwfm_keras.cli.options import ConfigFile, Output
+from fwfm_keras.cli.options import ConfigFile, Json, Output
 
 
 def train(
@@ -16,16 +16,36 @@ def train(
         typer.Option("--warm-start", help="Start from the last model that was trained into DIR."),
     ] = False,
     logs: Annotated[str | None, typer.Option(help="A folder for TensorBoard logs.")] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace a model that the pipeline has pushed to DIR.")
+    ] = False,
+    as_json: Json = False,
 ) -> None:
     """Train a model and add it to a TF Serving model folder as a new version."""
     console.import_quietly()
     with console.hidden_native_log():
         import fwfm_keras as fk
 
-        run = fk.train(config_file, output, warm_start=warm_start, logs=logs)
-    if run.version:
-        for split, metrics in (("validation", run.metrics), ("test", run.test_metrics)):
-            if metrics:
-                cells = (f"{name} {value:.4f}" for name, value in metrics.items())
-                print(f"{split:<10}", *cells, sep="  ")
-        print(f"Exported {run.version}\nWrote {run.report}")
+        config = fk.config.load(config_file)
+        run = fk.train(config, output, warm_start=warm_start, logs=logs, force=force)
+    if not run.version:  # Only the chief of several workers writes.
+        return
+    splits = {"validation": run.metrics, "test": run.test_metrics}
+    problems = [
+        f"On the {split} rows: {problem}"
+        for split, metrics in splits.items()
+        for problem in (fk.analysis.diagnose(metrics, config.model.task) if metrics else ())
+    ]
+    for problem in problems:
+        console.show_warning(problem)
+    if as_json:
+        places = {"version": run.version, "report": run.report}
+        metrics = {"metrics": run.metrics, "test_metrics": run.test_metrics}
+        console.print_json(places | metrics | {"refit": config.refits, "warnings": problems})
+        return
+    for split, values in splits.items():
+        if values:
+            print(f"{split:<10}", *(f"{name} {x:.4f}" for name, x in values.items()), sep="  ")
+    if config.refits:
+        print("The validation metrics were measured before the model learned from those rows too.")
+    print(f"Exported {run.version}\nWrote {run.report}")

@@ -72,6 +72,11 @@ class Config(Section):
         return tasks.get(self.model.task)
 
     @property
+    def refits(self) -> bool:
+        """Whether `fwfm train` ends by learning from the validation rows too."""
+        return self.data.validation is None if self.train.refit is None else self.train.refit
+
+    @property
     def clock(self) -> Timestamp:
         """The declaration that reads `data.time`: its own, if it is a timestamp field."""
         field = self.fields.get(self.data.time or "")

@@ -22,6 +22,8 @@ class TrainConfig(Section):
             reduced. The second time, training stops.
         averaging: the decay of the exponential moving average of the weights, which is the
             fraction of the average that each epoch keeps. 0 turns averaging off.
+        refit: whether `fwfm train` ends by training again on the validation rows too. By default it
+            does if they were held out of `data.train`, and not if they are `data.validation`.
         distribute: "mirrored" uses all of this machine's GPUs, and "multi_worker" uses the workers
             that `TF_CONFIG` lists. None uses one device.
 
@@ -39,4 +41,5 @@ class TrainConfig(Section):
     monitor: Literal["log_loss", "auc"] = "log_loss"
     patience: PositiveInt | None = None
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0.75
+    refit: bool | None = None
     distribute: Literal["mirrored", "multi_worker"] | None = None

@@ -9,7 +9,6 @@ from fwfm_keras.config import Config, load
 from fwfm_keras.data import ClickLog
 from fwfm_keras.data.seen import Seen
 from fwfm_keras.errors import FwfmError, InputError
-from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.runs import steps
 from fwfm_keras.store import Lineage, ModelStore
 from fwfm_keras.store.files import Location
@@ -27,7 +26,7 @@ class Run(Trained):
     Attributes:
         version: the new version, as a `Path` or a URL.
         report: its HTML report, as a `Path` or a URL.
-        test_metrics: the metrics of `data.test`, if that is set.
+        test_metrics: the exported model's metrics on `data.test`, if that is set.
     """
 
     version: Path | str | None = None
@@ -46,8 +45,8 @@ def train(
 ) -> Run:
     """Trains a model and adds it to a TF Serving model folder, as `fwfm train` does.
 
-    The run builds the vocabularies, trains, evaluates, exports a new version, and then writes the
-    training state and the report.
+    The run builds the vocabularies, trains and validates. It then trains again on the validation
+    rows too (`train.refit`), exports a new version, and writes the training state and the report.
 
     Args:
         config: a `Config`, or the path or URL of a YAML file.
@@ -83,12 +82,11 @@ def train(
     paths = {part.path for part in (*log.parts("train"), *log.parts("validation"))}
     data = [DataFile.at(path) for path in sorted(paths)] if is_chief else []
 
-    encoder = FieldEncoder(config.fields)
-    encoder.adapt(log.batches("train"), base=base.encoder if base else None)
-    rows = log.batches("train"), log.batches("validation")
-    trained = steps.fit(config, encoder, *rows, base=base, logs=logs, progress=progress)
+    trained = steps.fit_and_refit(config, log, base, progress, logs=logs)
+    result = {field.name: getattr(trained, field.name) for field in dataclasses.fields(Trained)}
     if not is_chief:
-        return Run(**vars(trained))
+        return Run(**result)
+    encoder, measured = trained.encoder, trained.before_refit or trained
     test_metrics = None
     if config.data.test:
         test_rows = training.Rows(config, encoder, log.batches("test"))
@@ -96,20 +94,25 @@ def train(
 
     lineage = Lineage(made_by="train", data=data, base=base_version)
     earlier = Seen.of(base_version) if base_version else None
-    seen = Seen.record(log.batches("train"), encoder.columns, config.data.label, earlier)
+    learned = log.batches("all" if config.refits else "train")
+    seen = Seen.record(learned, encoder.columns, config.data.label, earlier)
+    results = steps.results(trained, config) | {
+        "test_metrics": test_metrics,
+        "refit": config.refits,
+        "coverage": serving.Coverage.of(measured.encoder, log.batches("validation")),
+    }
     with store.draft() as draft:
-        results = steps.results(trained, config)
         serving.write_saved_model(trained.model, encoder, draft, lineage=lineage, **results)
         seen.write(draft / Seen.FILE)
         version = store.add(draft)
     report = store.report(version)
     try:
         store.save_training_state(version, trained.save)
-        steps.write_report(report, trained, config, log.batches("validation"))
+        steps.write_report(report, measured, config, log.batches("validation"))
     except (FwfmError, OSError) as error:
         message = f"Exported {version}, but could not write its training state or report: {error}"
         raise FwfmError(message) from error
-    return Run(**vars(trained), version=version, report=report, test_metrics=test_metrics)
+    return Run(**result, version=version, report=report, test_metrics=test_metrics)
 
 
 def default_output(config: Config) -> str:

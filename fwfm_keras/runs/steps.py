@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from fwfm_keras import analysis, training
 from fwfm_keras.config import Config
+from fwfm_keras.data import ClickLog
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
@@ -27,6 +28,29 @@ def fit(
     """Calls `fk.training.train`. Remote TensorBoard logs are uploaded when training ends."""
     with files.local_target(logs) if logs else contextlib.nullcontext() as local_logs:
         return training.train(config, encoder, train, validation, logs=local_logs, **options)
+
+
+def fit_and_refit(
+    config: Config, log: ClickLog, base: training.Trained | None, progress: bool, **options: Any
+) -> training.Trained:
+    """Trains and validates. Then, as `train.refit` says, it trains again on all the rows."""
+    # A refitted base may have learned from today's validation rows. The model before it has not.
+    start = base and (base.before_refit or base)
+    encoder = _adapted(config, log.batches("train"), start)
+    rows = log.batches("train"), log.batches("validation")
+    trained = fit(config, encoder, *rows, base=start, progress=progress, **options)
+    if not config.refits:
+        return trained
+    encoder = _adapted(config, log.batches("all"), base)
+    all_rows = training.Rows(config, encoder, log.batches("all"), training=True)
+    validation = training.Rows(config, encoder, log.batches("validation")) if config.prune else None
+    return training.refit(config, trained, all_rows, validation, base=base, progress=progress)
+
+
+def _adapted(config: Config, rows: Batches, base: training.Trained | None) -> FieldEncoder:
+    encoder = FieldEncoder(config.fields)
+    encoder.adapt(rows, base=base.encoder if base else None)
+    return encoder
 
 
 def results(trained: training.Trained, config: Config) -> dict[str, Any]:

@@ -15,7 +15,7 @@ def progress_bar(shown: bool, metrics: Sequence[str]) -> Iterator[keras.callback
     console = rich.console.Console(stderr=True, highlight=False, quiet=not shown)
     bar = rich.progress.Progress(console=console, transient=True, refresh_per_second=4)
     with bar if shown and console.is_terminal else contextlib.nullcontext():
-        yield _Progress(bar, ["loss", *(f"val_{name}" for name in metrics)])
+        yield _Progress(bar, ["loss", *metrics])
 
 
 class _Progress(keras.callbacks.Callback):

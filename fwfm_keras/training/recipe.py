@@ -1,7 +1,6 @@
 """From a configuration and labelled rows to a trained model."""
 
 import hashlib
-import math
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,15 +10,11 @@ import keras
 import pyarrow as pa
 
 from fwfm_keras.config import Config
-from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
-from fwfm_keras.hardware import gpu, memory
-from fwfm_keras.layers import Scale
-from fwfm_keras.models import structure
-from fwfm_keras.tasks import Objective
-from fwfm_keras.training import defaults, devices, feed
-from fwfm_keras.training.centring import centre
+from fwfm_keras.hardware import gpu
+from fwfm_keras.training import defaults
 from fwfm_keras.training.checkpoint import Checkpoint
+from fwfm_keras.training.fitting import finish, new_model, prepare, run_epochs
 from fwfm_keras.training.progress import progress_bar
 from fwfm_keras.training.pruned import Stages
 from fwfm_keras.training.rows import Rows
@@ -27,8 +22,7 @@ from fwfm_keras.training.schedule import Schedule
 from fwfm_keras.training.scoring import evaluate
 from fwfm_keras.training.supervisor import Supervisor
 from fwfm_keras.training.tensorboard import TensorBoardLog
-from fwfm_keras.training.trained import Trained
-from fwfm_keras.training.warm import warm_start
+from fwfm_keras.training.trained import Course, Trained
 
 Folder = str | os.PathLike[str]
 
@@ -116,10 +110,7 @@ def fit(
     device = gpu.describe_devices(model)
     if progress:
         print(f"Training on {device}.", file=sys.stderr)
-    objective = _compile(config, model, train, base)
-    if base is not None:
-        warm_start(model, train.encoder, base.model, base.encoder)
-
+    objective = prepare(config, model, train, base)
     batch_size = defaults.batch_size(config, train)
     rate = float(keras.ops.convert_to_numpy(model.optimizer.learning_rate))
     schedule = Schedule(rate, defaults.patience(config, train))
@@ -129,54 +120,17 @@ def fit(
     )
     supervisor.set_model(model)
     supervisor.resume()
-    done = supervisor.schedule.epoch
-    with progress_bar(progress, config.task.metric_names[:2]) as bar:
-        model.fit(
-            feed.dataset(train, batch_size, seed=[config.train.seed, done]),
-            steps_per_epoch=math.ceil(len(train) / batch_size),
-            initial_epoch=done,
-            epochs=done if supervisor.schedule.finished else config.train.epochs,
-            callbacks=[*callbacks, supervisor, bar, *([TensorBoardLog(logs)] if logs else [])],
-            shuffle=False,
-            verbose=0,
-        )
-    model.set_weights(supervisor.best)
-    model = devices.on_one_device(model)
-    centre(model, train, config.task, objective.unit)
+    schedule = supervisor.schedule
+    epochs = range(schedule.epoch, schedule.epoch if schedule.finished else config.train.epochs)
+    shown = [f"val_{name}" for name in config.task.metric_names[:2]]
+    with progress_bar(progress, shown) as bar:
+        watchers = [*callbacks, supervisor, bar, *([TensorBoardLog(logs)] if logs else [])]
+        run_epochs(config, model, train, batch_size, epochs, watchers)
+    model = finish(config, model, supervisor.best, train, objective)
     metrics = evaluate(model, validation, config.model.task)
-    return Trained(model, train.encoder, supervisor.history, metrics, device=device)
-
-
-@gpu.explaining_memory()
-def new_model(config: Config, encoder: FieldEncoder) -> keras.Model:
-    """The configured model, with initial weights that follow from the seed."""
-    keras.utils.set_random_seed(config.train.seed)
-    with devices.scope(config.train.distribute), memory.for_training():
-        return config.model.build(encoder.layout)
-
-
-def _compile(config: Config, model: keras.Model, rows: Rows, base: Trained | None) -> Objective:
-    """Starts the model at the best constant prediction, and gives it its loss and optimiser."""
-    mean, variance = rows.label_mean, rows.label_variance
-    if variance <= 1e-12 * mean**2:
-        raise InputError(
-            f"{config.data.source}: the column {config.data.label!r} is {mean:g} in every "
-            "training row, so there is nothing to learn."
-        )
-    parts = structure.read(model)
-    scale = parts.activation if isinstance(parts.activation, Scale) else None
-    # The earlier weights mean what they did only in the earlier unit.
-    unit = getattr(structure.read(base.model).activation, "factor", 1.0) if base else None
-    objective = config.task.objective(mean, variance, rows.keep_negatives, unit if scale else 1.0)
-    if scale:
-        scale.factor = objective.unit
-    if parts.bias:
-        parts.bias.bias.assign([objective.bias])
-    with model.distribute_strategy.scope():
-        optimizer, weight = defaults.optimizer(config, model, rows), objective.unit**-2
-        model.compile(optimizer, objective.loss, loss_weights=weight, auto_scale_loss=False)
-        optimizer.build(model.trainable_variables)
-    return objective
+    rates = [epoch["learning_rate"] for epoch in supervisor.history[: schedule.best_epoch]]
+    course = Course(batch_size, rates)
+    return Trained(model, train.encoder, supervisor.history, metrics, device=device, course=course)
 
 
 def _run_key(config: Config, rows: Rows) -> str:

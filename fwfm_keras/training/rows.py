@@ -35,7 +35,8 @@ class Rows:
         config: names the label, weight and group columns.
         encoder: an adapted encoder.
         batches: what `ClickLog.batches` gives.
-        training: whether to leave out non-clicks as `data.keep_negatives` says.
+        training: whether the rows are to learn from. If so, non-clicks are down-sampled as
+            `data.keep_negatives` says.
 
     Example:
         >>> fk.data.generate_clicks(500, num_fields=7).to_csv("log.csv", index=False)
@@ -65,11 +66,13 @@ class Rows:
             + [("group", "u8")] * bool(config.data.group)
         )
         self._open()
-        self._count, self._moments = 0, np.zeros(3)
+        self._count, self._clicks, self._moments = 0, 0, np.zeros(3)
         random = np.random.default_rng(config.train.seed)
         for table in in_tables(batches):
             self._append(table, random)
         self._file.flush()
+        if training and config.data.weight and "keep_negatives" in config.task.data_settings:
+            self._level_classes()
 
     def __len__(self) -> int:
         return self._count
@@ -101,11 +104,31 @@ class Rows:
         """A copy whose labels a function makes from the inputs. It keeps these labels' moments."""
         other = copy.copy(self)
         other._open()
-        for records in map(np.copy, self._read_all()):
-            records["label"] = labels_of(self._unpack(records).inputs)
-            other._file.write(records.data)
-        other._file.flush()
+        self._rewrite(other, "label", lambda records: labels_of(self._unpack(records).inputs))
         return other
+
+    def _level_classes(self) -> None:
+        """Turns a larger mean weight of the non-clicks into `keep_negatives`.
+
+        Both give the same probabilities from endless rows. But a non-click that weighs 20 is still
+        one observation, and at that weight its noise would drown the clicks.
+        """
+        total, of_clicks, _ = self._moments
+        if not 0 < of_clicks < total:
+            return
+        ratio = (of_clicks / self._clicks) / ((total - of_clicks) / (self._count - self._clicks))
+        if ratio < 1:
+            self._rewrite(self, "weight", lambda r: r["weight"] * np.where(r["label"], 1, ratio))
+            self._moments[0] = of_clicks + ratio * (total - of_clicks)
+            self.keep_negatives *= float(ratio)
+
+    def _rewrite(self, target: "Rows", name: str, values: Callable[[np.ndarray], Any]) -> None:
+        """Writes these rows over the target's, with new values in one column."""
+        target._file.seek(0)
+        for records in map(np.copy, self._read_all()):
+            records[name] = values(records)
+            target._file.write(records.data)
+        target._file.flush()
 
     def _open(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="fwfm-rows-")  # noqa: SIM115
@@ -127,6 +150,7 @@ class Rows:
         records = records.take(random.permutation(kept))
         self._file.write(records.data)
         self._count += len(records)
+        self._clicks += np.count_nonzero(records["label"])
         weights = records["weight"] if data.weight else 1.0
         labels = records["label"].astype("float64")
         self._moments += [np.sum(weights * labels**power) for power in range(3)]

@@ -20,6 +20,7 @@ class Schedule:
     patience: int
     epoch: int = 0
     best: float = math.inf
+    best_epoch: int = 0
     waited: int = 0
     plateaus: int = 0
 
@@ -31,7 +32,7 @@ class Schedule:
         """Takes an epoch's error, and says whether it is the best so far."""
         self.epoch += 1
         if error < self.best * (1 - GAIN):
-            self.best, self.waited = error, 0
+            self.best, self.best_epoch, self.waited = error, self.epoch, 0
             return True
         self.waited += 1
         if self.waited == self.patience:

@@ -1,17 +1,26 @@
 """The result of training, and the folder from which a later run starts."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import keras
 
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.json_text import plain, with_nan
 from fwfm_keras.store import files
 from fwfm_keras.store.documents import reading, write_document
 from fwfm_keras.store.files import Location
 from fwfm_keras.store.model_store import TRAINING_RECORD
 
 FORMAT_VERSION = 1
+_BEFORE_REFIT = "before_refit"
+
+
+class Course(NamedTuple):
+    """How a model reached its best epoch: the batch size, and each epoch's learning rate."""
+
+    batch_size: int
+    learning_rates: list[float]
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,9 @@ class Trained:
         history: the training loss and the metrics at each validation.
         metrics: the metrics of the validation rows.
         device: where the model was trained. This is not saved.
+        course: what `refit` repeats. This is not saved either.
+        before_refit: if the model has learned from the validation rows too, the model that had not.
+            The metrics are that model's.
 
     Example:
         >>> encoder = fk.FieldEncoder({"site": fk.Categorical(min_count=1)})
@@ -39,6 +51,8 @@ class Trained:
     history: list[dict[str, float]]
     metrics: dict[str, float]
     device: str = field(default="", kw_only=True)
+    course: Course | None = field(default=None, kw_only=True)
+    before_refit: "Trained | None" = field(default=None, kw_only=True)
 
     def save(self, folder: Location) -> None:
         """Writes the training state to a folder, which may be a URL."""
@@ -46,9 +60,11 @@ class Trained:
             path.mkdir(parents=True, exist_ok=True)
             self.model.save(path / "model.keras")
             self.encoder.save(path / "encoder.json")
+            if self.before_refit:
+                self.before_refit.save(path / _BEFORE_REFIT)
             files.flush(*path.iterdir())
             # This file comes last, so a folder that has it is complete.
-            record = {"history": self.history, "metrics": self.metrics}
+            record = plain({"history": self.history, "metrics": self.metrics})
             write_document(path / TRAINING_RECORD, FORMAT_VERSION, record)
             files.flush(path / TRAINING_RECORD, path, path.parent)
 
@@ -57,6 +73,11 @@ class Trained:
         """Reads a folder that `save` wrote."""
         with files.local_source(folder) as path:
             with reading(path / TRAINING_RECORD, "a training record", FORMAT_VERSION) as record:
-                history, metrics = record["history"], record["metrics"]
+                history, metrics = (
+                    list(map(with_nan, record["history"])),
+                    with_nan(record["metrics"]),
+                )
             model = keras.saving.load_model(path / "model.keras")
-            return cls(model, FieldEncoder.load(path / "encoder.json"), history, metrics)
+            encoder, earlier = FieldEncoder.load(path / "encoder.json"), path / _BEFORE_REFIT
+            before_refit = cls.load(earlier) if earlier.exists() else None
+            return cls(model, encoder, history, metrics, before_refit=before_refit)

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -47,6 +48,17 @@ def test_each_run_adds_a_version_and_a_report(configure, tmp_path):
     assert os.listdir(folder / "training") == ["2"]
 
 
+def test_json_says_that_a_model_loses_to_the_base_rate(configure):
+    rows = fk.data.generate_clicks(2000)
+    rows.assign(click=1 - rows["click"]).to_csv("reversed.csv", index=False)
+    configure({"test": "reversed.csv"}, model={"preset": "LR"})
+    said = json.loads(train("--json").stdout, parse_constant=pytest.fail)
+    metadata = fk.serving.load(said["version"]).metadata
+    assert said["refit"] is metadata["refit"] is True
+    assert said["test_metrics"] == metadata["test_metrics"]
+    assert any("test rows" in text and "base rate" in text for text in said["warnings"])
+
+
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
@@ -71,7 +83,7 @@ def test_one_seed_gives_one_model_in_any_process(configure):
     run = subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": "7"}, capture_output=True)
     device, *epochs = run.stderr.decode().splitlines()
     assert device.startswith("Training on ")
-    assert [line[:5] for line in epochs] == ["epoch"] * 2
+    assert [line[:5] for line in epochs] == ["epoch", "epoch", "Train", "epoch", "epoch"]
     here, there = fk.serving.load("here"), fk.serving.load("there")
     assert here.encoder.row_keys() == there.encoder.row_keys()
     for pair in zip(here.model.get_weights(), there.model.get_weights(), strict=True):

@@ -42,3 +42,17 @@ def test_each_batch_of_a_sorted_log_looks_like_the_whole(numbered):
     batches = list(itertools.islice(numbered.batches(250, np.random.default_rng(0)), 160))
     assert all(abs(batch.labels.mean() / COUNT - 0.5) < 0.12 for batch in batches)
     assert not np.array_equal(batches[0].labels, batches[80].labels)
+
+
+def test_weighted_non_clicks_train_as_down_sampled_ones():
+    data = {"train": "unread", "label": "y", "weight": "w"}
+    config = fk.config.parse({"name": "a", "data": data, "fields": {"site": fk.Categorical()}})
+    table = pa.table({"site": list("abcde"), "y": [1.0, 1, 0, 0, 0], "w": [1.0, 3, 20, 40, 60]})
+    encoder = fk.FieldEncoder(config.fields)
+    encoder.adapt(table)
+    train = Rows(config, encoder, table.to_batches(), training=True)
+    assert train.keep_negatives == pytest.approx(1 / 20)
+    assert (train.label_mean, train.mean_weight) == pytest.approx((0.4, 2))
+    assert sorted(next(train.batches(5)).weights) == pytest.approx([1, 1, 2, 3, 3])
+    measured = Rows(config, encoder, table.to_batches())
+    assert (measured.keep_negatives, measured.label_mean) == pytest.approx((1, 4 / 124))
