@@ -1,11 +1,10 @@
 """`fwfm init`, `train` and `predict`, unedited, beside a cross-validated logistic regression.
 
-The regression gets the same fields one-hot, and all the training rows: `fwfm train` holds out a
-tenth of them. Each set is a subfolder of the folder that you pass; those missing are left out.
+The regression gets the same fields one-hot, and the same rows. Each set is a subfolder of the
+folder that you pass; those missing are left out.
 """
 
 import argparse
-import gzip
 import io
 import subprocess
 import sys
@@ -19,27 +18,7 @@ import scipy.sparse
 from sklearn.linear_model import LogisticRegressionCV
 
 import fwfm_keras as fk
-
-LABELS = {"criteo": "label", "avazu": "click", "movielens": "liked", "frappe": "label"}
-LABELS |= {"libffm": "label", "libsvm": "label"}
-
-
-def files(name: str, source: Path, folder: Path) -> tuple[Path, Path]:
-    """The set's training and test files. One that comes whole is split into `folder`."""
-    if name == "movielens":
-        rows = pd.read_parquet(source / "ratings.parquet")
-        held = np.random.default_rng(0).random(len(rows)) < 0.1
-        rows[~held].to_parquet(folder / "train.parquet", index=False)
-        rows[held].to_parquet(folder / "test.parquet", index=False)
-    elif name in ("criteo", "avazu"):
-        lines = gzip.decompress(next(source.glob("sample.*")).read_bytes()).splitlines(True)
-        header, cut = ([], 16_000) if name == "criteo" else (lines[:1], 20_001)
-        (folder / "train.txt").write_bytes(b"".join(lines[:cut]))
-        (folder / "test.txt").write_bytes(b"".join(header + lines[cut:]))
-    else:
-        folder = source
-    train = next(folder.glob("train.*"))
-    return train, train.with_name(train.name.replace("train", "test"))
+from benchmarks.sets import LABELS, files
 
 
 def fwfm(*arguments: object) -> str:

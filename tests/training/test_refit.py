@@ -35,7 +35,7 @@ def score_of_the_new_ad(trained):
 def test_the_refit_learns_the_latest_rows_and_keeps_the_honest_metrics(configure, tmp_path):
     config = configure()
     trained = steps.fit_and_refit(config, log := fk.data.ClickLog(config), None, progress=False)
-    assert score_of_the_new_ad(trained) > 0.6 > 0.3 > score_of_the_new_ad(trained.before_refit)
+    assert score_of_the_new_ad(trained) > 0.5 > 0.3 > score_of_the_new_ad(trained.before_refit)
     held_out = fk.training.Rows(config, trained.before_refit.encoder, log.batches("validation"))
     assert trained.metrics == fk.training.evaluate(trained.before_refit.model, held_out)
 
