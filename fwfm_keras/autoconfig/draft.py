@@ -15,6 +15,10 @@ from fwfm_keras.fields import Field
 from fwfm_keras.models import FwFM
 
 _TAG = "tag:yaml.org,2002:"
+_SPLIT_KEYS = {
+    "time": "the rows that are held out are the latest ones",
+    "group": "the rows of a group are held out together",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Draft:
         options: how to read the file, which includes the name of the label.
         task: the name of the task.
         positive_label: the label that means a click, if one was given.
+        time: the column that says when each row happened, or None.
+        group: the column of requests or sessions, or None.
 
     Example:
         >>> draft = fk.config.infer({"click": [0, 1, 1], "site": ["a", "b", "a"]}, "click")
@@ -61,6 +67,8 @@ class Draft:
     options: ReadOptions
     task: str
     positive_label: str | None
+    time: str | None = None
+    group: str | None = None
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -80,22 +88,25 @@ class Draft:
         ids = sum(one.field.estimate_size(one.distinct) for one in self.columns if one.field)
         return id_bytes * ids
 
-    def to_yaml(self, name: str, train: str, validation: str | None = None) -> str:
+    def to_yaml(self, name: str, train: str | Sequence[str], validation: str | None = None) -> str:
         """Returns the text of a commented configuration file.
 
         Args:
             name: the model's name.
-            train: the path of the training rows, which is written as it is given.
+            train: the path of the training rows, or several. A path is written as it is given.
             validation: the path of the validation rows, if they are separate.
         """
         data = {
-            "train": train,
+            "train": train if isinstance(train, str) else list(train),
             "validation": validation,
             **self.options.model_dump(exclude_defaults=True),
             "positive_label": self.positive_label,
         }
         data = {key: value for key, value in data.items() if value is not None}
         lines = [_dump({"format_version": 1, "name": name}), "", _dump({"data": data})]
+        for key, purpose in _SPLIT_KEYS.items():
+            if column := getattr(self, key):
+                lines += [f"{_entry(key, column, False)}  # {purpose}"]
         if validation is None:
             lines += ["  # validation: valid.csv  # without it, a tenth of the rows is held out"]
         if "keep_negatives" in tasks.get(self.task).data_settings:
@@ -104,8 +115,7 @@ class Draft:
         for one in self.columns:
             if one.field:
                 facts = f"{one.cardinality} distinct, {one.blank_rate:.0%} blank; {one.reason}"
-                # Dumped inside its section, the entry is indented by the library.
-                _, entry = _dump({"fields": {one.name: _settings(one.field)}}, None).split("\n", 1)
+                entry = _entry(one.name, _settings(one.field), None)
                 lines += [f"{entry}  # {_comment(facts.rstrip('; '))}"]
         for column, reason in self.left_out.items():
             lines += [f"  # Left out: {_comment(f'{column}: {reason}')}."]
@@ -134,6 +144,11 @@ def _dump(settings: dict[str, Any], flow: bool | None = False) -> str:
     """Returns YAML with no last line end. With `flow=None`, an innermost dict takes one line."""
     style: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 100}
     return yaml.dump(settings, Dumper=_Dumper, default_flow_style=flow, **style).rstrip("\n")
+
+
+def _entry(key: str, value: Any, flow: bool | None) -> str:
+    """Returns one entry of a section. Dumped inside a section, it is indented by the library."""
+    return _dump({"section": {key: value}}, flow).split("\n", 1)[1]
 
 
 def _comment(text: str) -> str:

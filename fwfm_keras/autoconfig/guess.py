@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fwfm_keras.autoconfig.leaks import explained, range_codes, token_codes
-from fwfm_keras.autoconfig.survey import LIST_SEPARATOR, Column
+from fwfm_keras.autoconfig.survey import LIST_SEPARATOR, Column, Survey
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import (
     Bucketized,
@@ -38,7 +38,9 @@ class Guess(NamedTuple):
     reason: str = ""
 
 
-def guess_field(column: Column, numbers: np.ndarray | None, labels: np.ndarray, rows: int) -> Guess:
+def guess_field(
+    column: Column, numbers: np.ndarray | None, labels: np.ndarray, log: Survey
+) -> Guess:
     """Chooses a field. `numbers` is the column's sample as numbers, if every value is a number."""
     if column.problem:
         return Guess(None, column.problem)
@@ -49,12 +51,12 @@ def guess_field(column: Column, numbers: np.ndarray | None, labels: np.ndarray, 
     if guess := _as_time(column):
         return guess
     if numbers is not None:
-        guess = _as_quantity(column, numbers, labels, rows)
+        guess = _as_quantity(column, numbers, labels, log)
     else:
         guess = _as_list(column) or _as_spoilt_numbers(column)
     if guess:
         return guess
-    if _is_unique(column, rows):
+    if log.is_row_id(column):
         return Guess(None, "a row id, as its values hardly ever repeat")
     if not column.is_counted:
         return Guess(Hashed(_HASH_BUCKETS), "too many values for a vocabulary")
@@ -69,14 +71,6 @@ def _is_named(column: Column, words: str) -> bool:
 
 def _fraction(values: pa.Array, pattern: str) -> float:
     return pc.mean(pc.match_substring_regex(values, pattern)).as_py() or 0.0
-
-
-def _is_unique(column: Column, rows: int) -> bool:
-    if column.is_counted:
-        return len(column.values) > max(0.98 * (rows - column.blanks), _FEW)
-    # Ids that repeat in a huge log still do so only now and then in a sample of it.
-    filled = column.sample.filter(pc.not_equal(column.sample, ""))
-    return len(filled.unique()) > 0.9995 * len(filled)
 
 
 def _as_time(column: Column) -> Guess | None:
@@ -117,7 +111,7 @@ def _reads(format: str | None, values: pa.Array) -> bool:
 
 
 def _as_quantity(
-    column: Column, numbers: np.ndarray, labels: np.ndarray, rows: int
+    column: Column, numbers: np.ndarray, labels: np.ndarray, log: Survey
 ) -> Guess | None:
     """Recognises a quantity. In doubt it does not, as bucketizing ids is the costlier mistake."""
     known = numbers[~np.isnan(numbers)]
@@ -130,7 +124,7 @@ def _as_quantity(
     if _is_named(column, _AMOUNT_WORDS) and not _is_named(column, "id|uid|code|key|zip|type"):
         return Guess(Bucketized(), "named like a quantity")
     distinct = np.unique(known)
-    is_counter = _is_unique(column, rows) and np.ptp(known) < 2 * rows
+    is_counter = log.is_row_id(column) and np.ptp(known) < 2 * log.rows
     is_numbering = len(distinct) > max(200, np.ptp(known) / 1.2)  # as a label encoder leaves
     if is_counter or is_numbering or _is_named(column, _ID_WORDS):
         return None

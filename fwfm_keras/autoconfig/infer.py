@@ -13,6 +13,7 @@ from fwfm_keras import tasks
 from fwfm_keras.autoconfig.draft import Advice, Draft
 from fwfm_keras.autoconfig.guess import guess_field
 from fwfm_keras.autoconfig.leaks import check_leak
+from fwfm_keras.autoconfig.split import choose_split
 from fwfm_keras.autoconfig.survey import Column, survey
 from fwfm_keras.data import ReadOptions, column_names, find_files
 from fwfm_keras.data.batches import memory_chunks
@@ -33,17 +34,21 @@ def infer(
     *,
     task: str | None = None,
     positive_label: str | None = None,
+    time: str | None = None,
+    group: str | None = None,
     options: ReadOptions | None = None,
 ) -> Draft:
     """Reads the data once, and chooses a field for each column or a reason to leave it out.
 
     Args:
-        data: a file, folder or glob, or anything that `fk.data.to_batches` takes.
+        data: a file, folder or glob, a list of those, or anything that `fk.data.to_batches` takes.
         label: the label's column. For a file with no header, give its position counted from 0, or
             any name if only one column is binary.
         task: "binary" or "regression". By default it is regression if the label is a number that
             has many values.
         positive_label: the label that means a click, if that is not 1, true or yes.
+        time: the column that says when each row happened, or "" for none. By default it is found.
+        group: the column of requests or sessions, or "" for none. By default it is found.
         options: how to read a text file.
 
     Returns:
@@ -57,14 +62,16 @@ def infer(
     """
     options = (options or ReadOptions()).model_copy(update={"label": label})
     chunks: Iterator[Chunk]
-    if isinstance(data, str | os.PathLike):
-        source, options = os.fspath(data), _with_column_names(data, options)
-        names = column_names(data, options)
-        chunks = (chunk for path in find_files(data) for chunk in file_chunks(path, names, options))
+    if paths := _as_paths(data):
+        source, options = ", ".join(paths), _with_column_names(paths[0], options)
+        names = column_names(paths[0], options)
+        files = dict.fromkeys(file for path in paths for file in find_files(path))
+        chunks = (chunk for file in files for chunk in file_chunks(file, names, options))
     else:
         source, chunks = "The data", memory_chunks(data, None)
     reader = _LabelReader(source, str(options.label), task, positive_label, options.decimal)
-    rows, columns = survey(reader.read(chunks))
+    log = survey(reader.read(chunks))
+    rows, columns = log.rows, log.columns
     if not rows:
         raise InputError(f"{source} has no rows.")
     labels = columns.pop(reader.name).sample.cast(pa.float64()).to_numpy()
@@ -76,7 +83,7 @@ def infer(
 
     advice = []
     for name, column in columns.items():
-        field, reason = guess_field(column, numbers.get(name), labels, rows)
+        field, reason = guess_field(column, numbers.get(name), labels, log)
         if name in indexes and field and _has_entries(column):
             field, reason = MultiCategorical(separator=" ", weighted=True, pooling="sum"), ""
         if field:
@@ -87,9 +94,10 @@ def infer(
                 reason = f"check that it is known before the label is: {evidence}"
         advice.append(Advice(name, field, reason, len(column.values), column.blanks / rows))
     options = options.model_copy(update={"label": reader.name})
-    draft = Draft(advice, rows, options, found.name, positive_label)
+    split = choose_split(log, advice, numbers, time, group, source)
+    draft = Draft(split.advice, rows, options, found.name, positive_label, split.time, split.group)
     if not draft.fields:
-        reasons = "".join(f"\n  {one.name!r}: {one.reason}" for one in advice[:20])
+        reasons = "".join(f"\n  {one.name!r}: {one.reason}" for one in draft.columns[:20])
         raise InputError(f"{source} has no column to train on.{reasons}")
     if len(draft.fields) > MAX_FIELDS:
         raise InputError(f"{source} has more useful columns than the limit of {MAX_FIELDS:,}.")
@@ -137,6 +145,12 @@ class _LabelReader:
         return (
             "regression" if is_varied and not self.positive and _are_numbers(tokens) else "binary"
         )
+
+
+def _as_paths(data: Any) -> list[str]:
+    """Returns the paths that `data` names, which are none for data in memory."""
+    items = data if isinstance(data, list | tuple) else [data]
+    return [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
 
 
 def _with_column_names(path: Any, options: ReadOptions) -> ReadOptions:

@@ -1,8 +1,10 @@
 """One pass over a log, which gives a uniform sample and each column's distinct values."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,6 +15,8 @@ from fwfm_keras.data.tokens import is_list, to_tokens
 SAMPLE_ROWS = 100_000
 MOST_DISTINCT = 500_000
 LIST_SEPARATOR = "|"
+_MOST_DELIVERIES = 4
+_PLACE = ""  # No column has this name.
 
 
 @dataclass
@@ -39,6 +43,15 @@ class Column:
     def is_counted(self) -> bool:
         return len(self.values) <= MOST_DISTINCT
 
+    @functools.cached_property
+    def codes(self) -> np.ndarray:
+        """The sampled cells as numbers from 0, which are equal where the cells are."""
+        return _codes(self.sample)
+
+    @functools.cached_property
+    def is_filled(self) -> np.ndarray:
+        return np.asarray(pc.not_equal(self.sample, ""))
+
     def add(self, raw: pa.Array) -> pa.Array:
         """Takes note of some more cells, and returns them as tokens."""
         try:
@@ -62,16 +75,72 @@ class Column:
         self.values, self._new_values = values.filter(pc.not_equal(values, "")), []
 
 
-def survey(chunks: Iterable[Chunk]) -> tuple[int, dict[str, Column]]:
-    """Returns the number of rows and the columns. Every chunk must have the same columns."""
+@dataclass(frozen=True)
+class Survey:
+    """The columns of a log, with a sample from which the copies of a row have been removed.
+
+    Attributes:
+        rows: the number of all rows.
+        places: the position in the log of each sampled row, in rising order.
+        originals: about how many rows the log would have without the copies.
+    """
+
+    columns: dict[str, Column]
+    rows: int
+    places: np.ndarray
+    originals: float
+
+    @property
+    def fraction(self) -> float:
+        """The chance that a row, or a copy of it, is in the sample."""
+        return len(self.places) / self.originals
+
+    @property
+    def first_deliveries(self) -> float:
+        """The fraction of the sampled rows that are no copy of a row that the sample missed."""
+        return min(SAMPLE_ROWS / self.rows, 1) / self.fraction
+
+    def is_row_id(self, column: Column) -> bool:
+        """Checks that under 2% of the values repeat. A sample shows only some of the repeats."""
+        filled = column.codes[column.is_filled]
+        repeats = len(filled) - len(np.unique(filled))
+        return len(filled) > 32 and repeats < 0.02 * self.fraction * len(filled)
+
+    def rows_per_value(self, column: Column) -> float:
+        """Estimates how many rows of the log have the same value as the average row."""
+        counts = np.bincount(column.codes[column.is_filled])
+        return 1 + float(counts @ (counts - 1)) / max(counts.sum(), 1) / self.fraction
+
+
+def survey(chunks: Iterable[Chunk]) -> Survey:
+    """Reads the chunks, which must all have the same columns."""
     columns: dict[str, Column] = {}
+    done = 0
 
     def read(chunk: Chunk) -> pa.RecordBatch:
+        nonlocal done
         cells = chunk.columns.items()
-        return pa.record_batch({n: columns.setdefault(n, Column(n)).add(raw) for n, raw in cells})
+        batch = pa.record_batch({n: columns.setdefault(n, Column(n)).add(raw) for n, raw in cells})
+        done += len(batch)
+        return batch.append_column(_PLACE, pa.array(np.arange(done - len(batch), done)))
 
     sample, rows = reservoir(map(read, chunks), SAMPLE_ROWS)
+    if not rows:
+        return Survey({}, 0, np.empty(0), 0)
+    firsts = sample.group_by(list(columns), use_threads=False).aggregate([(_PLACE, "min")])
+    is_first = pc.is_in(sample[_PLACE], firsts.column(len(columns)).combine_chunks())
+    originals = float(rows)
+    # A log with few distinct rows repeats them by nature, and each repeat is a real event.
+    if len(firsts) * _MOST_DELIVERIES >= len(sample):
+        # A copy shows only if the sample has both of its rows.
+        copies = (len(sample) - len(firsts)) * (rows / len(sample)) ** 2
+        originals = max(rows - copies, rows / _MOST_DELIVERIES, len(firsts))
+        sample = sample.filter(is_first)
     for column in columns.values():
         column.sample = sample[column.name].combine_chunks()
         column.merge()
-    return rows, columns
+    return Survey(columns, rows, sample[_PLACE].to_numpy(), originals)
+
+
+def _codes(cells: pa.Array) -> np.ndarray:
+    return cells.dictionary_encode().indices.to_numpy().astype(np.int64)

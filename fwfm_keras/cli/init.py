@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 @reads_files
 def init(
     flags: Flags,
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A file, folder or glob of rows.")],
+    paths: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Files, folders or globs of rows.")
+    ],
     label: Annotated[
         str, typer.Option(help="The column to predict, or its position from 0 if unnamed.")
     ],
@@ -30,6 +32,14 @@ def init(
     task: Annotated[
         str | None, typer.Option(help="binary or regression. By default, what the labels suggest.")
     ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(help="The column of event times, or '' for none.", show_default="found"),
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(help="The column of sessions, or '' for none.", show_default="found"),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the output file.")] = False,
 ) -> None:
     """Inspect FILE and write a commented configuration that is ready to train."""
@@ -37,28 +47,34 @@ def init(
     import fwfm_keras as fk
     from fwfm_keras.store import files
 
-    local, source = files.local_path(output), files.local_path(file)
+    local = files.local_path(output)
     if files.exists(output) and not force:
         raise fk.InputError(f"{output} exists. Choose another --output, or add --force.")
-    if output == file or (local and source and _are_one_file(local, source)):
+    if output in paths or any(_are_one_file(local, files.local_path(path)) for path in paths):
         raise fk.InputError(f"{output} is the data itself. Choose another --output.")
     if validation:
         fk.data.find_files(validation)
-    choices: dict[str, Any] = {"task": task, "positive_label": positive_label}
+    choices: dict[str, Any] = {
+        "task": task,
+        "positive_label": positive_label,
+        "time": time,
+        "group": group,
+    }
     with read_options(flags | choices, {}) as options, console.hidden_stderr():
-        draft = fk.config.infer(file, label, options=options, **choices)
+        draft = fk.config.infer(paths, label, options=options, **choices)
 
     name = re.sub(r"[^\w.-]+", "_", Path(files.name(output)).stem).strip("._-")[:80] or "model"
+    train = [_seen_from(local, path) for path in paths]
     text = draft.to_yaml(
-        name, _seen_from(local, file), validation and _seen_from(local, validation)
+        name, train if len(train) > 1 else train[0], validation and _seen_from(local, validation)
     )
     files.write_bytes(output, text.encode(errors="surrogateescape"))
     _show(draft)
     typer.echo(f"Wrote {output}. Next: fwfm train {shlex.quote(output)}")
 
 
-def _are_one_file(first: Path, second: Path) -> bool:
-    return first.exists() and second.exists() and first.samefile(second)
+def _are_one_file(first: Path | None, second: Path | None) -> bool:
+    return bool(first and second and first.exists() and second.exists() and first.samefile(second))
 
 
 def _seen_from(config: Path | None, path: str) -> str:
@@ -93,6 +109,10 @@ def _show(draft: "Draft") -> None:
     if columns := draft.options.columns:
         at = columns.index(str(draft.options.label))
         typer.echo(f"With no header, columns are named by position from 0. The label is at {at}.")
+    if draft.time:
+        typer.echo(f"The time of a row is {draft.time!r}. Choose another column with --time.")
+    if draft.group:
+        typer.echo(f"The group of a row is {draft.group!r}. Choose another column with --group.")
     typer.echo(
         f"{draft.rows:,} rows, {len(draft.fields)} fields, {draft.task} task. "
         f"The model will take up to about {filesize.decimal(draft.model_bytes)} of memory."

@@ -56,3 +56,18 @@ def test_the_configuration_may_be_written_to_a_url(init, tmp_path):
     init("log.csv", "--label", "click", "--output", url)
     assert Path(fk.config.load("configs/ads.yaml").data.train).samefile("log.csv")
     assert not Path("file:").exists()
+
+
+def test_several_files_with_a_time_and_a_group(init):
+    log = fk.data.generate_clicks(600, num_fields=2)
+    log = log.assign(visit=log.index // 4, day=log.index // 60)
+    log[:300].to_csv("a.csv", index=False)
+    log[300:].to_parquet("b.parquet")
+    shown = init("a.csv", "b.parquet", "--label", "click")
+    data = fk.config.load("model.yaml").data
+    assert [Path(path).name for path in data.train] == ["a.csv", "b.parquet"]
+    assert (data.time, data.group) == ("day", "visit")
+    assert "600 rows" in shown
+    init("a.csv", "--label", "click", "--time", "", "--group", "site", "--force")
+    data = fk.config.load("model.yaml").data
+    assert (data.time, data.group) == (None, "site")

@@ -1,0 +1,30 @@
+"""What a column's name says. It is asked only about things that the values cannot show."""
+
+import re
+
+_ID = r"( ?(id|ids|idx|key|uuid|guid|hash|token|no|number))?$"
+
+# Something that happens once, and has a few rows.
+OCCASION = (
+    r"\b(session|sess|request|req|auction|impression|imp|slate|display|page ?view|pv|visit|basket"
+    rf"|cart|order|transaction|trace){_ID}|\b(query|search|srch|bid|q) ?id$"
+)
+# Something that comes again, and that the model should remember.
+ENTITY = (
+    r"\b(u|user|customer|client|member|visitor|account|reviewer|device|cookie|ip|i|item|product"
+    rf"|sku|asin|movie|film|video|book|song|track|article|ad|creative|campaign){_ID}"
+)
+TIME = r"\b(time|timestamp|datetime|ts|dt|ds|date|day|week|hour|period|step|epoch|at|when)\b"
+EVENT = r"\b(event|log|logged|request|impression|shown|served|timestamp|ts)\b"
+# A time that describes a user, an item or a booking.
+OTHER_TIME = (
+    r"birth|\b(dob|born|sign ?up|signed|regist|join|install|releas|publi|launch|upload|expir"
+    r"|first|last|prev|since|until|updat|modif|check ?(in|out)|arriv|depart|deliver|due\b|end\b)"
+    r"|\b(user|account|customer|member|item|product|ad|campaign) (creat|start)"
+)
+
+
+def is_named(name: str, pattern: str) -> bool:
+    """Searches the words of a name, in lower case, whether it is `userId` or `USER_ID`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
+    return bool(re.search(pattern, words))

@@ -1,0 +1,79 @@
+"""Chooses `data.time` and `data.group`, which decide the rows that are held out."""
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fwfm_keras.autoconfig.draft import Advice
+from fwfm_keras.autoconfig.event_time import find_time
+from fwfm_keras.autoconfig.groups import find_groups
+from fwfm_keras.autoconfig.survey import Column, Survey
+from fwfm_keras.data.columns import find_columns
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields import Categorical, Hashed, Timestamp
+
+
+class Split(NamedTuple):
+    """The two columns, and the advice without the fields that the held-out rows could not use."""
+
+    time: str | None
+    group: str | None
+    advice: list[Advice]
+
+
+def choose_split(
+    log: Survey,
+    advice: Sequence[Advice],
+    numeric: Collection[str],
+    time: str | None,
+    group: str | None,
+    source: str,
+) -> Split:
+    """Finds the time and the group, unless they are given. An empty name stands for none."""
+    columns, fields = log.columns, {one.name: one.field for one in advice}
+    seconds = {
+        name: field.seconds(columns[name].sample)
+        for name, field in fields.items()
+        if isinstance(field, Timestamp)
+    }
+    numbers = {name: _plain_numbers(columns[name]) for name in numeric}
+    time = find_time(log, seconds, numbers) if time is None else _given(time, log, source)
+    if time and time not in seconds and np.isnan(numbers.get(time, np.nan)).mean() > 0.5:
+        raise InputError(f"`data.time` needs times or numbers, and column {time!r} has neither.")
+
+    ids = [name for name, field in fields.items() if isinstance(field, Categorical | Hashed)]
+    groups = []
+    if group != "":
+        others = [columns[name] for name in ids if name != time]
+        groups = find_groups(log, others, seconds.get(time or ""))
+    group = next(iter(groups), None) if group is None else _given(group, log, source)
+    if group and group == time:
+        raise InputError("`data.time` and `data.group` must be different columns.")
+
+    reasons = dict.fromkeys(groups, "like a session, each value has a few rows and then is gone")
+    if group:
+        reasons[group] = "the group, whose rows are held out together"
+    if time and time not in seconds:
+        reasons[time] = "the time, whose later values training will not have seen"
+    advice = [
+        dataclasses.replace(one, field=None, reason=reasons[one.name])
+        if one.name in reasons
+        else one
+        for one in advice
+    ]
+    return Split(time, group, advice)
+
+
+def _given(name: str, log: Survey, source: str) -> str | None:
+    header = list(log.columns)
+    return (
+        header[find_columns(header, [name], f"Beside the label, {source}")[name]] if name else None
+    )
+
+
+def _plain_numbers(column: Column) -> np.ndarray:
+    """Reads a column as the split does, in float64. Any other cell gives NaN."""
+    return pd.to_numeric(column.sample.to_pandas(), errors="coerce").to_numpy(np.float64)
