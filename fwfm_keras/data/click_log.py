@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from fwfm_keras.data import planning
 from fwfm_keras.data.columns import Chunk, ColumnType, refuse
 from fwfm_keras.data.files import Location, find_files
-from fwfm_keras.data.fingerprints import fingerprints
-from fwfm_keras.data.holdout import EARLIEST, Holdout
+from fwfm_keras.data.fingerprints import fingerprints, scramble
+from fwfm_keras.data.holdout import EARLIEST, Holdout, places
 from fwfm_keras.data.reader import read_ahead, read_file
 from fwfm_keras.data.spool import Spool
 from fwfm_keras.data.units import Units
@@ -49,7 +49,7 @@ class Part:
 
 
 class _Piece(NamedTuple):
-    """A batch, the `unit`, `time` and `label` of its rows, and its place in its file."""
+    """A batch, what the split needs to know of its rows, and its position in its file."""
 
     batch: pa.RecordBatch
     marks: pa.RecordBatch
@@ -57,8 +57,12 @@ class _Piece(NamedTuple):
     key: str
 
     def of(self, split: Split, holdout: Holdout) -> pa.RecordBatch:
-        held = holdout.mask(self.marks, self.start, self.key)
-        return self.batch.filter(held if split == "validation" else ~held)
+        if split == "validation":
+            return self.batch.filter(holdout.mask(self.marks, self.start, self.key))
+        left_out = holdout.copies.mask(self.marks)
+        if split == "train":
+            left_out |= holdout.mask(self.marks, self.start, self.key)
+        return self.batch.filter(~left_out) if left_out.any() else self.batch
 
 
 class _Spooled(NamedTuple):
@@ -67,7 +71,7 @@ class _Spooled(NamedTuple):
     holdout: Holdout
     batches: Spool
     marks: Spool
-    places: list[tuple[int, str]]
+    positions: list[tuple[int, str]]
 
 
 class ClickLog:
@@ -76,6 +80,7 @@ class ClickLog:
     A batch has the fields' columns, the label as float32, and the weight, the group and the time if
     the configuration names them. Without `data.validation`, the first call of `batches` reads
     `data.train` into a temporary file and decides which rows to hold out. Later calls use that.
+    Rows that were delivered more than once then come only once in "train" and "all".
 
     Args:
         config: a configuration, as `fk.config.load` returns it.
@@ -97,6 +102,7 @@ class ClickLog:
             name: field.column_type for name, field in config.fields.items()
         }
         self._identity = self.columns.keys() - {data.time}
+        self._circumstances = list(filter(None, (data.weight, data.group, data.time)))
         self.columns[data.label] = self.task.label_type
         if data.weight:
             self.columns.setdefault(data.weight, "number")
@@ -127,21 +133,24 @@ class ClickLog:
     def parts(self, split: Split, per_file: int = 1) -> list[Part]:
         """Divides a split into parts for separate processes. Each part parses its whole file."""
         keys: dict[str, str] = {}  # A file that two patterns match is read once.
-        for pattern in self._locations(split):
+        for number, pattern in enumerate(self._locations(split)):
             fixed = re.sub(r"[^/]*[*?].*", "", pattern)
             for path in find_files(pattern):
-                keys.setdefault(path, path.removeprefix(fixed).lstrip("/"))
+                keys.setdefault(path, "/" * number + path.removeprefix(fixed).lstrip("/"))
         return [Part(path, key, n, per_file) for path, key in keys.items() for n in range(per_file)]
 
     def plan(self, parts: Iterable[Part]) -> Holdout:
         """Reads some parts once, and returns the rule that holds out a fraction of their rows."""
-        return self._plan(self._pieces(parts))
+        marks = Spool()
+        for piece in self._pieces(parts):
+            marks.append(piece.marks)
+        return self._plan(marks)
 
     def read_part(
         self, part: Part, split: Split, holdout: Holdout | None = None
     ) -> Iterator[pa.RecordBatch]:
         """Yields one part's rows of a split. The default `holdout` is that of the whole log."""
-        if split == "all" or not self._is_shared(split):
+        if not self._is_shared(split) or (split == "all" and holdout is None):
             return self._whole([part])
         holdout = holdout or self.holdout
         return filter(len, (piece.of(split, holdout) for piece in self._pieces([part])))
@@ -175,48 +184,53 @@ class ClickLog:
 
     @functools.cached_property
     def _spooled(self) -> _Spooled:
-        batches, marks, places = Spool(), Spool(), []
-
-        def keep(piece: _Piece) -> _Piece:
+        batches, marks, positions = Spool(), Spool(), []
+        for piece in self._pieces(self.parts("train")):
             batches.append(piece.batch)
             marks.append(piece.marks)
-            places.append((piece.start, piece.key))
-            return piece
-
-        holdout = self._plan(map(keep, self._pieces(self.parts("train"))))
-        return _Spooled(holdout, batches, marks, places)
+            positions.append((piece.start, piece.key))
+        return _Spooled(self._plan(marks), batches, marks, positions)
 
     def _from_spool(self, split: Split) -> Iterator[pa.RecordBatch]:
-        holdout, batches, marks, places = self._spooled
-        for at, place in enumerate(places):
-            piece = _Piece(batches[at], marks[at], *place)
-            if len(batch := piece.batch if split == "all" else piece.of(split, holdout)):
+        holdout, batches, marks, positions = self._spooled
+        for at, position in enumerate(positions):
+            if len(batch := _Piece(batches[at], marks[at], *position).of(split, holdout)):
                 yield batch
 
-    def _plan(self, pieces: Iterable[_Piece]) -> Holdout:
-        units = Units(piece.marks for piece in pieces)
+    def _plan(self, marks: Spool) -> Holdout:
+        units = Units(marks)
         if self.data.time and units.rows and (units.sample["time"] == EARLIEST).mean() > 0.5:
             raise InputError(
                 f"{self.data.source}: most rows have no time in the column {self.data.time!r}, so "
                 "the latest rows cannot be found. Change or remove `data.time`."
             )
-        return planning.plan(units, self.data.validation_share, bool(self.data.group))
+        holdout = planning.plan(units, self.data.validation_share, bool(self.data.group))
+        if self._circumstances:
+            units = Units(batch.set_column(0, "unit", batch["content"]) for batch in marks)
+        return holdout.model_copy(update={"copies": planning.find_copies(units)})
 
     def _pieces(self, parts: Iterable[Part]) -> Iterator[_Piece]:
         for part in parts:
             for batch, chunk, start in self._read(part):
-                yield _Piece(batch, self._marks(batch, chunk), start, part.key)
+                yield _Piece(batch, self._marks(batch, chunk, start, part.key), start, part.key)
 
-    def _marks(self, batch: pa.RecordBatch, chunk: Chunk) -> pa.RecordBatch:
+    def _marks(self, batch: pa.RecordBatch, chunk: Chunk, start: int, key: str) -> pa.RecordBatch:
         data = self.data
+        unit = content = fingerprints(batch, self._identity)
+        if self._circumstances:
+            content = scramble(unit) ^ fingerprints(batch, self._circumstances)
         if data.group:
-            units = fingerprints(batch, [data.group])
-            alone = np.asarray(pc.equal(batch[data.group], ""))
-            units[alone] = fingerprints(batch.filter(alone), self._identity)
-        else:
-            units = fingerprints(batch, self._identity)
-        times = self._checked_times(batch, chunk) if data.time else np.zeros(len(batch))
-        return pa.record_batch({"unit": units, "time": times, "label": batch[data.label]})
+            unit = np.where(
+                pc.equal(batch[data.group], ""), unit, fingerprints(batch, [data.group])
+            )
+        marks = {
+            "unit": unit,
+            "content": content,
+            "place": places(start + np.arange(len(batch)), key),
+            "time": self._checked_times(batch, chunk) if data.time else np.zeros(len(batch)),
+            "label": batch[data.label],
+        }
+        return pa.record_batch(marks)
 
     def _checked_times(self, batch: pa.RecordBatch, chunk: Chunk) -> np.ndarray:
         """Refuses a time that cannot be read. Cells such as `NA` and `0000-00-00` are blanks."""

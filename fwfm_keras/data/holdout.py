@@ -1,10 +1,11 @@
-"""The rule that says which rows are held out for validation."""
+"""The rules that say which rows are held out for validation, and which are only copies."""
 
 import zlib
 
 import numpy as np
 import pyarrow as pa
 import pydantic
+from numpy.typing import ArrayLike
 
 from fwfm_keras.data.fingerprints import scramble
 
@@ -12,7 +13,30 @@ from fwfm_keras.data.fingerprints import scramble
 EARLIEST = -1e300
 
 
-class Holdout(pydantic.BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+class _Rule(pydantic.BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
+    """A rule that any process can apply to any batch. Its arrays of hashes are `packed`."""
+
+
+class Copies(_Rule, frozen=True):
+    """Names the rows that were delivered more than once, and the one delivery that counts.
+
+    Attributes:
+        contents: the hash of each such row's values, in order.
+        picks: the `places` of the deliveries that count, in order.
+        count: the number of the other deliveries.
+    """
+
+    contents: bytes = b""
+    picks: bytes = b""
+    count: int = 0
+
+    def mask(self, marks: pa.RecordBatch) -> np.ndarray:
+        """Says which rows to leave out, from each row's `content` and `place`."""
+        is_repeated = _among(marks["content"].to_numpy(), self.contents)
+        return is_repeated & ~_among(marks["place"].to_numpy(), self.picks)
+
+
+class Holdout(_Rule, frozen=True):
     """Holds out the rows after a time, and some of those at that time.
 
     In a log with no time column, all rows are at the same time. A row belongs to a unit, which is
@@ -24,7 +48,7 @@ class Holdout(pydantic.BaseModel, frozen=True, ser_json_bytes="base64", val_json
         scattered: units that repeat so often by chance that each of their rows is new evidence.
         fraction: the fraction of those rows at that time that is held out, by position.
         kept: units that are never held out, because they began earlier or are too large.
-            Like `scattered`, it is a sorted array of hashes in the form that `packed` gives.
+        copies: the rows that training leaves out.
     """
 
     time: float
@@ -32,6 +56,7 @@ class Holdout(pydantic.BaseModel, frozen=True, ser_json_bytes="base64", val_json
     scattered: bytes = b""
     fraction: float = 0.0
     kept: bytes = b""
+    copies: Copies = Copies()
 
     def mask(self, marks: pa.RecordBatch, start: int, key: str) -> np.ndarray:
         """Says which rows are held out.
@@ -58,16 +83,21 @@ def every_nth(start: int, count: int, fraction: float, key: str) -> np.ndarray:
     length = 1 / fraction
     runs = np.arange(max(int(start * fraction) - 1, 0), int((start + count) * fraction) + 2)
     first, stop = np.ceil(runs * length), np.ceil((runs + 1) * length)
-    seeds = runs.astype(np.uint64) + np.uint64(zlib.crc32(key.encode(errors="replace")) << 32)
-    draws = (scramble(seeds) >> np.uint64(32)) / 2.0**32
+    draws = (places(runs, key) >> np.uint64(32)) / 2.0**32
     chosen = (first + np.floor(draws * (stop - first))).astype(np.int64) - start
     mask = np.zeros(count, bool)
     mask[chosen[(chosen >= 0) & (chosen < count)]] = True
     return mask
 
 
-def packed(units: np.ndarray) -> bytes:
-    return np.sort(units).astype("<u8").tobytes()
+def places(positions: np.ndarray, key: str) -> np.ndarray:
+    """Hashes positions in the file that is named `key`."""
+    file = np.uint64(zlib.crc32(key.encode(errors="replace")) << 32)
+    return scramble(positions.astype(np.uint64) + file)
+
+
+def packed(hashes: ArrayLike) -> bytes:
+    return np.sort(hashes).astype("<u8").tobytes()
 
 
 def _among(units: np.ndarray, members: bytes) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from fwfm_keras.data.holdout import EARLIEST, Holdout, packed
+from fwfm_keras.data.holdout import EARLIEST, Copies, Holdout, packed
 from fwfm_keras.data.units import Units
 
 # A log of so few distinct rows cannot spare any of them for validation alone.
@@ -13,6 +13,8 @@ FEW_UNITS = 256
 # Below this many repeats, a copy would be too large a part of what is known about a row.
 FREQUENT = 8
 MOST_LISTED = 2**22
+# Fewer copies than this fraction of the rows do no harm, and are hard to tell from chance.
+HARMLESS = 0.01
 
 Choice = Callable[[pd.DataFrame], pd.Series]
 
@@ -41,10 +43,31 @@ def plan(units: Units, share: float, grouped: bool) -> Holdout:
         return traits.is_giant(table) | is_parted & traits.is_whole(table)
 
     last_unit = _last_unit(tied["unit"].to_numpy(), fraction)
-    scattered, kept = _listed(units, traits.is_scattered, is_kept)
+    scattered, kept = (packed(t["unit"]) for t in _listed(units, traits.is_scattered, is_kept))
     return Holdout(
         time=time, last_unit=last_unit, scattered=scattered, fraction=fraction, kept=kept
     )
+
+
+def find_copies(units: Units) -> Copies:
+    """Returns the repeats among rows that are alike in all but the label, if they are copies.
+
+    Which row of a unit counts does not depend on the labels. So if some repeats are there by chance
+    after all, leaving them out loses rows but biases no score.
+    """
+    if not units.rows:
+        return Copies()
+    traits = _Traits(units, 0.1, grouped=False)
+
+    def is_repeated(table: pd.DataFrame) -> pd.Series:
+        return (table["rows"] > 1) & ~traits.is_scattered(table)
+
+    repeated = is_repeated(units.sample)
+    if repeated.mean() < HARMLESS or _are_independent(units.sample, repeated):
+        return Copies()
+    [found] = _listed(units, is_repeated)
+    count = int(found["rows"].sum()) - len(found)
+    return Copies(contents=packed(found["unit"]), picks=packed(found["pick"]), count=count)
 
 
 class _Traits:
@@ -84,7 +107,7 @@ class _Traits:
 
 def _are_independent(sample: pd.DataFrame, repeated: pd.Series) -> bool:
     """Tells chance repeats from copies: the labels of copies never differ."""
-    two_rows_differ = 1 - (sample["label"].value_counts(normalize=True) ** 2).sum()
+    two_rows_differ = 1 - (sample["label"][repeated].value_counts(normalize=True) ** 2).sum()
     return bool(sample["mixed"][repeated].mean() > two_rows_differ / 2)
 
 
@@ -107,11 +130,11 @@ def _last_unit(units: np.ndarray, fraction: float) -> int:
     return int(np.sort(units)[round(wanted) - 1]) if round(wanted) else 0
 
 
-def _listed(units: Units, *choices: Choice) -> list[bytes]:
+def _listed(units: Units, *choices: Choice) -> list[pd.DataFrame]:
     """Returns the units of each choice, or the largest ones if they are too many."""
     found: list[pd.DataFrame | None] = [None] * len(choices)
     for table in units:
         for at, choice in enumerate(choices):
-            both = pd.concat([found[at], table.loc[choice(table), ["unit", "rows"]]])
+            both = pd.concat([found[at], table.loc[choice(table), ["unit", "rows", "pick"]]])
             found[at] = both.nlargest(MOST_LISTED, "rows") if len(both) > MOST_LISTED else both
-    return [packed(table["unit"].to_numpy()) for table in found if table is not None]
+    return [table for table in found if table is not None]

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import weakref
+from collections.abc import Iterator
 
 import pyarrow as pa
 
@@ -19,6 +20,9 @@ class Spool:
 
     def __len__(self) -> int:
         return len(self._ends) - 1
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        return (self[number] for number in range(len(self)))
 
     def __getitem__(self, number: int) -> pa.RecordBatch:
         start, end = self._ends[number], self._ends[number + 1]

@@ -12,14 +12,24 @@ from fwfm_keras.data.spool import Spool
 SAMPLE_ROWS = 2**17
 ROWS_IN_MEMORY = 2**20
 _BUCKETS = 256
-_TOTALS = {"rows": "sum", "first": "min", "last": "max", "lowest": "min", "highest": "max"}
+# How each column of a unit's description is combined from those of its rows.
+_TOTALS = {
+    "rows": "sum",
+    "first": "min",
+    "last": "max",
+    "lowest": "min",
+    "highest": "max",
+    "pick": "min",
+}
 
 
 class Units:
     """Describes each unit: its `rows`, its `first` and `last` time, and if its labels are `mixed`.
 
+    `pick` is the lowest `place` among its rows, and so names one of them at random.
+
     Args:
-        marks: batches with each row's `unit` (a hash), `time` and `label`.
+        marks: batches with each row's `unit` and `place` (two hashes), `time` and `label`.
 
     Attributes:
         rows: the number of rows in the log.
@@ -50,8 +60,8 @@ class Units:
     def _counting(self, marks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         waiting_rows = 0
         for batch in marks:
-            time, label = batch["time"], batch["label"]
-            columns = [batch["unit"], np.ones(len(batch), np.int64), time, time, label, label]
+            time, label, one = batch["time"], batch["label"], np.ones(len(batch), np.int64)
+            columns = [batch["unit"], one, time, time, label, label, batch["place"]]
             self._waiting.append(pa.record_batch(columns, ["unit", *_TOTALS]))
             waiting_rows += len(batch)
             if waiting_rows > ROWS_IN_MEMORY:

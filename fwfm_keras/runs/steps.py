@@ -1,6 +1,7 @@
 """The steps that `fk.train` and the pipeline's components share. Each location may be a URL."""
 
 import contextlib
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -37,6 +38,8 @@ def fit_and_refit(
     # A refitted base may have learned from today's validation rows. The model before it has not.
     start = base and (base.before_refit or base)
     encoder = _adapted(config, log.batches("train"), start)
+    if progress and not config.data.validation and (copies := log.holdout.copies.count):
+        print(f"{copies:,} rows are copies of others, and count once in training.", file=sys.stderr)
     rows = log.batches("train"), log.batches("validation")
     trained = fit(config, encoder, *rows, base=start, progress=progress, **options)
     if not config.refits:

@@ -57,9 +57,25 @@ def fraction(train, validation):
 def test_a_copy_is_never_on_the_other_side(rich, split, repeated):
     rows = rich()
     copies = rows.sample(frac=repeated, replace=repeated > 1, random_state=0)
-    sides = split(pd.concat([rows, copies]))
-    assert in_common(*sides) == 0
-    assert fraction(*sides) == pytest.approx(0.1, abs=0.025)
+    train, validation = split(pd.concat([rows, copies]))
+    assert in_common(train, validation) == 0
+    assert sorted(train["user"]) == sorted(split(rows)[0]["user"])  # Each is learned from once.
+
+
+def test_a_file_that_comes_twice_is_learned_from_once(rich, split, tmp_path):
+    rows = rich().assign(ts=np.arange(4000), session=np.arange(4000) // 4)
+    paths = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for path in paths:
+        rows.to_csv(path, index=False)
+    train, _ = split(paths, time="ts", group="session")
+    assert sorted(train["ts"].astype(int)) == list(range(3600))
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.3])
+def test_rows_that_repeat_by_chance_all_count(split, random, rate):
+    user = random.integers(0, 8000, 20_000)
+    click = random.random(20_000) < rate * random.uniform(0, 2, 8000)[user]
+    assert sum(map(len, split(pd.DataFrame({"user": user, "ad": 1, "click": click})))) == 20_000
 
 
 @pytest.mark.parametrize("labels", ["drawn", "fixed"])
@@ -137,7 +153,7 @@ def test_the_latest_rows_validate(rich, split, form):
 def test_a_whole_day_validates_unless_it_is_too_much(rich, split, days, expected):
     rows = rich().assign(day=1 + np.arange(4000) % days)
     train, validation = split(pd.concat([rows, rows]), time="day")
-    assert fraction(train, validation) == pytest.approx(expected, abs=0.02)
+    assert len(validation) / 8000 == pytest.approx(expected, abs=0.02)
     assert train["day"].astype(int).max() <= validation["day"].astype(int).min()
     assert in_common(train, validation) == 0
 
@@ -185,6 +201,7 @@ def test_the_plan_is_the_same_on_disk_and_parts_no_unit(seed, distinct, moments,
         moments > 3
     )
     marks = pa.record_batch({"unit": hashes[which], "time": 1.0 * time, "label": 1.0 * (which % 2)})
+    marks = marks.append_column("place", pa.array(range(2000)))
     batches = [marks[start : start + 300] for start in range(0, 2000, 300)]
     in_memory = units.Units(batches)
     holdout = planning.plan(in_memory, 0.1, grouped)
