@@ -1,7 +1,7 @@
 """Reads CSV and other delimited text, one block at a time."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,36 +9,40 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fwfm_keras.data.columns import Chunk, find_columns
+from fwfm_keras.data.columns import Chunk, simplify
 from fwfm_keras.data.dialect import Dialect
 from fwfm_keras.data.header import Header, find_header
 from fwfm_keras.data.limits import MAX_LINE_LENGTH
 from fwfm_keras.data.options import ReadOptions
+from fwfm_keras.data.partitions import Wanted
 from fwfm_keras.data.text import Block
 from fwfm_keras.errors import InputError
 
 
 def delimited_chunks(
-    blocks: Iterator[Block], path: str, names: Collection[str] | None, options: ReadOptions
+    blocks: Iterator[Block], path: str, wanted: Wanted, options: ReadOptions, for_scoring: bool
 ) -> Iterator[Chunk]:
-    """Yields the named columns as text. With no `names`, it yields them all."""
+    """Yields the wanted columns as text."""
     first = next(blocks)
-    header = find_header(first.text, path, names or (), options)
-    found = find_columns(header.names, names, path)
-    # A row of bare delimiters is a spreadsheet's empty row, unless the file holds nothing but
-    # fields to score. There it is a row whose values are all missing, and it needs its score.
-    only_fields = len(found) == sum(map(bool, header.names)) and options.label not in found
-    blocks = itertools.chain([first.after(header.end)], blocks)
-    for block in _whole_records(blocks, header.dialect, path):
-        arrays = _parse(block, header, path)
-        skipped = _rows_equal(arrays, header.names)  # as in files joined end to end
-        if not only_fields:
+    header = find_header(first.text, path, wanted.in_file([]) or (), options)
+    dialect, found = header.dialect, wanted.find(header.names, path)
+    # Where labels are read, a row of bare delimiters is a spreadsheet's empty row. Anywhere else
+    # it is a row whose values are all missing, and it needs its score.
+    has_label = simplify(options.label or "") in map(simplify, found)
+    skips_empty = has_label and not for_scoring
+    blocks = (Block(dialect.shorten(text), line) for text, line in itertools.chain([first], blocks))
+    blocks = itertools.chain([next(blocks).after(header.end)], blocks)
+    for block in _whole_records(blocks, dialect, path):
+        arrays = _parse(block, header, path, skips_empty)
+        # Files that were joined end to end repeat their header. One cell alone may be a value.
+        skipped = _rows_equal(arrays, header.names) & (len(arrays) > 1 or has_label)
+        if skips_empty:
             skipped |= _rows_equal(arrays, [""] * len(arrays))
         kept = np.flatnonzero(~skipped)
         columns = {
             n: arrays[at].take(kept) if skipped.any() else arrays[at] for n, at in found.items()
         }
-        yield Chunk(columns, partial(_place, block, header, path, kept), header.dialect.delimiter)
+        yield Chunk(columns, partial(_place, block, header, path, kept), dialect.delimiter)
 
 
 def _whole_records(blocks: Iterator[Block], dialect: Dialect, path: str) -> Iterator[Block]:
@@ -59,7 +63,7 @@ def _whole_records(blocks: Iterator[Block], dialect: Dialect, path: str) -> Iter
         )
 
 
-def _parse(block: Block, header: Header, path: str) -> list[pa.Array]:
+def _parse(block: Block, header: Header, path: str, skips_empty: bool) -> list[pa.Array]:
     dialect, keys = header.dialect, [str(n) for n in range(len(header.names))]
     if not block.text:
         return [pa.array([], pa.string())] * len(keys)
@@ -70,12 +74,12 @@ def _parse(block: Block, header: Header, path: str) -> list[pa.Array]:
                 use_threads=False, block_size=len(block.text) + 1, column_names=keys
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=dialect.delimiter,
+                delimiter=dialect.mark,
                 quote_char='"' if dialect.quoting else False,
                 newlines_in_values=True,
                 ignore_empty_lines=len(keys) > 1,  # with one column, an empty line is a blank
                 invalid_row_handler=lambda row: (
-                    "error" if _has_text(row.text.encode(), dialect) else "skip"
+                    "skip" if _is_blank(row.text.encode(), dialect, skips_empty) else "error"
                 ),
             ),
             pyarrow.csv.ConvertOptions(
@@ -83,7 +87,7 @@ def _parse(block: Block, header: Header, path: str) -> list[pa.Array]:
             ),
         )
     except pa.ArrowInvalid:
-        for line, width in _rows(block, header):
+        for line, width in _rows(block, header, skips_empty):
             if width != len(keys):
                 hint = f" A cell that holds {dialect.delimiter!r} needs quotes around it."
                 raise InputError(
@@ -91,7 +95,8 @@ def _parse(block: Block, header: Header, path: str) -> list[pa.Array]:
                     + (hint if width > len(keys) else "")
                 ) from None
         raise
-    return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    arrays = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    return list(map(dialect.restore, arrays))
 
 
 def _rows_equal(arrays: list[pa.Array], cells: Sequence[str]) -> np.ndarray:
@@ -103,16 +108,18 @@ def _rows_equal(arrays: list[pa.Array], cells: Sequence[str]) -> np.ndarray:
     return equal
 
 
-def _has_text(record: bytes, dialect: Dialect) -> bool:
-    return bool(record.strip(b" \t\n" + dialect.delimiter.encode()))
+def _is_blank(record: bytes, dialect: Dialect, skips_empty: bool) -> bool:
+    """Checks whether a line with the wrong number of cells may be skipped."""
+    mark = dialect.mark.encode()
+    return not record.strip(b" \t\n" + mark) and (skips_empty or mark not in record)
 
 
-def _rows(block: Block, header: Header) -> Iterator[tuple[int, int]]:
+def _rows(block: Block, header: Header, skips_empty: bool = True) -> Iterator[tuple[int, int]]:
     """Yields each row's line number and number of cells. It is slow, and only errors need it."""
     line = block.line
     for match in header.dialect.records(block.text):
         width = len(header.dialect.cells(match[0]))
-        if width == len(header.names) or _has_text(match[0], header.dialect):
+        if width == len(header.names) or not _is_blank(match[0], header.dialect, skips_empty):
             yield line, width
         line += match[0].count(b"\n")
 

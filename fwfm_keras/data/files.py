@@ -8,7 +8,7 @@ import lzma
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -17,14 +17,21 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
 
-_UNPACKERS = {rb"\x1f\x8b\x08": gzip.open, rb"BZh\d1AY": bz2.open, rb"\xfd7zXZ": lzma.open}
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b\x08": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    # The second form is the frame of metadata that pzstd writes first.
+    rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18": lambda file: _unpack_with_arrow(file, "zstd"),
+    rb"\x04\x22\x4d\x18": lambda file: _unpack_with_arrow(file, "lz4"),
+}
 
 
 def find_files(pattern: Location) -> list[str]:
     """Returns the files that a path, folder, glob or URL names, in sorted order.
 
     Folders are searched to any depth. Names in them that start with `.` or `_` are left out,
-    because those are markers such as `_SUCCESS`.
+    because those are markers such as `_SUCCESS`. A partition, such as `_day=1`, is kept.
 
     Args:
         pattern: a file, a folder or a glob, in which `**` stands for any number of folders.
@@ -52,8 +59,18 @@ def open_file(path: str) -> Iterator[Any]:
         file: Any = stack.enter_context(io.BufferedReader(files.reading(path), 1 << 20))
         for magic, unpack in _UNPACKERS.items():
             if re.match(magic, file.peek(8)):
-                file = stack.enter_context(unpack(file))  # type: ignore[operator]
+                file = stack.enter_context(unpack(file))
         yield file
+
+
+def is_compressed(path: str) -> bool:
+    with files.reading(path) as file:
+        start = file.read(8)
+    return any(re.match(magic, start) for magic in _UNPACKERS)
+
+
+def _unpack_with_arrow(file: Any, codec: str) -> Any:
+    return io.BufferedReader(pa.CompressedInputStream(file, codec), 1 << 20)
 
 
 def _is_empty(path: str) -> bool:
@@ -81,7 +98,7 @@ def _files_under(path: str, is_folder: bool) -> Iterator[str]:
 
 
 def _count_marks(path: str) -> int:
-    return sum(name.startswith((".", "_")) for name in path.split("/"))
+    return sum(bool(re.match(r"\.|_[^=]*$", name)) for name in path.split("/"))
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Finds the delimiter and the header of delimited text, which may have a title above it."""
 
+import io
 import itertools
 import re
 from collections import Counter
@@ -8,12 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fwfm_keras.data.columns import simplify
-from fwfm_keras.data.dialect import Dialect
+from fwfm_keras.data.dialect import SPACES, Dialect
 from fwfm_keras.data.limits import MAX_COLUMNS
 from fwfm_keras.data.options import ReadOptions
 from fwfm_keras.errors import InputError
 
-_DELIMITERS = ",\t;|"
+_DELIMITERS = (",", "\t", ";", "|", "\x01", "::", SPACES)
 _LINES_SEARCHED, _BYTES_SEARCHED = 100, 100_000
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
@@ -28,7 +29,7 @@ class NoHeader(InputError):
 
 @dataclass(frozen=True)
 class Header:
-    """The columns' names, and the position in the text at which the data starts."""
+    """The columns' names, and where the data starts in the text that the dialect shortens."""
 
     dialect: Dialect
     names: Sequence[str]
@@ -47,11 +48,13 @@ class _Row(NamedTuple):
 
 def find_header(text: bytes, path: str, wanted: Collection[str], options: ReadOptions) -> Header:
     """Finds the line and the delimiter that give the largest number of known column names."""
-    dialects = [Dialect(mark, options.quoting) for mark in options.delimiter or _DELIMITERS]
+    marks = [options.delimiter] if options.delimiter else _DELIMITERS
+    dialects = [Dialect(mark, options.quoting) for mark in marks]
     samples = {dialect: _sample(text, dialect) for dialect in dialects}
-    if not all(samples.values()):
+    samples = {dialect: rows for dialect, rows in samples.items() if rows}
+    if not samples:
         raise InputError(f"{path} is empty, or starts with {_LINES_SEARCHED} blank lines.")
-    fits = {dialect: _fit(rows) for dialect, rows in samples.items()}
+    fits = {dialect: _fit(dialect, rows, options) for dialect, rows in samples.items()}
     if _usual_width(samples[max(fits, key=fits.__getitem__)]) > MAX_COLUMNS:
         raise InputError(f"{path} has more columns than the limit of {MAX_COLUMNS:,}.")
     known = {simplify(name) for name in (*wanted, *(options.columns or ()), options.label or "")}
@@ -60,8 +63,13 @@ def find_header(text: bytes, path: str, wanted: Collection[str], options: ReadOp
     def hits(row: _Row) -> int:
         return len(known.intersection(map(simplify, row.cells)))
 
+    def merit(dialect: Dialect, row: _Row) -> tuple[object, ...]:
+        # The cells of a file's only column may hold spaces or bars, while its name holds none.
+        return hits(row), len(row.cells) == widths[dialect], fits[dialect]
+
+    widths = {dialect: _usual_width(rows) for dialect, rows in samples.items()}
     candidates = [(dialect, row) for dialect, rows in samples.items() for row in rows]
-    dialect, row = max(candidates, key=lambda pair: (hits(pair[1]), fits[pair[0]]))
+    dialect, row = max(candidates, key=lambda pair: merit(*pair))
     # Where the columns have names already, a word or two in common does not make a header.
     needed = len(options.columns) / 2 if options.columns else 1
     has_wanted = wanted and set(map(simplify, wanted)) <= known.intersection(
@@ -75,7 +83,7 @@ def find_header(text: bytes, path: str, wanted: Collection[str], options: ReadOp
     row = max(rows, key=lambda other: (hits(other), other.filled > 1, -other.start))
     above = [other for other in rows if other.start < row.start and not _is_title(other, rows)]
     if any(other.filled > 2 for other in above):
-        line = text.count(b"\n", 0, row.start) + 1
+        line = dialect.shorten(text).count(b"\n", 0, row.start) + 1
         raise InputError(
             f"{path}: the header is on line {line}, but the lines above it look like data. "
             "Move it to the top, or remove them."
@@ -94,8 +102,10 @@ def _without_known_names(
             raise InputError(
                 f"{path} has {width} columns, but `data.columns` names {len(options.columns)}."
             )
+        if width == 1:
+            return Header(dialect, names, 0)
         # Only a lone cell is skipped as a title here, since any other line may be data.
-        return Header(dialect, names, next(r for r in rows if len(r.cells) >= min(2, width)).start)
+        return Header(dialect, names, next(r for r in rows if len(r.cells) > 1).start)
     first = next((row for row in rows if not _is_title(row, rows)), rows[0])
     if _is_data(first, rows):
         raise NoHeader(
@@ -108,6 +118,8 @@ def _without_known_names(
 
 def _sample(text: bytes, dialect: Dialect) -> list[_Row]:
     rows: list[_Row] = []
+    if dialect.mark != dialect.delimiter:  # It would be slow to shorten the whole block.
+        text = dialect.shorten(b"".join(itertools.islice(io.BytesIO(text), _LINES_SEARCHED)))
     for record in itertools.islice(dialect.records(text), _LINES_SEARCHED):
         if len(rows) > 2 and record.start() > _BYTES_SEARCHED:
             break
@@ -121,10 +133,15 @@ def _usual_width(rows: list[_Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def _fit(rows: list[_Row]) -> tuple[bool, int, int]:
+def _fit(dialect: Dialect, rows: list[_Row], options: ReadOptions) -> tuple[int, ...]:
     """Scores a delimiter. A good one cuts many lines into the same, large number of cells."""
     width = _usual_width(rows)
-    return width > 1, sum(len(row.cells) == width for row in rows), width
+    alike = sum(len(row.cells) == width for row in rows)
+    if dialect.delimiter != SPACES:
+        return width > 1, True, alike, width
+    # Spaces are common inside cells, so they must fit well, and any other delimiter is better.
+    is_named = not options.columns or 0 <= len(options.columns) - width <= 1
+    return width > 1 and is_named and alike >= 0.9 * len(rows) - 1, False, alike, width
 
 
 def _is_title(row: _Row, rows: list[_Row]) -> bool:

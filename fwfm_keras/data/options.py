@@ -1,8 +1,11 @@
 """The settings that cannot always be detected from a file itself."""
 
+import re
 from typing import Literal
 
 import pydantic
+
+from fwfm_keras.data.dialect import SPACES
 
 
 class ReadOptions(pydantic.BaseModel):
@@ -12,8 +15,8 @@ class ReadOptions(pydantic.BaseModel):
         label: the label's column, which a file to be scored may lack.
         columns: names for the columns of a file that has no header, in order.
         encoding: the text's encoding, by any name that Python knows.
-        delimiter: the character between cells. By default it is detected from the header, and is
-            `,`, a tab, `;` or `|`.
+        delimiter: the text between cells, "tab", or "spaces" for any run of spaces and tabs. By
+            default it is detected, and is one of those two, `,`, `;`, `|`, `::` or `\\x01`.
         decimal: the decimal mark. By default it is detected from the file's numbers.
         quoting: whether a `"` at the start of a cell quotes it.
 
@@ -43,8 +46,12 @@ class ReadOptions(pydantic.BaseModel):
     @pydantic.field_validator("delimiter")
     @classmethod
     def _check_delimiter(cls, text: str | None) -> str | None:
-        if text in ("\\t", "tab"):
+        if text is None or text == SPACES:
+            return text
+        if text == "tab":
             return "\t"
-        if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n\0'):
-            raise ValueError(f"must be one ASCII character, such as ';' or 'tab', not {text!r}")
+        if re.fullmatch(r"\\(t|x[0-7][0-9a-fA-F]|u00[0-7][0-9a-fA-F]|[01][0-7]{2})", text):
+            text = text.encode().decode("unicode_escape")  # as it is typed in a shell
+        if not re.fullmatch(r'[^"\r\n\0]|[^"\r\n\0a-zA-Z0-9]{2,8}', text):
+            raise ValueError(f"must be a mark such as ';' or '::', 'tab' or 'spaces', not {text!r}")
         return text

@@ -19,15 +19,22 @@ _BYTES_AHEAD, _BATCHES_AHEAD = 2**26, 16
 
 
 def read(
-    path: Location, columns: Columns, options: ReadOptions | None = None
+    path: Location,
+    columns: Columns,
+    options: ReadOptions | None = None,
+    *,
+    for_scoring: bool = False,
 ) -> Iterator[pa.RecordBatch]:
     """Streams some columns of a file as Arrow batches, with the rows in the file's order.
 
     Args:
-        path: a file, folder, glob or URI. Files are delimited text, Parquet, TFRecord, or in the
-            formats of libsvm, libFM and libffm, and may be compressed.
+        path: a file, folder, glob or URI. Files are delimited text, JSON Lines, Parquet, Feather,
+            ORC, TFRecord, or in the formats of libsvm, libFM, libffm and Vowpal Wabbit. They may
+            be compressed, and folders such as `country=us` are columns.
         columns: "token", "number" or a `ListColumn` for each name.
         options: how to read text, such as a configuration's `data` section.
+        for_scoring: whether to keep a row that holds only delimiters even when the label is one
+            of the columns. Otherwise it is skipped there, as a spreadsheet's empty row.
 
     Returns:
         An iterator of batches, whose columns have the same types as those of `to_batches`.
@@ -40,7 +47,9 @@ def read(
     """
     options = options or ReadOptions()
     yield from read_ahead(
-        batch for file in find_files(path) for batch, _ in read_file(file, columns, options)
+        batch
+        for file in find_files(path)
+        for batch, _ in read_file(file, columns, options, for_scoring)
     )
 
 
@@ -76,12 +85,12 @@ def column_names(path: Location, options: ReadOptions | None = None) -> list[str
 
 
 def read_file(
-    path: str, columns: Columns, options: ReadOptions
+    path: str, columns: Columns, options: ReadOptions, for_scoring: bool = False
 ) -> Iterator[tuple[pa.RecordBatch, Chunk]]:
     """Yields one file's batches, each with its chunk, which knows where the rows came from."""
     numbers = [name for name, kind in columns.items() if kind == "number"]
     shown: str | None = options.decimal
-    for chunk in file_chunks(path, columns, options):
+    for chunk in file_chunks(path, columns, options, for_scoring):
         shown = shown or find_decimal_mark(chunk.columns[name] for name in numbers)
         if chunk.delimiter and (shown == "," or (not shown and chunk.delimiter == ";")):
             chunk = _without_comma_zero(chunk)

@@ -1,10 +1,13 @@
 """Reads a text file as large blocks of whole lines."""
 
 import io
+import itertools
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fwfm_keras.data.limits import MAX_LINE_LENGTH
 from fwfm_keras.errors import InputError
@@ -20,6 +23,16 @@ class Block(NamedTuple):
 
     def after(self, position: int) -> "Block":
         return Block(self.text[position:], self.line + self.text.count(b"\n", 0, position))
+
+    def lines(self) -> pa.Array:
+        """Returns each line without the white space at its ends."""
+        lines = pc.split_pattern(pa.array([self.text], pa.string()), "\n").flatten()
+        return pc.ascii_trim_whitespace(lines[:-1])
+
+
+def first_lines(text: bytes) -> Iterator[str]:
+    """Yields up to 100 lines, trimmed, which are enough to recognise a format."""
+    return (line.strip().decode() for line in itertools.islice(io.BytesIO(text), 100))
 
 
 def read_blocks(file: BinaryIO, path: str, encoding: str) -> Iterator[Block]:

@@ -1,7 +1,7 @@
 """Reads TFRecord files of `tf.Example`s as columns of lists."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,8 @@ import pyarrow as pa
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from fwfm_keras.data.columns import Chunk, find_columns, place_of_row
+from fwfm_keras.data.columns import Chunk, place_of_row
+from fwfm_keras.data.partitions import Wanted
 from fwfm_keras.errors import InputError
 
 _BATCH_RECORDS = 8192
@@ -17,11 +18,11 @@ _RECORDS_SEARCHED = 1000
 _DTYPES = {"bytes_list": tf.string, "float_list": tf.float32, "int64_list": tf.int64}
 
 
-def tfrecord_chunks(path: str, names: Collection[str] | None, gzipped: bool) -> Iterator[Chunk]:
+def tfrecord_chunks(path: str, wanted: Wanted, compression: str) -> Iterator[Chunk]:
     """Yields the named features, or else the features of the first records."""
-    records = tf.data.TFRecordDataset(path, "GZIP" if gzipped else "").batch(_BATCH_RECORDS)
+    records = tf.data.TFRecordDataset(path, compression).batch(_BATCH_RECORDS)
     try:
-        keys, dtypes = _find_features(records, path, names)
+        keys, dtypes = _find_features(records, path, wanted)
         features = {key: tf.io.RaggedFeature(dtypes[key]) for key in keys.values()}
         for number, batch in enumerate(records):
             parsed = tf.io.parse_example(batch, features)
@@ -33,18 +34,19 @@ def tfrecord_chunks(path: str, names: Collection[str] | None, gzipped: bool) -> 
 
 
 def _find_features(
-    records: tf.data.Dataset, path: str, names: Collection[str] | None
+    records: tf.data.Dataset, path: str, wanted: Wanted
 ) -> tuple[dict[str, str], dict[str, tf.DType]]:
     """Returns each name's key and each key's type. A rare feature may first appear late."""
     dtypes: dict[str, tf.DType | None] = {}
+    names = wanted.in_file([]) or ()
     serialized = itertools.chain.from_iterable(batch.numpy() for batch in records)
     for count, record in enumerate(serialized, 1):
         for key, feature in tf.train.Example.FromString(record).features.feature.items():
             dtypes[key] = dtypes.get(key) or _DTYPES.get(feature.WhichOneof("kind"))
-        if count >= _RECORDS_SEARCHED and all(dtypes.get(name) for name in names or ()):
+        if count >= _RECORDS_SEARCHED and all(dtypes.get(name) for name in names):
             break
     header = sorted(dtypes)
-    keys = {name: header[at] for name, at in find_columns(header, names, path).items()}
+    keys = {name: header[at] for name, at in wanted.find(header, path).items()}
     return keys, {key: dtype or tf.string for key, dtype in dtypes.items()}
 
 

@@ -33,6 +33,9 @@ SAVED_AS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "semicolons": SEMICOLONS,
+    "double colons": CLEAN.replace(",", "::"),
+    "Hive's delimiter": CLEAN.replace(",", "\x01"),
+    "aligned": ' click site  "user id" price\n  1  café  007 1234.5 \n0 NA\t12 NA\n0 "" 12 -0.25\n',
     "decimal commas": SEMICOLONS.replace(".", ","),
     "thousands points": SEMICOLONS.replace(".", ",").replace("1234", "1.234"),
     "thousands spaces": SEMICOLONS.replace(".", ",").replace("1234", "1\u00a0234"),
@@ -91,6 +94,52 @@ def test_a_row_with_every_field_missing_is_still_scored(read):
     assert read('a\nx\n\n""\nz\n', {"a": "token"}) == {"a": ["x", "", "", "z"]}
 
 
+@pytest.mark.parametrize(
+    ("content", "columns", "expected"),
+    [
+        ("a,note\nx,1\n,\nz,2\n", None, ["x", "", "z"]),
+        ("a,click\nx,1\n,\n,\n", None, ["x", "", ""]),
+        ("a\tnote\n\t\nx\t1\n\n  \na\tnote\nz\t2\n", None, ["", "x", "z"]),
+        ("a\nx\na\n\nz\n", None, ["x", "a", "", "z"]),
+        ("a\nNew York\nSan Jose\nLas Vegas\n", None, ["New York", "San Jose", "Las Vegas"]),
+        ("a\nx|y\ny|z\n", None, ["x|y", "y|z"]),
+        ("\nx\n\nz\n", ("click", "a"), ["", "x", "", "z"]),
+        ("x y\ny z\n", ("a",), ["x y", "y z"]),
+    ],
+)
+def test_each_row_to_be_scored_is_kept(read, content, columns, expected):
+    assert read(content, {"a": "token"}, label="click", columns=columns) == {"a": expected}
+
+
+def test_scoring_keeps_empty_rows_beside_the_label(write, gather):
+    columns, options = {"click": "token"}, fk.data.ReadOptions(label="click")
+    batches = fk.data.read(write("a,click\nx,1\n,\n"), columns, options, for_scoring=True)
+    assert gather(batches) == {"click": ["1", ""]}
+
+
+def test_a_short_row_of_delimiters_is_not_dropped_from_scoring(read):
+    with pytest.raises(fk.InputError, match="line 3: expected 3 cells, found 2"):
+        read("a,b,c\nx,y,z\n,\n", {"a": "token"})
+
+
+@pytest.mark.parametrize(
+    ("mark", "option"),
+    [("||", "||"), ("\x02", r"\x02"), ("\x01", r"\001"), ("¦", "¦"), ("::", None)],
+)
+def test_a_named_delimiter_may_stand_inside_quotes(read, mark, option):
+    content = f'a{mark}b\n"x{mark}y"{mark}z\n'
+    found = read(content, {"a": "token", "b": "token"}, delimiter=option)
+    assert found == {"a": [f"x{mark}y"], "b": ["z"]}
+
+
+@pytest.mark.parametrize("mark", ["::", "\x01", "   "])
+def test_other_delimiters_without_a_header(read, mark):
+    content = "1,7,a\n0,8,b\n".replace(",", mark)
+    assert read(content, {"z": "token"}, columns=("x", "y", "z")) == {"z": ["a", "b"]}
+    with pytest.raises(fk.InputError, match="Name its 3 columns"):
+        read(content, {"z": "token"})
+
+
 @pytest.mark.parametrize(("text", "value"), [("1,234", 1.234), ("1.234", 1234)])
 def test_an_ambiguous_number_is_never_guessed(read, text, value):
     columns = {"x": "number"}
@@ -137,8 +186,6 @@ def test_quotes_can_be_plain_text(read):
         (CLEAN.replace("\n", ",site\n"), "more than one column named 'site'"),
         (ROWS + CLEAN, "header is on line 4, but the lines above it look like data"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
-        (b"PK\x03\x04 and so on", "Excel workbook"),
-        ('{"click": 1}\n', "is JSON"),
         ("," * 20_000 + "\n", "more columns than the limit"),
         (HEADER + "x" * 9_000_000, "line 2 is over the limit"),
     ],

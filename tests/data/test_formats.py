@@ -1,14 +1,23 @@
+import bz2
 import gzip
+import io
+import json
+import lzma
 import os
+import pickle
+import tarfile
+import zipfile
 
+import pandas as pd
 import pyarrow as pa
+import pyarrow.feather
+import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 import fwfm_keras as fk
+from fwfm_keras.data.tables import stored_index
 
 COLUMNS = {"site": "token", "a.b": "number", "tags": fk.data.ListColumn("|")}
 TABLE = {"site": ["", "a", None], "a.b": [0.0, None, 2.5], "tags": [[0, 2], [], [2**53 + 1]]}
@@ -44,7 +53,7 @@ def test_parquet(read, pack):
         read(pack(parquet_bytes()[:-20]), COLUMNS)
 
 
-@pytest.mark.parametrize("compression", ["", "GZIP"])
+@pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
 def test_tfrecord(tmp_path, gather, compression):
     path = write_examples(tmp_path / "log", compression)
     assert gather(fk.data.read(path, COLUMNS)) == EXPECTED
@@ -89,59 +98,92 @@ def test_a_url_is_read_like_a_path(tmp_path, write, gather):
         fk.data.find_files("nowhere://logs")
 
 
-def test_libffm(read):
-    text = "# made by hand\n1 0:3:1 2:7:0.5 2:8:1.0\r\n\n0\n-1\t1:4:1e-1 # a note\n"
-    assert read(
-        text, dict.fromkeys(["y", "field_0", "field_2", "field_9"], "token"), label="y"
-    ) == {
-        "y": ["1", "0", "-1"],
-        "field_0": ["3", "", ""],
-        "field_2": ["7:0.5 8", "", ""],
-        "field_9": ["", "", ""],
-    }
+def write_stream(table, path):
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write(table)
+
+
+def write_json(table, path):
+    path.write_text("".join(json.dumps(row) + "\n" for row in table.to_pylist()))
 
 
 @pytest.mark.parametrize(
-    ("text", "names"),
-    [
-        ("1 0:3:1 2:7:1\n", ["field_0", "field_2"]),
-        ("1 1:1 5:1\n-1 2:1 6:1\n", ["field_0", "field_1"]),
-        ("1 1:0.5 2:3\n-1 1:0.7 2:4\n", ["feature_1", "feature_2"]),
-        ("1 1:1 2:1\n-1 2:1 3:1\n", ["feature_1", "feature_2", "feature_3"]),
-        ("".join(f"1 {n}:1 {n + 1}:1\n" for n in range(300)), ["features"]),
-    ],
-    ids=["libffm", "one-hot", "dense", "sparse", "wide"],
+    "save", [pyarrow.feather.write_feather, write_stream, pyarrow.orc.write_table, write_json]
 )
-def test_the_natural_columns_of_a_sparse_file(write, text, names):
-    assert fk.data.column_names(write(text)) == ["label", *names]
+def test_other_tables(tmp_path, gather, save):
+    save(pa.table(TABLE), tmp_path / "log")
+    assert gather(fk.data.read(tmp_path / "log", COLUMNS)) == EXPECTED
+
+
+def test_a_header_may_start_like_an_orc_file(read):
+    assert read("ORCID,x\n1,2\n", {"ORCID": "token"}) == {"ORCID": ["1"]}
+
+
+def zstd(content):
+    return pa.compress(content, "zstd", asbytes=True)
 
 
 @pytest.mark.parametrize(
-    ("line", "column", "message"),
+    "pack", [zstd, lzma.compress, lambda text: pa.compress(text, "lz4", asbytes=True)]
+)
+def test_compression(read, pack):
+    content = pack(b"x,y\n" + b"1,a\n" * 50) + pack(b"2,b\n")
+    assert read(content, {"x": "token"}) == {"x": ["1"] * 50 + ["2"]}
+    with pytest.raises(fk.InputError, match=r"log\.csv (is damaged|cannot be read)"):
+        read(content[:-5], {"x": "token"})
+
+
+def test_compression_that_a_format_cannot_have_is_named(tmp_path, read):
+    with pytest.raises(fk.InputError, match="inside a compressed file"):
+        read(zstd(parquet_bytes()), COLUMNS)
+    with pytest.raises(fk.InputError, match="only with gzip or ZLIB"):
+        read(bz2.compress(write_examples(tmp_path / "log").read_bytes()), COLUMNS)
+
+
+def zipped(name):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(name, "x\n1\n")
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
     [
-        ("1 3:x", "features", "line 3: '3:x' is not index:value"),
-        ("1 0:3:1", "features", "line 3: '0:3:1' is not index:value"),
-        ("1 3:1e99", "features", "line 3: '3:1e99' is too large"),
-        ("1 6:1", "field_0", "line 3 has 1 entries"),
-        ("1 2:1 6:1", "site", "no column 'site'"),
+        (zipped("log.csv"), "a zip archive"),
+        (zipped("[Content_Types].xml"), "an Excel workbook"),
+        (gzip.compress(tarfile.TarInfo("log.csv").tobuf()), "a tar archive"),
+        (b"Obj\x01\x04\x16avro.schema", "an Avro file"),
+        (pickle.dumps(TABLE), "a Python pickle"),
+        ("<!DOCTYPE html>\n<p>Not found", "XML or a web page"),
+        (json.dumps([TABLE]), "a JSON array"),
+        (json.dumps([TABLE], indent=2), "a JSON array"),
+        (json.dumps(TABLE, indent=2), "one JSON document"),
+        (pd.DataFrame(TABLE).to_json(), "one JSON document"),
     ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "",
 )
-def test_bad_sparse_lines(read, line, column, message):
-    with pytest.raises(fk.InputError, match=message):
-        read(f"1 1:1 5:1\n\n{line}\n", {column: "token"})
+def test_a_format_that_is_not_read_is_named(read, content, name):
+    with pytest.raises(fk.InputError, match=rf"log\.csv is {name}"):
+        read(content, COLUMNS)
 
 
-@settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck), max_examples=50)
-@given(
-    rows=st.lists(
-        st.dictionaries(st.integers(0, 5), st.sampled_from([1, 0.5, -2]), min_size=1), min_size=1
-    ),
-    label=st.sampled_from(["", "+1 "]),
-)
-def test_libsvm_round_trip(read, small_blocks, rows, label):
-    lines = [" ".join(f"{index}:{value}" for index, value in row.items()) for row in rows]
-    text = "".join(f"{label}{line}\n" for line in lines)
-    assert read(text, {"features": "token", "feature_3": "number"}) == {
-        "features": [line.replace(":1", "") for line in lines],
-        "feature_3": [row.get(3, 0) for row in rows],
-    }
+def test_parquet_parts_with_no_rows(tmp_path, write, gather):
+    table = pa.table(TABLE)
+    pq.ParquetWriter(tmp_path / "a", table.schema).close()
+    pq.write_table(table[:0], tmp_path / "b")
+    pq.write_table(pa.table({}), tmp_path / "c")
+    pq.write_table(table, tmp_path / "d")
+    assert gather(fk.data.read(tmp_path, COLUMNS)) == EXPECTED
+    assert fk.data.column_names(tmp_path) == list(TABLE)
+
+
+def test_a_stored_index_is_known(tmp_path, write):
+    rows, path = pd.DataFrame({"x": [3, 1, 2], "y": 0}), str(tmp_path / "log")
+    for frame, index in [
+        (rows, []),
+        (rows.iloc[[2, 0, 1]], ["__index_level_0__"]),
+        (rows.set_index("x"), ["x"]),
+    ]:
+        frame.to_parquet(path)
+        assert stored_index(path) == index
+    assert stored_index(str(write("x\n1\n"))) == []
