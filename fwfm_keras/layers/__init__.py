@@ -7,6 +7,7 @@ from fwfm_keras.layers.attention import AttentionPooling
 from fwfm_keras.layers.bi_interaction import BiInteraction
 from fwfm_keras.layers.cin import CompressedInteraction
 from fwfm_keras.layers.embedding import FieldEmbedding
+from fwfm_keras.layers.entries import EntryInteraction
 from fwfm_keras.layers.ffm import FFMInteraction
 from fwfm_keras.layers.fm import FMInteraction
 from fwfm_keras.layers.fmfm import FmFMInteraction
@@ -27,6 +28,7 @@ __all__ = [
     "BiInteraction",
     "Bias",
     "CompressedInteraction",
+    "EntryInteraction",
     "FFMInteraction",
     "FMInteraction",
     "FieldEmbedding",

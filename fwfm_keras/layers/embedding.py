@@ -71,6 +71,14 @@ class FieldEmbedding(LayoutLayer):
             return vectors
         return kernels.weighted_sums(vectors, values, self.layout.slot_fields)
 
+    def slot_vectors(self, inputs: Any) -> Tensor:
+        """Each slot's embedding times its value, as `(batch, slots, embedding_dim)`."""
+        rows, values = self.rows_and_values(inputs)
+        vectors = kernels.lookup(self.gather, rows, self.embedding_dim)
+        if values is None:
+            return vectors
+        return kernels.weighted_sums(vectors, values, np.arange(self.layout.num_slots))
+
     def gather(self, rows: Tensor) -> Tensor:
         """The table's rows. On TensorFlow their gradient is sparse."""
         return ops.cast(kernels.gather(self.embeddings, rows), self.compute_dtype)

@@ -53,12 +53,20 @@ def Poly2(layout: FieldLayout, buckets: int = 2**22, *, task: str = "binary") ->
 
 
 @preset()
-def FM(layout: FieldLayout, embedding_dim: int = 16, *, task: str = "binary") -> keras.Model:
+def FM(
+    layout: FieldLayout,
+    embedding_dim: int = 16,
+    *,
+    within_lists: bool = False,
+    task: str = "binary",
+) -> keras.Model:
     """Builds a factorization machine: LR plus the dot product of each two fields' vectors.
 
     Args:
         layout: the fields' names and sizes.
         embedding_dim: the embedding dimension.
+        within_lists: whether the items of one list interact with each other too, as all the
+            entries of a line do in libFM. One field is then enough.
         task: "binary" or "regression".
 
     Returns:
@@ -72,8 +80,12 @@ def FM(layout: FieldLayout, embedding_dim: int = 16, *, task: str = "binary") ->
     Reference:
         Rendle, "Factorization Machines", 2010.
     """
-    inputs, vectors = embed(layout, embedding_dim)
-    pairs = layers.FMInteraction(name="pairs")(vectors)
+    if within_lists:
+        inputs = layout.inputs()
+        pairs = layers.EntryInteraction(layout, embedding_dim, name="pairs")(inputs)
+    else:
+        inputs, vectors = embed(layout, embedding_dim)
+        pairs = layers.FMInteraction(name="pairs")(vectors)
     return sum_of_terms(inputs, [linear_term(layout, inputs), pairs], task, "FM")
 
 

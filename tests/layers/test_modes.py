@@ -35,6 +35,7 @@ CASES = {
     "bias": ids(lambda layout, **policy: layers.Bias(**policy)),
     "cin": vectors(lambda **policy: layers.CompressedInteraction([3, 2], **policy)),
     "embedding": ids(lambda layout, **policy: layers.FieldEmbedding(layout, 3, **policy)),
+    "entries": ids(lambda layout, **policy: layers.EntryInteraction(layout, 3, **policy)),
     "felv": (layers.LinearFeLV, lambda encoded, vectors: [encoded, vectors]),
     "ffm": vectors(layers.FFMInteraction),
     "filv": vectors(layers.LinearFiLV),
