@@ -3,6 +3,8 @@ from .explanations import attention as attention
 from .explanations import explain as explain
 from .information import MutualInformation as MutualInformation
 from .information import mutual_information as mutual_information
+from .intervals import Estimate as Estimate
+from .outcomes import confidence_intervals as confidence_intervals
 from .pairs import correlations as correlations
 from .pairs import pair_strength as pair_strength
 from .pairs import pair_weights as pair_weights

@@ -44,6 +44,7 @@ class Task(abc.ABC):
         metric_names: the metrics that it gives. Progress lines and summaries show the first two. A
             gate on a metric that is not listed does not apply.
         loss_metric: the metric that stands for the loss. A lower value is better.
+        metric_limits: the lowest and the highest value of each metric that has any limit.
         score_range: the lowest and the highest possible score.
     """
 
@@ -52,6 +53,7 @@ class Task(abc.ABC):
     data_settings: ClassVar[tuple[str, ...]] = ()
     metric_names: ClassVar[tuple[str, ...]]
     loss_metric: ClassVar[str]
+    metric_limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
     score_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
 
     @abc.abstractmethod
@@ -84,6 +86,13 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def row_losses(self, labels: Any, scores: Any) -> np.ndarray:
         """Returns each row's loss."""
+
+    def influences(self, labels: Any, scores: Any, weights: Any, groups: Any) -> dict[str, Any]:
+        """Returns each row's influence on each metric. One that is left out gets no interval.
+
+        The influence is the metric's derivative with respect to the logarithm of the row's weight.
+        """
+        return {}
 
     def row_variances(self, labels: Any, scores: Any) -> np.ndarray:
         """Returns an estimate of each label's variance around its score."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import optimize, special
 from fwfm_keras.data.labels import BinaryLabels
 from fwfm_keras.errors import InputError
 from fwfm_keras.losses import DownsampledCrossentropy
-from fwfm_keras.tasks.auc import aucs, group_auc
+from fwfm_keras.tasks.auc import auc_influences, aucs, group_auc, group_auc_influences
 from fwfm_keras.tasks.base import NO_SIGNAL, Objective, Task
 
 # Float32 rounds a sure prediction to 1, whose log loss would be infinite.
@@ -27,6 +27,10 @@ class Binary(Task):
     data_settings = ("keep_negatives", "positive_label")
     metric_names = ("auc", "log_loss", "normalized_entropy", "calibration")
     loss_metric = "log_loss"
+    metric_limits: ClassVar = {
+        **dict.fromkeys(("auc", "group_auc"), (0, 1)),
+        **dict.fromkeys(("log_loss", "normalized_entropy", "calibration"), (0, np.inf)),
+    }
     score_range = (0, 1)
 
     def label_reader(self, positive: str | None, decimal: str | None) -> Callable[[pa.Array], Any]:
@@ -58,6 +62,20 @@ class Binary(Task):
             "calibration": np.average(scores, weights=weights) / (rate or np.nan),
             **({} if groups is None else group_auc(labels, scores, weights, groups)),
         }
+
+    def influences(self, labels: Any, scores: Any, weights: Any, groups: Any) -> dict[str, Any]:
+        fractions, losses = weights / weights.sum(), self.row_losses(labels, scores)
+        rate, loss = fractions @ labels, fractions @ losses
+        entropy, base_losses = _entropy(rate), self.row_losses(labels, rate)
+        found = {
+            "auc": auc_influences(labels, scores, weights),
+            "log_loss": fractions * (losses - loss),
+            "normalized_entropy": fractions * (losses - loss / entropy * base_losses) / entropy,
+            "calibration": fractions * (scores - fractions @ scores / rate * labels) / rate,
+        }
+        if groups is not None:
+            found["group_auc"] = group_auc_influences(labels, scores, weights, groups)
+        return found
 
     def row_losses(self, labels: Any, scores: Any) -> np.ndarray:
         return -np.log(np.where(labels, scores, 1 - scores).clip(_EPSILON))

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -20,6 +20,7 @@ class Regression(Task):
     name = "regression"
     metric_names = ("rmse", "r2")
     loss_metric = "rmse"
+    metric_limits: ClassVar = {"rmse": (0, np.inf), "r2": (-np.inf, 1)}
 
     def label_reader(self, positive: str | None, decimal: str | None) -> Callable[[pa.Array], Any]:
         return functools.partial(to_targets, decimal=decimal)
@@ -40,6 +41,15 @@ class Regression(Task):
         variance = np.average(_squared_deviations(labels, weights), weights=weights)
         is_constant = np.ptp(labels[weights > 0]) == 0
         return {"rmse": np.sqrt(error), "r2": np.nan if is_constant else 1 - error / variance}
+
+    def influences(self, labels: Any, scores: Any, weights: Any, groups: Any) -> dict[str, Any]:
+        fractions, errors = weights / weights.sum(), self.row_losses(labels, scores)
+        deviations = _squared_deviations(labels, weights)
+        error, variance = fractions @ errors, fractions @ deviations
+        return {
+            "rmse": fractions * (errors - error) / (2 * np.sqrt(error)),
+            "r2": fractions * (error / variance * deviations - errors) / variance,
+        }
 
     def row_losses(self, labels: Any, scores: Any) -> np.ndarray:
         return (labels - scores) ** 2

@@ -1,0 +1,116 @@
+"""Labelled rows, on which any model's scores can be measured with confidence intervals."""
+
+import dataclasses
+import functools
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fwfm_keras import tasks
+from fwfm_keras.analysis.copies import find_copies
+from fwfm_keras.analysis.intervals import Estimate, estimate
+from fwfm_keras.analysis.scoring import checked_columns
+from fwfm_keras.tasks.auc import group_codes
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcomes:
+    """The labels of some rows. `units` numbers the sets of rows that are drawn together."""
+
+    task: tasks.Task
+    labels: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None = None
+    units: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> Self:
+        groups, units = (
+            None if keys is None else pd.factorize(keys[rows])[0]
+            for keys in (self.groups, self.units)
+        )
+        # The rows of a single group vary only among themselves.
+        units = units if units is not None and units.any() else None
+        return type(self)(self.task, self.labels[rows], self.weights[rows], groups, units)
+
+    def with_copies(self, keys: np.ndarray, scores: np.ndarray) -> Self:
+        """Makes each row one unit with its copies. `keys` has a hash of each row's fields."""
+        if self.units is not None:  # A copy is in the same group as its row.
+            return self
+        variances = self.task.row_variances(self.labels, scores)
+        return dataclasses.replace(self, units=find_copies(keys, self.labels, variances))
+
+    def measure(self, scores: np.ndarray) -> "Measurement":
+        columns = self.labels, scores, self.weights, self.groups
+        values = {name: float(value) for name, value in self.task.metrics(*columns).items()}
+        with np.errstate(divide="ignore", invalid="ignore"):  # for the undefined metrics
+            influences = self.task.influences(*columns)
+        if self.units is not None:
+            influences = {name: np.bincount(self.units, own) for name, own in influences.items()}
+        return Measurement(self.task, values, influences)
+
+
+@dataclasses.dataclass(frozen=True)
+class Measurement:
+    """One model's metrics, and each unit's influence on them."""
+
+    task: tasks.Task
+    values: dict[str, float]
+    influences: dict[str, np.ndarray]
+
+    @functools.cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        return {
+            name: estimate(value, self.influences[name], self.task.metric_limits.get(name))
+            if name in self.influences
+            else Estimate(value)
+            for name, value in self.values.items()
+        }
+
+    def minus(self, other: Self) -> dict[str, Estimate]:
+        """Subtracts another model's metrics on the same rows. Luck that both share cancels out."""
+        gaps = {name: value - other.values[name] for name, value in self.values.items()}
+        return {
+            name: estimate(gap, self.influences[name] - other.influences[name])
+            if name in self.influences
+            else Estimate(gap)
+            for name, gap in gaps.items()
+        }
+
+
+def confidence_intervals(
+    labels: ArrayLike,
+    predictions: ArrayLike,
+    task: str = "binary",
+    weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    baseline: ArrayLike | None = None,
+) -> dict[str, Estimate]:
+    """Computes `metrics`, each with its 95% confidence interval.
+
+    Args:
+        labels: 0 or 1 for each row, or any number for regression.
+        predictions: A probability for each row, or any number for regression.
+        task: "binary" or "regression".
+        weights: The sample weight of each row.
+        groups: A key for each row. Only rows of different groups count as independent.
+        baseline: Another model's predictions. If they are given, the result is the paired
+            difference: each metric of `predictions` minus that of `baseline`.
+
+    Returns:
+        An `Estimate` for each metric, with `value`, `low` and `high`.
+
+    Example:
+        >>> log = fk.data.generate_clicks(1000, probability=True)
+        >>> auc = confidence_intervals(log["click"], log["probability"])["auc"]
+        >>> auc.low < auc.value < auc.high
+        True
+    """
+    truth, scores, weight = checked_columns(labels, predictions, task, weights)
+    codes = None if groups is None else group_codes(groups, len(truth))
+    outcomes = Outcomes(tasks.get(task), truth, weight, codes, codes)
+    if baseline is None:
+        return outcomes.measure(scores).estimates
+    _, others, _ = checked_columns(truth, baseline, task, weight)
+    return outcomes.measure(scores).minus(outcomes.measure(others))
