@@ -25,6 +25,7 @@ from .fields import Numeric as Numeric
 from .fields import Timestamp as Timestamp
 from .layout import FieldLayout as FieldLayout
 from .runs.comparison import compare as compare
+from .runs.evaluation import evaluate as evaluate
 from .runs.run import train as train
 from .serving import export as export
 from .training import warm_start as warm_start

@@ -1,4 +1,7 @@
 from .diagnosis import diagnose as diagnose
+from .evaluation import Baseline as Baseline
+from .evaluation import Evaluation as Evaluation
+from .evaluation import Slice as Slice
 from .explanations import attention as attention
 from .explanations import explain as explain
 from .information import MutualInformation as MutualInformation

@@ -25,6 +25,10 @@ class Outcomes:
     groups: np.ndarray | None = None
     units: np.ndarray | None = None
 
+    @property
+    def mean_label(self) -> float:
+        return float(np.average(self.labels, weights=self.weights))
+
     def take(self, rows: np.ndarray) -> Self:
         groups, units = (
             None if keys is None else pd.factorize(keys[rows])[0]

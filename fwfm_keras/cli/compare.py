@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from fwfm_keras.cli import console
-from fwfm_keras.cli.options import ConfigFile
+from fwfm_keras.cli.options import ConfigFile, Json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +31,7 @@ def compare(
         ),
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, help="How many runs each preset gets.")] = 3,
+    as_json: Json = False,
 ) -> None:
     """Train several presets on one configuration, and print their quality and cost."""
     console.import_quietly()
@@ -44,22 +45,26 @@ def compare(
     names = presets.replace(",", " ").split() if presets else [*_USUAL_PRESETS, config.model.preset]
     titles = {key: metric_title(key) for key in (*config.task.metric_names[:2], "group_auc")}
     runs: list[dict[str, Any]] = []
-    failures = []
+    failures: list[dict[str, Any]] = []
     for run in comparison.compare(
         config, [*fk.models.PRESETS] if names == ["all"] else names, seeds
     ):
         if "error" in run:
-            failures.append(f"{run['preset']} failed with seed {run['seed']}: {run['error']}")
+            failures.append(run)
             runs = [other for other in runs if other["preset"] != run["preset"]]
         else:
             runs.append(run)
         typer.echo(_progress(run, titles), err=True)
-    if runs:
+    if as_json:
+        console.print_json({"runs": runs, "failures": failures})
+    elif runs:
         print(_table(pd.DataFrame(runs), titles, config.task.loss_metric))
         spread = f": mean ± standard deviation of {seeds} seeds" if seeds > 1 else ""
         print(f"\nOn the validation rows{spread}. Latency is the export's, without a network.")
     if failures:
-        raise fk.FwfmError("\n".join(failures))
+        raise fk.FwfmError(
+            "\n".join(map("{preset} failed with seed {seed}: {error}".format_map, failures))
+        )
 
 
 def _progress(run: dict[str, Any], titles: dict[str, str]) -> str:

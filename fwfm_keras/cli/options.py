@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -24,13 +24,32 @@ Output = Annotated[
         show_default="saved_models/<name>",
     ),
 ]
+LabelledFile = Annotated[
+    str, typer.Argument(metavar="FILE", help="A labelled file, folder or glob.")
+]
+Baseline = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Another model folder or version to compare with.")
+]
+Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The label's column.")]
+PositiveLabel = Annotated[str | None, typer.Option(help="The label that means a click.")]
+Task = Annotated[str | None, typer.Option(help="binary or regression.")]
+Weight = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column of sample weights, or '' for none.")
+]
+Group = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="The column of requests or users, or '' for none."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 Flags = dict[str, Any]
 
 _READ_OPTIONS = {
     "encoding": Annotated[str | None, typer.Option(help="The text encoding, if it is not UTF-8.")],
-    "delimiter": Annotated[str | None, typer.Option(help="The character between cells, or 'tab'.")],
+    "delimiter": Annotated[
+        str | None,
+        typer.Option(help="The text between cells, 'tab', or 'spaces' for runs of spaces."),
+    ],
     "decimal": Annotated[str | None, typer.Option(help="The decimal mark: '.' or ','.")],
     "quoting": Annotated[bool | None, typer.Option(help='Whether a " starts a quoted cell.')],
 }
@@ -54,10 +73,13 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextlib.contextmanager
-def read_options(flags: Mapping[str, Any], defaults: Mapping[str, Any]) -> Iterator["ReadOptions"]:
+def read_options(
+    flags: Mapping[str, Any], defaults: Mapping[str, Any], others: Sequence[str] = ()
+) -> Iterator["ReadOptions"]:
     """Gives the read options: the flags that were set, and `defaults` for the others.
 
     Inside the block, an error that suggests a key of the configuration suggests its flag instead.
+    `others` names the command's further flags that stand for such keys.
     """
     import pydantic
 
@@ -77,7 +99,7 @@ def read_options(flags: Mapping[str, Any], defaults: Mapping[str, Any]) -> Itera
         yield options
     except InputError as error:
         message = re.sub(
-            rf"`(?:data|model)\.({'|'.join(flags)}):?",
+            rf"`(?:data|model)\.({'|'.join([*flags, *others])}):?",
             lambda key: "`--" + key[1].replace("_", "-"),
             str(error).replace("`data.quoting: false`", "`--no-quoting`"),
         )

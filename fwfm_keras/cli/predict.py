@@ -3,12 +3,22 @@
 import shutil
 import sys
 import tempfile
-from typing import Annotated
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fwfm_keras.cli import console
 from fwfm_keras.cli.options import Directory, Flags, read_options, reads_files
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from fwfm_keras.cli.cells import CsvWriter
+    from fwfm_keras.data import ReadOptions
+    from fwfm_keras.serving import Served
+
+_SCORE = "prediction"
 
 
 @reads_files
@@ -16,26 +26,61 @@ def predict(
     flags: Flags,
     directory: Directory,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A file, folder or glob to score.")],
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Columns of FILE to copy beside the predictions."),
+    ] = None,
+    verbatim: Annotated[
+        bool,
+        typer.Option("--verbatim", help="Put no apostrophe before a cell that is like a formula."),
+    ] = False,
 ) -> None:
     """Write CSV to standard output: a prediction for each row of FILE, in order.
 
     FILE is read as the training files were, unless an option says otherwise.
     """
     console.import_quietly()
-    import pyarrow as pa
-    import pyarrow.csv
-
     import fwfm_keras as fk
+    from fwfm_keras.cli.cells import CsvWriter
+    from fwfm_keras.serving.coverage import SAMPLE_ROWS
 
+    names = list(dict.fromkeys(filter(None, map(str.strip, ",".join(keep or ()).split(",")))))
+    if _SCORE in names:
+        raise fk.InputError(f"--keep cannot copy {_SCORE!r}, which is the name of the new column.")
     served = fk.serving.load(directory)
     trained_with = (served.metadata.get("config") or {}).get("data", {})
     # Scores wait in a file, so that a bad row late in the input leaves no partial output.
-    with read_options(flags, trained_with) as options, tempfile.TemporaryFile() as scores:
-        scores.write(b"prediction\n")
+    with read_options(flags, trained_with) as options, tempfile.TemporaryFile() as output:
         with console.hidden_stderr():
-            for piece in served.stream(fk.data.read(file, served.encoder.columns, options)):
-                table = pa.table({"prediction": piece})
-                pyarrow.csv.write_csv(table, scores, pyarrow.csv.WriteOptions(include_header=False))
-        scores.seek(0)
-        shutil.copyfileobj(scores, sys.stdout.buffer)
+            writer = CsvWriter(output, [*names, _SCORE], verbatim)
+            sample, rows = fk.data.reservoir(
+                _score(served, file, names, options, writer), SAMPLE_ROWS
+            )
+            warnings = served.misfits(sample) if rows else []
+        output.seek(0)
+        shutil.copyfileobj(output, sys.stdout.buffer)
         sys.stdout.flush()
+    if writer.defused:
+        warnings.append(
+            f"An apostrophe was put before {writer.defused:,} of the copied cells, which a "
+            "spreadsheet would run as formulas. `--verbatim` leaves them as they are."
+        )
+    for warning in warnings:
+        console.show_warning(warning)
+
+
+def _score(
+    served: "Served", file: str, names: list[str], options: "ReadOptions", writer: "CsvWriter"
+) -> Iterator["pa.RecordBatch"]:
+    """Writes each row's line, and yields the rows."""
+    import pyarrow as pa
+
+    import fwfm_keras as fk
+    from fwfm_keras.cli.cells import Cells
+    from fwfm_keras.fields.tensors import in_tables
+
+    cells = Cells(file, names, options) if names else None
+    for table in in_tables(fk.data.read(file, served.encoder.columns, options, for_scoring=True)):
+        copied = cells.take(len(table)) if cells else []
+        writer.write(copied, pa.array(served.predict(table)).cast(pa.string()))
+        yield from table.to_batches()

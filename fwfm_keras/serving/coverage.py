@@ -1,13 +1,23 @@
-"""How well the fields covered the validation rows, to compare new rows with."""
+"""How well the fields cover some rows, and whether new rows fit as the validation rows did."""
 
+import math
+import reprlib
 from typing import Any, Self
 
+import pyarrow as pa
 import pydantic
 
 from fwfm_keras.data import reservoir, to_batches
-from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.fields import MISSING, UNSEEN, FieldEncoder, Fitted, Part
 
 SAMPLE_ROWS = 10_000
+
+_FEWEST_ROWS, _REQUEST_ROWS = 20, 1000
+# Cohen's h. It is the step from 0% to 9%, from 20% to 48%, or from 80% to 99%.
+_FAR, _SIGMAS = 0.6, 3
+# An export with no record is warned about only when most values are unknown.
+_UNRECORDED = {"unseen": 0.5}
+_STATES = {"unseen": "out-of-vocabulary", "blank": "blank", "cut": "cut short"}
 
 
 class Coverage(pydantic.BaseModel, frozen=True):
@@ -32,5 +42,73 @@ class Coverage(pydantic.BaseModel, frozen=True):
     @classmethod
     def of(cls, encoder: FieldEncoder, data: Any) -> Self:
         """Measures a random sample of rows that the encoder was not adapted to."""
-        sample, _ = reservoir(to_batches(data, encoder.columns), SAMPLE_ROWS)
+        sample = _sample(encoder, data)
         return cls(rows=len(sample), fields=encoder.coverage(sample).to_dict("index"))
+
+
+def misfits(encoder: FieldEncoder, expected: Coverage | None, data: Any) -> list[str]:
+    """Returns a message for each column that is far worse covered than `expected` says."""
+    sample = _sample(encoder, data)
+    if len(sample) < _FEWEST_ROWS:
+        return []
+    rates, found = encoder.coverage(sample), {}
+    noise = 1 / len(sample) + (1 / max(expected.rows, 1) if expected else 0)
+    parts = [(field, part) for field in encoder.fitted for part in field.parts()]
+    for field, part in parts:
+        for state, usual in (expected.fields[part.name] if expected else _UNRECORDED).items():
+            rate = rates.loc[part.name, state]
+            if field.name in found or not _is_far(rate, usual, noise):
+                continue
+            values = _values(encoder, field, part, state, sample)
+            # Where new values are normal, a few requests of new users are no surprise.
+            are_few = len(sample) <= _REQUEST_ROWS and len(values) < min(
+                _FEWEST_ROWS, part.size / 2
+            )
+            if state == "unseen" and usual > 0.01 and are_few:
+                continue
+            found[field.name] = (
+                f"The field {field.name!r} is {_STATES[state]} in {rate:.0%} of these rows"
+                + (f", against {usual:.0%} in validation." if expected else ".")
+                + _examples(field, part, state, values)
+            )
+    return list(found.values())
+
+
+def _sample(encoder: FieldEncoder, data: Any) -> pa.Table:
+    return reservoir(to_batches(data, encoder.columns), SAMPLE_ROWS)[0]
+
+
+def _is_far(rate: float, usual: float, variance: float) -> bool:
+    # On the arcsine scale, the variance of any rate is one over the number of rows.
+    gap = 2 * (math.asin(math.sqrt(rate)) - math.asin(math.sqrt(usual)))
+    return gap > _FAR + _SIGMAS * math.sqrt(variance)
+
+
+def _values(
+    encoder: FieldEncoder, field: Fitted, part: Part, state: str, sample: pa.Table
+) -> list[Any]:
+    """Returns the distinct cells that are in the state, the most telling ones first."""
+    cells, layout = sample[field.name].to_pandas(), encoder.layout
+    if state == "cut":
+        return [max(cells, key=len)]
+    inputs, slots = encoder.encode(sample), layout.slot_fields == layout.names.index(part.name)
+    ids = (inputs["ids"] if layout.has_values else inputs)[:, slots]
+    if state == "blank":
+        return list(cells[ids[:, 0] == MISSING].value_counts().index)
+    filled = inputs["values"][:, slots] != 0 if layout.has_values else True
+    return list(cells[((ids == UNSEEN) & filled).any(axis=1)].value_counts().index)
+
+
+def _examples(field: Fitted, part: Part, state: str, values: list[Any]) -> str:
+    seen = f" It has values such as {_listed(values)}." if any(values) else ""
+    if state == "cut":
+        return f"{seen} The model takes {part.length} items."
+    # A hashed field does not know the values that it was trained on.
+    knows_values = field.names_values or field.field.column_type == "number"
+    known = _listed(field.samples()) if knows_values else ""
+    return seen + (f" The model expects values such as {known}." if known else "")
+
+
+def _listed(values: list[Any]) -> str:
+    shown = (f"{v:.4g}" if isinstance(v, float) else reprlib.repr(v) for v in values[:3])
+    return ", ".join(shown)

@@ -19,6 +19,7 @@ from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.hardware import gpu
 from fwfm_keras.json_text import with_nan
 from fwfm_keras.models import prediction
+from fwfm_keras.serving.coverage import Coverage, misfits
 from fwfm_keras.serving.graph import SessionModel, plain_path
 from fwfm_keras.serving.signatures import score
 from fwfm_keras.serving.weights import restore_weights
@@ -116,6 +117,14 @@ class Served:
             for start in range(0, rows, _BATCH_ROWS):
                 cut = operator.itemgetter(slice(start, start + _BATCH_ROWS))
                 yield score(model, tf.nest.map_structure(cut, inputs)).numpy().ravel()
+
+    def misfits(self, data: Any) -> list[str]:
+        """Names each field that is far more often out-of-vocabulary, blank or cut than expected.
+
+        The expectation is the validation rows' `Coverage`. Each message has example values.
+        """
+        stored = self.metadata["coverage"]
+        return misfits(self.encoder, Coverage(**stored) if stored else None, data)
 
     def _stream_from_graph(self, data: Any) -> Iterator[np.ndarray]:
         with SessionModel(self.local_path) as session:

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -54,3 +55,13 @@ def test_a_wrong_name_is_refused_before_any_training(config_file, preset):
     assert isinstance(result.exception, fk.InputError)
     assert preset in str(result.exception)
     assert "seed" not in result.output
+
+
+def test_json_has_each_run_and_each_failure(config_file, monkeypatch):
+    runs = [{"preset": "LR", "seed": 5, "auc": float("nan"), "device": "CPU"}]
+    failures = [{"preset": "FM", "seed": 5, "error": "It diverged."}]
+    monkeypatch.setattr("fwfm_keras.runs.comparison.compare", lambda *_: runs + failures)
+    result = CliRunner().invoke(app, ["compare", config_file, "--json"])
+    found = json.loads(result.stdout, parse_constant=pytest.fail)
+    assert found == {"runs": [runs[0] | {"auc": None}], "failures": failures}
+    assert str(result.exception) == "FM failed with seed 5: It diverged."

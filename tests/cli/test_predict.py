@@ -51,3 +51,45 @@ def test_a_bad_row_late_in_the_input_gives_one_message_and_no_scores(exported, t
     assert (result.returncode, result.stdout) == (1, "")
     place = f"{tmp_path}/b.csv, line 2, column 'price'"
     assert result.stderr == f"Error: {place}: 'free' is not a number.\n"
+
+
+IDS = ["007", "7.0", " x ", "-5", "+1e3", "-Xy_3", "@ann", 'a,"b"', "two\nlines", "", "NA"]
+FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@SUM(A1)", " =cmd|' /C calc'!A0"]
+
+
+def kept(*arguments):
+    result = CliRunner().invoke(app, ["predict", *map(str, arguments)], catch_exceptions=False)
+    return pd.read_csv(io.StringIO(result.stdout), dtype=str, keep_default_na=False), result.stderr
+
+
+def test_kept_ids_are_unchanged_and_formulas_stay_text(exported, tmp_path):
+    folder, _ = exported
+    rows = LOG[:16].assign(user=IDS + FORMULAS)
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    table, said = kept(folder, tmp_path / "new.csv", "--keep", "user,click")
+    assert list(table) == ["user", "click", "prediction"]
+    assert list(table.user) == IDS + [f"'{formula}" for formula in FORMULAS]
+    assert "before 5 of the copied cells" in said
+    table, said = kept(folder, tmp_path / "new.csv", "--keep", "user", "--verbatim")
+    assert (list(table.user), said) == (IDS + FORMULAS, "")
+
+
+def test_kept_cells_stay_beside_their_scores_across_files_and_types(exported, tmp_path):
+    folder, expected = exported
+    rows = LOG.assign(id=2**60 + LOG.index, items=[["a", "b"]] * len(LOG))
+    rows[:3000].to_parquet(tmp_path / "a.parquet")
+    rows[3000:].to_parquet(tmp_path / "b.parquet")
+    table, said = kept(folder, tmp_path, "--keep", "id", "--keep", "items")
+    assert (list(table.id), table["items"][0], said) == (
+        list(rows.id.astype(str)),
+        '["a", "b"]',
+        "",
+    )
+    np.testing.assert_allclose(table.prediction.astype(float), expected, atol=1e-6)
+
+
+def test_a_field_that_does_not_fit_is_named(exported, tmp_path):
+    LOG[:300].assign(site="www." + LOG.site).to_csv(tmp_path / "new.csv", index=False)
+    table, said = kept(exported[0], tmp_path / "new.csv")
+    assert len(table) == 300
+    assert "'site' is out-of-vocabulary in 100%" in said

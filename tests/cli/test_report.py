@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import fwfm_keras as fk
 from fwfm_keras.analysis.report import sample
 from fwfm_keras.cli.main import app
+from fwfm_keras.data.seen import Seen
+from fwfm_keras.runs.reporting import write_run_report
 
 LOG = fk.data.generate_clicks(500, num_fields=3).assign(shown=np.arange(500) % 4 + 1)
 
@@ -51,3 +54,41 @@ def test_an_export_without_a_configuration_needs_the_label(trained, tmp_path):
     CliRunner().invoke(app, [*command, "--label", "click"], catch_exceptions=False)
     auc = fk.analysis.metrics(LOG.click, model(encoder.encode(LOG)))["auc"]
     assert f"<b>{auc:.4f}</b>AUC" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_a_runs_report_says_what_it_covers_and_compares_fairly(trained, tmp_path):
+    config, encoder, model = trained
+    data = config.data.model_dump() | {"train": "log.csv", "time": "at"}
+    config = fk.config.parse({"name": "ads", "data": data, "fields": config.fields})
+    times = pd.date_range("2024-05-01", periods=500, freq="h")
+    LOG.assign(at=times).to_csv("log.csv", index=False)
+    rows = list(fk.data.ClickLog(config).labelled("log.csv"))
+    previous = fk.export(fk.models.LR(encoder.layout), encoder, "ads")
+
+    def page():
+        run = fk.training.Trained(model, encoder, [], {})
+        write_run_report(
+            "r.html", run, config, rows, version="ads/2", previous=previous, refit=True
+        )
+        return (tmp_path / "r.html").read_text(encoding="utf-8")
+
+    roles = {"weights": LOG.shown, "groups": LOG.site}
+    auc = fk.analysis.confidence_intervals(LOG.click, model(encoder.encode(LOG)), **roles)["auc"]
+    text = page()
+    for part in (
+        "<dd>ads/2",
+        f"<dd>{tmp_path / 'log.csv'}",
+        "2024-05-01 00:00 to 2024-05-21 19:00",
+        "before the refit",
+        f"{auc.low:.4f} to {auc.high:.4f}",
+        f"<td>0.5000<td>{auc.value - 0.5:+.4f}",
+        "does not beat the base rate",
+        "Field importance",
+    ):
+        assert part in text
+    assert "unfair" not in text
+
+    Seen.record(rows, encoder.columns, "click").write(previous / Seen.FILE)
+    assert "The comparison with ads/1 is unfair" in page()
+    (previous / "assets.extra/metadata.json").write_text("damaged")
+    assert "There is no comparison with ads/1" in page()

@@ -1,6 +1,8 @@
-"""Computes the report's field-pair tables and its explained rows."""
+"""Computes the report's field importance, its field-pair tables and its explained rows."""
 
 import contextlib
+import functools
+from collections.abc import Collection
 from typing import Any
 
 import keras
@@ -8,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from fwfm_keras.analysis import pairs
+from fwfm_keras.analysis.evaluation import Estimates
 from fwfm_keras.analysis.explanations import explain
+from fwfm_keras.analysis.importance import permutation_importance
 from fwfm_keras.analysis.information import mutual_information
-from fwfm_keras.analysis.report.sample import Sample
+from fwfm_keras.analysis.report.sample import Sample, predict
 from fwfm_keras.analysis.rows import take
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
@@ -20,6 +24,7 @@ INFORMATION, STRENGTH, WEIGHTS = "Mutual information", "Learned strength", "Pair
 
 _MAX_FIELDS = 40
 _MAX_PAIR_TERMS = 2**22
+_MAX_SHUFFLED_ROWS, _MAX_SHUFFLED_SLOTS = 150_000, 2**22
 _SHOWN_TERMS = 7
 
 
@@ -36,6 +41,19 @@ def pair_tables(model: keras.Model, layout: FieldLayout, sample: Sample) -> dict
     information = mutual_information(layout, sample.inputs, sample.labels, fields=names).corrected
     tables = {INFORMATION: information, **tables}
     return {title: table.loc[names, names] for title, table in tables.items()}
+
+
+def importance(
+    model: keras.Model, encoder: FieldEncoder, sample: Sample, fields: Collection[str]
+) -> tuple[int, dict[str, Estimates]]:
+    """Returns a number of rows, and the importance on them of the columns behind `fields`."""
+    columns = [own.name for own in encoder.fitted if any(p.name in fields for p in own.parts())]
+    scored = min(_MAX_SHUFFLED_ROWS, _MAX_SHUFFLED_SLOTS // encoder.layout.num_slots)
+    order = np.random.default_rng(0).permutation(len(sample.labels))
+    rows = order[: max(scored // len(columns), 100)]
+    scorer = functools.partial(predict, model, encoder)
+    outcomes = sample.outcomes.take(rows)
+    return len(rows), permutation_importance(scorer, sample.rows.take(rows), outcomes, columns)
 
 
 def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) -> list[Any]:

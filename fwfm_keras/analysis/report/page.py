@@ -1,6 +1,5 @@
 """Collects the parts of the report and writes the page."""
 
-import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,13 +10,22 @@ import keras
 import matplotlib.style
 import pandas as pd
 
+from fwfm_keras.analysis import text
+from fwfm_keras.analysis.diagnosis import diagnose
+from fwfm_keras.analysis.evaluation import Estimates, Evaluation
+from fwfm_keras.analysis.intervals import Estimate
 from fwfm_keras.analysis.pairs import correlations, ranked_pairs
 from fwfm_keras.analysis.plots import draw_heat_maps
 from fwfm_keras.analysis.report import charts
-from fwfm_keras.analysis.report.insights import INFORMATION, STRENGTH, explained_rows, pair_tables
-from fwfm_keras.analysis.report.sample import draw_sample
+from fwfm_keras.analysis.report.insights import (
+    INFORMATION,
+    STRENGTH,
+    explained_rows,
+    importance,
+    pair_tables,
+)
+from fwfm_keras.analysis.report.sample import Sample, draw_sample
 from fwfm_keras.analysis.report.slices import slices
-from fwfm_keras.analysis.text import metric_title, shorten
 from fwfm_keras.config import Config
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
@@ -38,11 +46,14 @@ def write_report(
     task: str = "binary",
     history: Any = None,
     metrics: Mapping[str, float] | None = None,
+    evaluation: Evaluation | None = None,
+    about: Mapping[str, str] | None = None,
 ) -> Path | str:
     """Writes a report on a model as one HTML page that needs no network and runs no script.
 
-    The page has metrics, learning curves, calibration, field-pair heat maps, explained rows, slices
-    and out-of-vocabulary rates. It shows values from `rows`, so protect it as you do the data.
+    The page has metrics with confidence intervals, learning curves, calibration, field importance,
+    field-pair heat maps, explained rows, slices and out-of-vocabulary rates. It shows values from
+    `rows`, so protect it as you do the data.
 
     Args:
         path: The file or URL to write. Its name must end in `.html`.
@@ -55,6 +66,9 @@ def write_report(
         task: The name of the task, if there is no configuration.
         history: A list with one dict of metrics for each validation, or Keras's `History.history`.
         metrics: The metrics of all the rows. By default, the page shows those of the sample.
+        evaluation: What `fk.evaluate` found on the rows. It takes the place of `metrics`, and adds
+            intervals, warnings and the comparison with a baseline.
+        about: Facts to list at the top of the page, such as the version and the files, by title.
 
     Returns:
         The path of the page.
@@ -77,8 +91,8 @@ def write_report(
     tables = pair_tables(model, encoder.layout, sample)
     fields = tables[INFORMATION].index
     by_slice = slices(sample, encoder, fields)
-    values = metrics or sample.metrics(groups=sample.rows[group] if group else None)
-    shown = (*sample.task.metric_names, "group_auc")
+    estimates = evaluation.metrics if evaluation else _estimates(sample, metrics)
+    values = {key: estimate.value for key, estimate in estimates.items()}
     page = _template().render(
         name=config.name if config else model.name,
         model=model,
@@ -86,8 +100,12 @@ def write_report(
         label=label,
         weighted=bool(weight),
         sample=sample,
-        metrics={metric_title(key): values[key] for key in shown if key in values},
-        measured=sample.total if metrics else len(sample.labels),
+        about={title: fact for title, fact in (about or {}).items() if fact},
+        evaluation=evaluation,
+        warnings=evaluation.warnings if evaluation else diagnose(values, task),
+        metrics={key: estimates[key] for key in text.shown_metrics(sample.task, estimates)},
+        measured=sample.total if metrics or evaluation else len(sample.labels),
+        importance=importance(model, encoder, sample, fields),
         curves=charts.learning_curves(history, sample.task.loss_metric) if history else [],
         calibration=charts.calibration(sample),
         pairs=_pair_section(tables) if len(fields) > 1 else None,
@@ -99,6 +117,12 @@ def write_report(
     )
     write_whole(path, page)
     return path
+
+
+def _estimates(sample: Sample, metrics: Mapping[str, float] | None) -> Estimates:
+    if metrics:
+        return {key: Estimate(value) for key, value in metrics.items()}
+    return sample.outcomes.measure(sample.scores).estimates
 
 
 def _checked(path: files.Location) -> Path | str:
@@ -134,9 +158,6 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "shorten": shorten, "metric_title": metric_title}
+    filters = (text.number, text.interval, text.change, text.shorten, text.metric_title)
+    environment.filters |= {own.__name__: own for own in (*filters, text.rows_of, text.verdict)}
     return environment.get_template("page.html")
-
-
-def _number(value: float, style: str = "#.4g") -> str:
-    return "n/a" if value is None or math.isnan(value) else format(value, style)

@@ -8,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from fwfm_keras import tasks
+from fwfm_keras.analysis.outcomes import Outcomes
 from fwfm_keras.analysis.rows import pieces
 from fwfm_keras.analysis.scoring import checked_columns, metrics
 from fwfm_keras.data import ColumnType, reservoir, to_batches
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.tasks.auc import group_codes
 
 MAX_ROWS = 30_000
 _MAX_SLOTS = 2**22  # The sample is smaller if each row has many slots.
@@ -29,11 +31,14 @@ class Sample:
     labels: np.ndarray
     scores: np.ndarray
     weights: np.ndarray
+    groups: np.ndarray | None = None
 
-    def metrics(self, which: Any = slice(None), groups: Any = None) -> dict[str, float]:
-        return metrics(
-            self.labels[which], self.scores[which], self.task.name, self.weights[which], groups
-        )
+    @property
+    def outcomes(self) -> Outcomes:
+        return Outcomes(self.task, self.labels, self.weights, self.groups, self.groups)
+
+    def metrics(self, which: np.ndarray) -> dict[str, float]:
+        return metrics(self.labels[which], self.scores[which], self.task.name, self.weights[which])
 
     def summary(self, which: np.ndarray) -> dict[str, float]:
         """Returns the mean label and mean score of some rows, and the gap's standard error."""
@@ -67,9 +72,19 @@ def draw_sample(
     if not total:
         raise InputError("There are no rows to report on.")
     inputs = encoder.encode(rows)
+    scores = _scores(model, encoder, inputs)
+    checked = checked_columns(rows[label], scores, task, rows[weight] if weight else None)
+    groups = group_codes(rows[group], len(rows)) if group else None
+    return Sample(total, rows, inputs, tasks.get(task), *checked, groups)
+
+
+def predict(model: keras.Model, encoder: FieldEncoder, data: Any) -> np.ndarray:
+    """Scores raw rows."""
+    return np.concatenate([_scores(model, encoder, inputs) for inputs in encoder.stream(data)])
+
+
+def _scores(model: keras.Model, encoder: FieldEncoder, inputs: Any) -> np.ndarray:
     # For so few rows, eager calls finish before `predict` would have compiled. Some models hold
     # the products of all pairs at once, so the chunks get smaller as the number of fields grows.
-    size = int(np.clip(2**21 // layout.num_fields**2, 16, 4096))
-    scores = np.concatenate([model(piece, training=False) for piece in pieces(inputs, size)])
-    checked = checked_columns(rows[label], scores, task, rows[weight] if weight else None)
-    return Sample(total, rows, inputs, tasks.get(task), *checked)
+    size = int(np.clip(2**21 // encoder.layout.num_fields**2, 16, 4096))
+    return np.concatenate([model(piece, training=False) for piece in pieces(inputs, size)]).ravel()

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from fwfm_keras.analysis.report.sample import Sample
+from fwfm_keras.analysis.slicing import BLANK, by_range
 from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder
 
 _VALUES_A_FIELD = 6
 _FEWEST_ROWS = 30
-_RESERVED = {UNSEEN: "(out-of-vocabulary)", MISSING: "(blank)"}
+_RESERVED = {UNSEEN: "(out-of-vocabulary)", MISSING: BLANK}
 
 # Each slice's name, and whether each row is in it.
 _Masks = Iterator[tuple[str, np.ndarray]]
@@ -51,19 +52,12 @@ def _by_id(ids: np.ndarray, labels: Any) -> _Masks:
 
 def _by_token(tokens: np.ndarray) -> _Masks:
     for token in _commonest(tokens):
-        yield token or _RESERVED[MISSING], tokens == token
+        yield token or BLANK, tokens == token
 
 
 def _by_quartile(numbers: np.ndarray) -> _Masks:
-    known = ~np.isnan(numbers)
-    if known.any():
-        edges = np.quantile(numbers[known], [0.25, 0.5, 0.75], method="lower")
-        quartiles = np.searchsorted(edges, numbers)
-        for quartile in np.unique(quartiles[known]):
-            mask = known & (quartiles == quartile)
-            low, high = numbers[mask].min(), numbers[mask].max()
-            yield f"{low:g}" + f" to {high:g}" * int(high > low), mask
-    yield _RESERVED[MISSING], ~known
+    for name, rows in by_range(numbers, 4):
+        yield name, np.bincount(rows, minlength=len(numbers)) > 0
 
 
 def _commonest(values: np.ndarray) -> pd.Index:

@@ -1,0 +1,152 @@
+"""Writes the report of a training run, or of an export on any labelled rows."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from fwfm_keras import analysis, serving
+from fwfm_keras.analysis.report.sample import predict
+from fwfm_keras.config import Config
+from fwfm_keras.data import find_files
+from fwfm_keras.data.spool import Spool
+from fwfm_keras.errors import FwfmError, InputError
+from fwfm_keras.fields import Timestamp
+from fwfm_keras.runs.evaluation import evaluate_rows, task_of
+from fwfm_keras.runs.judging import judge
+from fwfm_keras.runs.labelled import Labelled
+from fwfm_keras.runs.scoring import Contender
+from fwfm_keras.serving import Served
+from fwfm_keras.store.files import Location
+from fwfm_keras.training import Trained
+
+_LISTED_FILES = 5
+_BEFORE_REFIT = (
+    "This page describes the model before the refit. The exported version has learned from the "
+    "validation rows too, so they cannot measure it."
+)
+
+
+def write_run_report(
+    location: Location,
+    trained: Trained,
+    config: Config,
+    rows: Iterable[pa.RecordBatch],
+    *,
+    version: Location | None = None,
+    previous: Location | None = None,
+    refit: bool = False,
+    paths: Sequence[str] | None = None,
+) -> None:
+    """Writes the report of a model on its validation rows.
+
+    Args:
+        location: the page's path or URL.
+        trained: the model, which must not have learned from `rows`.
+        config: the run's configuration.
+        rows: the validation rows. They are read once.
+        version: the version that the run made, if it is known yet.
+        previous: the version to compare with.
+        refit: whether `version` went on to learn from `rows`.
+        paths: the files that `rows` came from, if they are not those that `config` names.
+    """
+    data, spool = config.data, Spool()
+    for batch in rows:
+        spool.append(batch)
+
+    def read(*_: object) -> Iterator[pa.RecordBatch]:
+        return (spool[number] for number in range(len(spool)))
+
+    if paths is None:
+        patterns = [data.validation] if data.validation else data.train_locations
+        paths = sorted({path for pattern in patterns for path in find_files(pattern)})
+    scorer = functools.partial(predict, trained.model, trained.encoder)
+    model = Contender(str(version or config.name), trained.encoder, scorer)
+    try:
+        found = judge(config, read, paths, model, _baseline(previous, config) if previous else None)
+    except (FwfmError, OSError) as error:  # A bad old version must not cost the new one its report.
+        found = judge(config, read, paths, model)
+        warning = f"There is no comparison with {previous}. {error}"
+        found = dataclasses.replace(found, warnings=[*found.warnings, warning])
+    about = {
+        "Version": str(version or ""),
+        "Note": _BEFORE_REFIT if refit else "",
+        "Validation rows from": _listed(paths),
+        "Dates": _dates(config, read()),
+    }
+    analysis.write_report(
+        location,
+        trained.model,
+        trained.encoder,
+        read(),
+        config=config,
+        history=trained.history,
+        evaluation=found,
+        about=about,
+    )
+
+
+def write_export_report(
+    location: Location, served: Served, rows: Labelled, baseline: Served | None = None
+) -> analysis.Evaluation:
+    """Writes the report of an export on any labelled rows, and returns its metrics."""
+    found = evaluate_rows(served, rows, baseline)
+    about = {
+        "Version": f"{served.path}, made {served.metadata['created']}",
+        "Trained on": _listed(
+            [file.path for file in served.lineage.data] if served.lineage else []
+        ),
+        "Measured on": _listed(rows.files),
+        "Dates": _dates(rows.config, rows.batches(served.encoder.columns)),
+    }
+    analysis.write_report(
+        location,
+        served.model,
+        served.encoder,
+        rows.batches(served.encoder.columns),
+        config=rows.config,
+        history=served.metadata["history"],
+        evaluation=found,
+        about=about,
+    )
+    return found
+
+
+def _baseline(version: Location, config: Config) -> Contender:
+    """Opens a version, if it can score rows that were read for this configuration."""
+    served = serving.load(version)
+    if task_of(served) not in (None, config.model.task):
+        raise InputError("It has another task.")
+    for name, field in served.encoder.fields.items():
+        if name not in config.fields or config.fields[name].column_type != field.column_type:
+            raise InputError(
+                f"It has the field {name!r}, which this model lacks or reads in another way. "
+                "`fwfm evaluate --baseline` can compare the two."
+            )
+    return Contender.of(served)
+
+
+def _listed(paths: Sequence[str]) -> str:
+    if len(paths) <= _LISTED_FILES:
+        return ", ".join(paths)
+    return f"{len(paths):,} files, from {paths[0]} to {paths[-1]}"
+
+
+def _dates(config: Config, batches: Iterable[pa.RecordBatch]) -> str:
+    """Returns the span of `data.time`, or else of the first timestamp field, or ""."""
+    timed = (name for name, field in config.fields.items() if isinstance(field, Timestamp))
+    if (name := config.data.time or next(timed, None)) is None:
+        return ""
+    clock = field if isinstance(field := config.fields.get(name), Timestamp) else Timestamp()
+    first = last = np.nan
+    for batch in batches:
+        seconds = clock.seconds(batch[name].cast(pa.string()))
+        first = np.fmin.reduce(seconds, initial=first)
+        last = np.fmax.reduce(seconds, initial=last)
+    return "" if np.isnan(first) else f"{_date(first)} to {_date(last)}, by the column {name}"
+
+
+def _date(seconds: float) -> str:
+    return str(np.datetime64(int(seconds // 60), "m")).replace("T", " ")
