@@ -20,6 +20,7 @@ SPLIT = {
     "FwFM-FiLV": functools.partial(fk.models.FwFM, linear="FiLV"),
     "FvFM": functools.partial(fk.models.FmFM, form="vector", task="regression"),
 }
+WHOLE = {"libFM": functools.partial(fk.models.FM, within_lists=True)}
 SMALL = {"embedding_dim": 3, "hidden_units": (4,), "cin_units": (2,), "buckets": 100}
 
 
@@ -38,9 +39,9 @@ def rank(session, rows, keys):
     return session.run("rank", context | {"candidates": [keys] * len(rows)})["scores"]
 
 
-@pytest.mark.parametrize("name", fk.models.PRESETS | SPLIT)
+@pytest.mark.parametrize("name", fk.models.PRESETS | SPLIT | WHOLE)
 def test_rank_equals_columns_for_every_preset(name, encoder, items, rows, randomized, tmp_path):
-    model = randomized(small((fk.models.PRESETS | SPLIT)[name], encoder.layout))
+    model = randomized(small((fk.models.PRESETS | SPLIT | WHOLE)[name], encoder.layout))
     version = fk.export(model, encoder, tmp_path, catalog=items, item_key="ad")
     with fk.serving.SessionModel(version) as session:
         ranked = rank(session, rows, list(items["ad"]))
