@@ -30,20 +30,12 @@ def train(
         run = fk.train(config, output, warm_start=warm_start, logs=logs, force=force)
     if not run.version:  # Only the chief of several workers writes.
         return
-    splits = {"validation": run.metrics, "test": run.test_metrics}
-    problems = [
-        f"On the {split} rows: {problem}"
-        for split, metrics in splits.items()
-        for problem in (fk.analysis.diagnose(metrics, config.model.task) if metrics else ())
-    ]
-    for problem in problems:
-        console.show_warning(problem)
     if as_json:
         places = {"version": run.version, "report": run.report}
         metrics = {"metrics": run.metrics, "test_metrics": run.test_metrics}
-        console.print_json(places | metrics | {"refit": config.refits, "warnings": problems})
+        console.print_json(places | metrics | {"refit": config.refits, "warnings": run.warnings})
         return
-    for split, values in splits.items():
+    for split, values in (("validation", run.metrics), ("test", run.test_metrics)):
         if values:
             print(f"{split:<10}", *(f"{name} {x:.4f}" for name, x in values.items()), sep="  ")
     if config.refits:

@@ -137,6 +137,11 @@ class ClickLog:
             fixed = re.sub(r"[^/]*[*?].*", "", pattern)
             for path in find_files(pattern):
                 keys.setdefault(path, "/" * number + path.removeprefix(fixed).lstrip("/"))
+        if split != "test":
+            # A folder of logs often holds the files that were set aside, too.
+            aside = [self.data.test, self.data.validation if split == "train" else None]
+            others = {path for pattern in filter(None, aside) for path in find_files(pattern)}
+            keys = {path: key for path, key in keys.items() if path not in others} or keys
         return [Part(path, key, n, per_file) for path, key in keys.items() for n in range(per_file)]
 
     def plan(self, parts: Iterable[Part]) -> Holdout:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
+import warnings
 from pathlib import Path
+from typing import Any
 
 from fwfm_keras import serving, training
 from fwfm_keras.config import Config, load
@@ -10,6 +12,8 @@ from fwfm_keras.data import ClickLog
 from fwfm_keras.data.seen import Seen
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.runs import steps
+from fwfm_keras.runs.doubts import doubts
+from fwfm_keras.runs.reporting import write_run_report
 from fwfm_keras.store import Lineage, ModelStore
 from fwfm_keras.store.files import Location
 from fwfm_keras.store.lineage import DataFile
@@ -21,17 +25,19 @@ class Run(Trained):
     """The result of `fk.train`: a `Trained` model, and the places where it was written.
 
     With `train.distribute: multi_worker` only the chief writes, so on the other workers these
-    three attributes are None.
+    attributes are empty.
 
     Attributes:
         version: the new version, as a `Path` or a URL.
         report: its HTML report, as a `Path` or a URL.
         test_metrics: the exported model's metrics on `data.test`, if that is set.
+        warnings: the reasons to doubt the model or its metrics. They are also raised as warnings.
     """
 
     version: Path | str | None = None
     report: Path | str | None = None
     test_metrics: dict[str, float] | None = None
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
 
 def train(
@@ -86,21 +92,31 @@ def train(
     result = {field.name: getattr(trained, field.name) for field in dataclasses.fields(Trained)}
     if not is_chief:
         return Run(**result)
-    encoder, measured = trained.encoder, trained.before_refit or trained
-    test_metrics = None
+    lineage = Lineage(made_by="train", data=data, base=base_version)
+    return Run(**result, **_publish(config, log, store, trained, lineage))
+
+
+def _publish(
+    config: Config, log: ClickLog, store: ModelStore, trained: Trained, lineage: Lineage
+) -> dict[str, Any]:
+    """Adds the version, its training state and its report. Returns the `Run`'s own attributes."""
+    encoder, measured, test_metrics = trained.encoder, trained.before_refit or trained, None
     if config.data.test:
         test_rows = training.Rows(config, encoder, log.batches("test"))
         test_metrics = training.evaluate(trained.model, test_rows, config.model.task)
-
-    lineage = Lineage(made_by="train", data=data, base=base_version)
-    earlier = Seen.of(base_version) if base_version else None
     learned = log.batches("all" if config.refits else "train")
+    earlier = Seen.of(lineage.base) if lineage.base else None
     seen = Seen.record(learned, encoder.columns, config.data.label, earlier)
+    problems = list(doubts(config, log, seen, trained.metrics, test_metrics))
+    for problem in problems:
+        warnings.warn(problem, stacklevel=3)
+
     results = steps.results(trained, config) | {
         "test_metrics": test_metrics,
         "refit": config.refits,
         "coverage": serving.Coverage.of(measured.encoder, log.batches("validation")),
     }
+    previous = store.newest()
     with store.draft() as draft:
         serving.write_saved_model(trained.model, encoder, draft, lineage=lineage, **results)
         seen.write(draft / Seen.FILE)
@@ -108,11 +124,17 @@ def train(
     report = store.report(version)
     try:
         store.save_training_state(version, trained.save)
-        steps.write_report(report, measured, config, log.batches("validation"))
+        about: dict[str, Any] = {"version": version, "previous": previous, "refit": config.refits}
+        write_run_report(report, measured, config, log.batches("validation"), **about)
     except (FwfmError, OSError) as error:
         message = f"Exported {version}, but could not write its training state or report: {error}"
         raise FwfmError(message) from error
-    return Run(**result, version=version, report=report, test_metrics=test_metrics)
+    return {
+        "version": version,
+        "report": report,
+        "test_metrics": test_metrics,
+        "warnings": problems,
+    }
 
 
 def default_output(config: Config) -> str:

@@ -146,7 +146,9 @@ class Rows:
         if data.weight:
             records["weight"] = table[data.weight].to_numpy()
         if data.group:
-            records["group"] = pd.util.hash_array(table[data.group].to_numpy())
+            groups = table[data.group].to_numpy()
+            alone = (self._count + np.arange(len(table))).astype(np.uint64)
+            records["group"] = np.where(groups == "", alone, pd.util.hash_array(groups))
         records = records.take(random.permutation(kept))
         self._file.write(records.data)
         self._count += len(records)

@@ -32,7 +32,8 @@ def train(*options):
 
 def test_each_run_adds_a_version_and_a_report(configure, tmp_path):
     configure({"test": "log.csv.gz", "group": "site"})
-    output = train().stdout
+    with pytest.warns(UserWarning, match="100% of the rows of `data.test` are training rows"):
+        output = train().stdout
     folder = tmp_path / "saved_models" / "ads"
     cold = fk.serving.load(folder)
     rows = fk.data.generate_clicks(2000)

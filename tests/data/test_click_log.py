@@ -97,3 +97,10 @@ def test_train_may_be_a_list(write, gather, tmp_path):
     for wrong in ([], [3], {"a": "b"}):
         with pytest.raises(fk.InputError, match=r"^data.train: needs a file.*list of those.$"):
             click_log(wrong)
+
+
+def test_files_that_are_set_aside_do_not_train(write, gather, tmp_path):
+    paths = [write(f"click,site\n0,{site}\n", f"logs/{site}.csv") for site in "abc"]
+    log = click_log(tmp_path / "logs", validation=paths[1], test=paths[2])
+    found = {split: gather(log.batches(split))["site"] for split in ("train", "all", "test")}
+    assert found == {"train": ["a"], "all": ["a", "b"], "test": ["c"]}
