@@ -23,6 +23,7 @@ from fwfm_keras.store.files import Location
 from fwfm_keras.training import Trained
 
 _LISTED_FILES = 5
+_DATES = "Dates of these rows"
 _BEFORE_REFIT = (
     "This page describes the model before the refit. The exported version has learned from the "
     "validation rows too, so they cannot measure it."
@@ -73,8 +74,9 @@ def write_run_report(
     about = {
         "Version": str(version or ""),
         "Note": _BEFORE_REFIT if refit else "",
-        "Validation rows from": _listed(paths),
-        "Dates": _dates(config, read()),
+        "Trained on": data.source,
+        "Validated on": _listed(paths) if data.validation else f"rows held out of {_listed(paths)}",
+        _DATES: _dates(config, read()),
     }
     analysis.write_report(
         location,
@@ -94,12 +96,13 @@ def write_export_report(
     """Writes the report of an export on any labelled rows, and returns its metrics."""
     found = evaluate_rows(served, rows, baseline)
     about = {
-        "Version": f"{served.path}, made {served.metadata['created']}",
+        "Version": str(served.path),
+        "Exported": served.metadata["created"].replace("T", " "),
         "Trained on": _listed(
             [file.path for file in served.lineage.data] if served.lineage else []
         ),
         "Measured on": _listed(rows.files),
-        "Dates": _dates(rows.config, rows.batches(served.encoder.columns)),
+        _DATES: _dates(rows.config, rows.batches(served.encoder.columns)),
     }
     analysis.write_report(
         location,

@@ -61,15 +61,20 @@ class Scored:
     def unfairness(self, paths: Sequence[str]) -> list[str]:
         """Says so if the model has learned from the rows, which came from these files."""
         version, lineage = self.model.version, self.model.lineage
-        advice = "so its metrics are unfairly good. Measure it on newer rows."
         if self.learned:
-            return [f"{version} has learned from about {self.learned:.0%} of these rows, {advice}"]
+            return [
+                f"{version} has learned from about {max(self.learned, 0.01):.0%} of these rows, "
+                "so its metrics are unfairly good. Measure it on newer rows."
+            ]
         if self.learned is None and lineage:  # It has no record of its rows, but knows its files.
             known = {(file.size, file.digest) for file in lineage.data}
             sizes = {size for size, _ in known}
             for file in (DataFile.at(path) for path in paths if files.info(path).size in sizes):
                 if (file.size, file.digest) in known:
-                    return [f"{version} was trained or validated on {file.path}, {advice}"]
+                    return [
+                        f"{version} was trained or validated on {file.path}, so its metrics may "
+                        "be unfairly good. Measure it on newer rows."
+                    ]
         return []
 
 

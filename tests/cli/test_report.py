@@ -77,7 +77,7 @@ def test_a_runs_report_says_what_it_covers_and_compares_fairly(trained, tmp_path
     text = page()
     for part in (
         "<dd>ads/2",
-        f"<dd>{tmp_path / 'log.csv'}",
+        f"held out of {tmp_path / 'log.csv'}",
         "2024-05-01 00:00 to 2024-05-21 19:00",
         "before the refit",
         f"{auc.low:.4f} to {auc.high:.4f}",

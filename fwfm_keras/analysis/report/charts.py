@@ -28,7 +28,7 @@ def learning_curves(history: Any, loss_metric: str) -> list[Plot]:
             for name, column in lines.items():
                 axes.plot(column.dropna(), "o-", label=shorten(name.replace("_", " "), 30))
             axes.locator_params("x", integer=True, min_n_ticks=1)
-            axes.legend()
+            axes.legend(loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2, frameon=False)
             figures.append(figure)
     return figures
 
@@ -51,7 +51,7 @@ def calibration(sample: Sample) -> Plot:
 def _chart(x: str, y: str) -> tuple[Plot, Axes]:
     figure = Plot((3.7, 2.8))
     figure.set_label(f"{y} by {x}")
-    axes = figure.add_axes((0.2, 0.16, 0.76, 0.77), xlabel=x, ylabel=y, frame_on=False)
+    axes = figure.add_axes((0.2, 0.16, 0.76, 0.7), xlabel=x, ylabel=y, frame_on=False)
     axes.tick_params(bottom=False, left=False, pad=0)
     axes.grid(color="0.9")
     return figure, axes
