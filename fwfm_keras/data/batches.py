@@ -1,5 +1,6 @@
 """Converts data in memory to typed Arrow batches."""
 
+import contextlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -11,10 +12,11 @@ import pyarrow as pa
 from fwfm_keras.data import version1
 from fwfm_keras.data.columns import Chunk, Columns, ColumnType, ListColumn, find_columns
 from fwfm_keras.data.numbers import to_numbers
-from fwfm_keras.data.tokens import to_tokens
+from fwfm_keras.data.tokens import is_list, to_tokens
 from fwfm_keras.errors import InputError
 
 BATCH_ROWS = 32_768
+_BATCH_BYTES = 2**26
 
 _TABLES = (pd.DataFrame, pa.Table, pa.RecordBatch, Mapping)
 
@@ -69,8 +71,10 @@ def memory_chunks(data: Any, names: Collection[str] | None) -> Iterator[Chunk]:
             counts = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
             raise InputError(f"The columns differ in length: {counts}.")
         length = max(lengths, default=0)
-        for start in range(0, length, BATCH_ROWS):
-            pieces = {name: _slice(array, start) for name, array in arrays.items()}
+        size = sum(array.nbytes for array in arrays.values() if is_list(array.type))
+        step = min(BATCH_ROWS, 1 + length * _BATCH_BYTES // (size + 1))
+        for start in range(0, length, step):
+            pieces = {name: _slice(array, start, step) for name, array in arrays.items()}
             yield Chunk(pieces, partial(_place, done + start))
         done += length
 
@@ -96,8 +100,8 @@ def _named_columns(table: Any) -> list[tuple[str, Any]]:
     return [(str(name), values) for name, values in table.items()]
 
 
-def _slice(array: pa.Array | pa.ChunkedArray, start: int) -> pa.Array:
-    piece = array.slice(start, BATCH_ROWS)
+def _slice(array: pa.Array | pa.ChunkedArray, start: int, count: int) -> pa.Array:
+    piece = array.slice(start, count)
     if isinstance(piece, pa.ChunkedArray):
         return piece.chunk(0) if piece.num_chunks == 1 else pa.concat_arrays(piece.chunks)
     return piece
@@ -112,10 +116,8 @@ def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         values = list(values)
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
         raise InputError(f"Column {name!r} needs a list or an array, not {values!r:.60}.")
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
-        pass
+    with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
+        return _with_uuids(pa.array(values, from_pandas=True))
     # The column has mixed types, or integers of more than 64 bits. As text, they lose nothing.
     cells = [_to_text(value) for value in values]
     if any(isinstance(cell, list) for cell in cells):
@@ -124,6 +126,17 @@ def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         return pa.array(cells)
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"Column {name!r} cannot be read: {error}.") from None
+
+
+def _with_uuids(array: pa.Array) -> pa.Array:
+    """pandas reads Parquet's UUIDs as plain bytes, which are all 16 long and are not text."""
+    if array.type == pa.binary():
+        try:
+            return array.cast(pa.string())
+        except pa.ArrowInvalid:
+            with contextlib.suppress(pa.ArrowInvalid):
+                return array.cast(pa.binary(16))
+    return array
 
 
 def _to_text(value: Any) -> Any:

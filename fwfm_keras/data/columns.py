@@ -1,6 +1,7 @@
 """The types of column, and how raw columns are found and converted."""
 
 import difflib
+import itertools
 import re
 import reprlib
 import unicodedata
@@ -74,6 +75,14 @@ def refuse(bad: pa.Array | np.ndarray, values: pa.Array, message: str) -> None:
     row = pc.index(pa.array(bad), True).as_py()
     if row >= 0:
         raise BadCell(row, message.replace("{}", reprlib.repr(values[row].as_py()), 1))
+
+
+def slices(sizes: np.ndarray, limit: int) -> list[slice]:
+    """Divides rows into one or more runs, whose sizes each add up to about `limit` at most."""
+    if sizes.sum() <= limit:
+        return [slice(0, len(sizes))]
+    starts = np.flatnonzero(np.diff(np.cumsum(sizes) // limit, prepend=-1)).tolist()
+    return [slice(*ends) for ends in itertools.pairwise([*starts, len(sizes)])]
 
 
 def text_of(strings: pa.Array) -> bytes:

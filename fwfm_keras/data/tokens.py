@@ -1,20 +1,39 @@
 """Converts any column to tokens, so that an id is the same string whatever its type was."""
 
+import uuid
+
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from fwfm_keras.data.columns import BadCell, refuse, text_of
+from fwfm_keras.data.columns import BadCell, holds, refuse, slices, text_of
 from fwfm_keras.data.limits import MAX_CELL_BYTES
 
 # How pandas writes an integer column that has a blank. The token is the first group.
 WHOLE_NUMBER = r"^(-?(?:0|[1-9][0-9]*))\.0$"
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*["]"""
+# How Python, NumPy, JSON, Spark, Postgres and R print a list.
+WRITTEN_LIST = (
+    rf"(?s)^(?:[\[{{](?:{QUOTED}|[^\[\]{{}}])*[\]}}]"
+    rf"|(?:c|list|WrappedArray|ArraySeq)\((?:{QUOTED}|[^()])*\)"
+    rf"|\((?:(?:{QUOTED}|-?\d+),\s*)+(?:{QUOTED}|-?\d+)?\)|\(\))$"
+)
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
+_ITEMS_AT_ONCE = 2**20
 _TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def to_tokens(values: pa.Array, separator: str | None = None) -> pa.Array:
     """Returns trimmed strings, with "" for a blank. Lists are joined by `separator`."""
+    values = plain(values)
     if is_list(values.type):
         values = _join(values, separator) if separator else only_items(values)
     tokens = _to_strings(values)
@@ -33,14 +52,29 @@ def to_tokens(values: pa.Array, separator: str | None = None) -> pa.Array:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    return isinstance(kind, _LISTS)
+
+
+def plain(values: pa.Array) -> pa.Array:
+    """Returns the same values in the plainest of Arrow's layouts for them."""
+    kind = values.type
+    if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name.startswith("pandas."):  # A period's storage is a bare number.
+            cells = kind.to_pandas_dtype().__from_arrow__(values)
+            return pa.array(pd.Series(cells).astype("string"), pa.string())
+        return plain(values.storage)
+    if types.is_dictionary(kind):
+        return plain(values.dictionary).take(values.indices)
+    if types.is_run_end_encoded(kind):
+        return plain(pc.run_end_decode(values))
+    return values
 
 
 def only_items(lists: pa.Array) -> pa.Array:
     """Unwraps lists of at most one item, which is how tf.Example holds plain values."""
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     refuse(lengths > 1, lists, "{} is a list, which needs a multi_categorical field.")
-    return lists.flatten().take(pa.array(np.cumsum(lengths) - 1, mask=lengths == 0))
+    return plain(lists.flatten()).take(pa.array(np.cumsum(lengths) - 1, mask=lengths == 0))
 
 
 def to_seconds(values: pa.Array) -> pa.Array:
@@ -55,25 +89,29 @@ def clock_times(instants: pa.Array) -> pa.Array:
 
 
 def _join(lists: pa.Array, separator: str) -> pa.Array:
+    """Joins a few lists at a time, so that long ones take little more memory than their text."""
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    rows = np.repeat(np.arange(len(lists)), lengths)
-    try:
-        items = to_tokens(lists.flatten())
-        # A list of one may be a whole list that is joined already.
-        clash = np.asarray(pc.match_substring(items, separator)) & (lengths[rows] > 1)
-        refuse(clash, items, f"the item {{}} holds the separator {separator!r}; choose another.")
-    except BadCell as error:
-        raise BadCell(int(rows[error.row]), str(error)) from None
-    offsets = pa.array(np.append(0, np.cumsum(lengths)), pa.int32())
-    return pc.binary_join(pa.ListArray.from_arrays(offsets, items), separator)
+    pieces = []
+    for rows in slices(lengths, _ITEMS_AT_ONCE):
+        owners = np.repeat(np.arange(rows.start, rows.stop), lengths[rows])
+        try:
+            items = to_tokens(lists[rows].flatten())
+            if holds(items, separator.encode()):
+                # A list of one may be a whole list that is joined already.
+                clash = np.asarray(pc.match_substring(items, separator)) & (lengths[owners] > 1)
+                advice = f"the item {{}} holds the separator {separator!r}; choose another."
+                refuse(clash, items, advice)
+        except BadCell as error:
+            raise BadCell(int(owners[error.row]), str(error)) from None
+        offsets = pa.array(np.append(0, np.cumsum(lengths[rows])), pa.int32())
+        pieces.append(pc.binary_join(pa.ListArray.from_arrays(offsets, items), separator))
+    return pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
 
 
 def _to_strings(values: pa.Array) -> pa.Array:
     kind = values.type
     if types.is_string(kind):
         return values
-    if types.is_dictionary(kind):
-        return _to_strings(values.dictionary_decode())
     if types.is_floating(kind):
         return _floats_to_strings(values)
     if types.is_boolean(kind):
@@ -82,6 +120,8 @@ def _to_strings(values: pa.Array) -> pa.Array:
         return _times_to_strings(values)
     if types.is_duration(kind):
         return _floats_to_strings(to_seconds(values))
+    if kind == pa.binary(16):
+        return _uuids_to_strings(values)
     try:
         strings = values.cast(pa.string())
     except pa.ArrowNotImplementedError:
@@ -96,23 +136,40 @@ def _to_strings(values: pa.Array) -> pa.Array:
     return strings
 
 
-def _times_to_strings(values: pa.Array) -> pa.Array:
-    """Writes whole seconds. A time with a zone is its own clock time, and its offset from UTC."""
-    zone = values.type.tz
-    instants = values.cast(pa.timestamp("s", zone), safe=False)
-    if not zone:
-        return instants.cast(pa.string())
-    clock = clock_times(instants)
-    offsets = pc.subtract(clock.cast(pa.int64()), instants.cast(pa.int64())).dictionary_encode()
+def _uuids_to_strings(values: pa.Array) -> pa.Array:
+    """Parquet stores a UUID as 16 bytes. Those of a real one are never all printable."""
+
+    def to_text(cell: bytes) -> str:
+        is_text = cell.isascii() and cell.decode().isprintable()
+        return cell.decode() if is_text else str(uuid.UUID(bytes=cell))
+
+    encoded = values.dictionary_encode()
+    return pa.array(map(to_text, encoded.dictionary.to_pylist()), pa.string()).take(encoded.indices)
+
+
+def _times_to_strings(instants: pa.Array) -> pa.Array:
+    """Writes a time with a zone as its own clock time, and its offset from UTC."""
+    clock = clock_times(instants) if instants.type.tz else instants
+    seconds = clock.cast(pa.timestamp("s"), safe=False)
+    if seconds.cast(clock.type).equals(clock):
+        text = seconds.cast(pa.string())
+    else:
+        text = pc.utf8_rtrim(pc.utf8_rtrim(clock.cast(pa.string()), "0"), ".")
+    if not instants.type.tz:
+        return text
+    offsets = to_seconds(pc.subtract(clock, instants.view(clock.type))).dictionary_encode()
     suffixes = [
-        "{}{:02}:{:02}".format("-" if offset < 0 else "+", *divmod(abs(offset) // 60, 60))
+        "{}{:02}:{:02}".format("-" if offset < 0 else "+", *divmod(int(abs(offset)) // 60, 60))
         for offset in offsets.dictionary.to_pylist()
     ]
     suffix = pa.array(suffixes, pa.string()).take(offsets.indices)
-    return pc.binary_join_element_wise(clock.cast(pa.string()), suffix, "")
+    return pc.binary_join_element_wise(text, suffix, "")
 
 
 def _floats_to_strings(values: pa.Array) -> pa.Array:
+    if values.type == pa.float16():
+        # The shortest text that gives the same float16, which is what a CSV file has.
+        values = pa.array(values.to_numpy(zero_copy_only=False).astype(str).astype(np.float64))
     numbers = values.to_numpy(zero_copy_only=False)
     refuse(np.isinf(numbers), values, "{} is not finite.")
     exact_up_to = 2.0 ** (np.finfo(numbers.dtype).nmant + 1)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from fwfm_keras.data.columns import ColumnType, ListColumn
-from fwfm_keras.data.tokens import clock_times, is_list
+from fwfm_keras.data.tokens import clock_times, is_list, plain
 
 
 class _Marked(str):
@@ -30,15 +30,14 @@ def is_marked(kind: ColumnType) -> bool:
 
 
 def downgrade(values: pa.Array) -> pa.Array:
-    """Takes away the zone or the unit that release 0.2.0 ignored."""
+    """Takes away the zone, the fraction of a second or the unit that release 0.2.0 ignored."""
+    values = plain(values)
     kind = values.type
-    if types.is_dictionary(kind) and types.is_temporal(kind.value_type):
-        return downgrade(values.dictionary_decode())
     if is_list(kind) and types.is_temporal(kind.value_type):
         lists = values.cast(pa.large_list(kind.value_type))
         return pa.LargeListArray.from_arrays(lists.offsets, downgrade(lists.values))
     if types.is_duration(kind):
         return values.cast(pa.int64())
-    if types.is_timestamp(kind) and kind.tz:
-        return clock_times(values)
+    if types.is_timestamp(kind):
+        return (clock_times(values) if kind.tz else values).cast(pa.timestamp("s"), safe=False)
     return values

@@ -3,7 +3,7 @@
 import abc
 import functools
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import pyarrow as pa
@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from fwfm_keras.data import ColumnType
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields.tally import add_up
-from fwfm_keras.fields.tensors import to_arrow, to_tensor
+from fwfm_keras.fields.spellings import canonical_column
+from fwfm_keras.fields.tally import Tally, add_up
+from fwfm_keras.fields.tensors import in_pieces, to_arrow
 
 # Every field reserves its first two ids: one for out-of-vocabulary values, one for blanks.
 UNSEEN, MISSING, FIRST_ID = 0, 1, 2
@@ -94,8 +95,19 @@ class Kind(abc.ABC):
     def count(self, column: pa.ChunkedArray) -> pa.Table:
         """Returns each distinct `key` of a column with its `count`. Override it only for speed."""
         values, counts = pc.value_counts(column).flatten()
-        keys, rows = self.keys(to_tensor(values))
-        return add_up([pa.table({"key": to_arrow(keys), "count": counts.take(rows.numpy())})])
+        tally = Tally()
+        for piece, cells in in_pieces(values):
+            keys, rows = self.keys(cells)
+            own = pa.table({"key": to_arrow(keys), "count": counts[piece].take(rows.numpy())})
+            tally.add(add_up([own]))
+        return tally.total()
+
+    def comparable(self, column: pa.Array) -> pa.Array:
+        """Returns a batch's column in a form in which all spellings of one value are equal."""
+        if self.column_type == "number":
+            return column
+        encoded = column.dictionary_encode()
+        return canonical_column(encoded.dictionary).take(encoded.indices)
 
     def estimate_size(self, distinct: int) -> int:
         """Returns about how many ids a column with this many distinct values will need."""
@@ -184,6 +196,18 @@ class Fitted(pydantic.BaseModel, abc.ABC):
     def vocabulary(self) -> Sequence[str]:
         """Returns the tokens that `lookup` should find, in the order of their ids."""
         return ()
+
+    def aliases(self) -> Mapping[str, int]:
+        """Returns other spellings that `lookup` should find, each with its id."""
+        return {}
+
+    def stand_ins(self, part: Part) -> Mapping[int, int]:
+        """Returns each untrained id with the trained id that `encode` gives in its place."""
+        return {}
+
+    def for_coverage(self) -> Self:
+        """Returns the same field without stand-ins, which shows what training did not cover."""
+        return self
 
     def count_cut(self, column: pa.ChunkedArray) -> int:
         """Returns the number of rows that lose a part of their value when they are encoded."""

@@ -19,7 +19,7 @@ from fwfm_keras.fields.base import FIRST_ID, KINDS, MISSING, UNSEEN, Field, Fitt
 from fwfm_keras.fields.counting import Counts, count_by_field, split_by_field
 from fwfm_keras.fields.migration import FORMAT_VERSION, migrate
 from fwfm_keras.fields.rules import Rules
-from fwfm_keras.fields.tensors import in_tables, map_columns, to_tensor
+from fwfm_keras.fields.tensors import in_pieces, in_tables, map_columns
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.store.documents import reading, write_document
 
@@ -92,8 +92,9 @@ class FieldEncoder:
 
         Args:
             data: the training rows.
-            base: an earlier encoder. A number field that has the same declaration there keeps its
-                edges and scales, so that the weights that were trained on it keep their meaning.
+            base: an earlier encoder, for a warm start. A number field that has the same declaration
+                there keeps its edges and scales, so that its weights keep their meaning. A token
+                that has become rare or is absent keeps an id for as long as `keep_absent` says.
         """
         columns = {name: field.column_type for name, field in self.fields.items()}
         self._learn(count_by_field(self.fields, to_batches(data, columns)), base)
@@ -141,8 +142,8 @@ class FieldEncoder:
         """
         starts = np.cumsum((0, *self.layout.lengths[:-1]))
         counts = pd.DataFrame(0, list(self.layout.names), ["blank", "unseen", "cut"])
-        rows = 0
-        for table, (ids, *values) in self._encode_tables(data):
+        rows, fields = 0, [field.for_coverage() for field in self.fitted]
+        for table, (ids, *values) in self._encode_tables(data, fields):
             rows += len(table)
             unseen = (ids == UNSEEN) & (values[0] != 0 if values else True)
             counts["blank"] += (ids[:, starts] == MISSING).sum(axis=0)
@@ -222,16 +223,18 @@ class FieldEncoder:
             start = stop
         return {"ids": arrays[0], "values": arrays[1]} if self.layout.has_values else arrays[0]
 
-    def _encode_tables(self, data: Any) -> Iterator[tuple[pa.Table, list[np.ndarray]]]:
+    def _encode_tables(
+        self, data: Any, fields: Sequence[Fitted] = ()
+    ) -> Iterator[tuple[pa.Table, list[np.ndarray]]]:
         """Yields each table of rows with its ids, and with its values if the layout has any."""
         layout, encode = self.layout, functools.partial(_encode_column, self.rules)
         ends = np.cumsum([sum(part.length for part in field.parts()) for field in self.fitted])
-        for table in in_tables(to_batches(data, self.columns)):
+        for table in in_tables(to_batches(data, self.columns), layout.num_slots):
             # Slots come first, so that each column fills one stretch of memory.
             arrays = [np.empty((layout.num_slots, len(table)), np.int32)]
             arrays += [np.ones(arrays[0].shape, np.float32)] if layout.has_values else []
             outputs = zip(*(np.split(array, ends[:-1]) for array in arrays), strict=True)
-            map_columns(encode, self.fitted, table.columns, outputs)
+            map_columns(encode, fields or self.fitted, table.columns, outputs)
             yield table, [array.T for array in arrays]
 
 
@@ -249,15 +252,18 @@ def _encode_column(
 ) -> None:
     """Fills arrays of shape `(slots, rows)`. Tokens repeat, so only distinct ones are encoded."""
     places = None
-    if field.field.column_type != "number":
+    if field.field.column_type == "number":
+        column = column.combine_chunks()
+    else:
         chunks = column.dictionary_encode().chunks
         column = chunks[-1].dictionary
         places = np.concatenate([chunk.indices.to_numpy() for chunk in chunks], dtype=np.intp)
-    encoded = rules.encode([field], tf.expand_dims(to_tensor(column), 1))
-    for output, tensor in zip(outputs, encoded, strict=False):
-        if tensor is None:
+    pieces = [rules.encode([field], tf.expand_dims(cells, 1)) for _, cells in in_pieces(column)]
+    for output, tensors in zip(outputs, zip(*pieces, strict=True), strict=False):
+        if tensors[0] is None:
             continue
+        encoded = tf.concat(tensors, 0).numpy().T
         if places is None:
-            output[:] = tensor.numpy().T
+            output[:] = encoded
         else:
-            tensor.numpy().T.take(places, axis=1, out=output, mode="clip")
+            encoded.take(places, axis=1, out=output, mode="clip")

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from fwfm_keras.fields.base import Encoded, Fitted
+from fwfm_keras.fields.lookup import TokenTable
 from fwfm_keras.fields.tensors import as_read
-from fwfm_keras.fields.vocabulary import TokenTable
 
 
 class Rules:
@@ -23,7 +23,10 @@ class Rules:
         self._positions = {name: position for position, name in enumerate(self._fields)}
         self._has_values = any(field.has_values for field in fields)
         with tf.init_scope(), tf.device("/CPU:0"):
-            self.table = TokenTable([field.vocabulary() for field in fields])
+            self.table = TokenTable(
+                [field.vocabulary() for field in fields],
+                [field.aliases() if field.rules_version > 1 else {} for field in fields],
+            )
 
     def __call__(self, columns: Mapping[str, tf.Tensor]) -> Any:
         """Encodes a `(batch,)` tensor for each name. A field that has no column gets no slots."""
@@ -54,12 +57,11 @@ class Rules:
     def encode(self, group: Sequence[Fitted], raw: tf.Tensor) -> Encoded:
         """Encodes columns of shape `(batch, len(group))`, whose fields belong to one group."""
         positions = np.array([self._positions[field.name] for field in group], np.int64)
+        find = self.table.in_any_spelling if group[0].rules_version > 1 else self.table
 
         def lookup(tokens: tf.Tensor, members: Any) -> tf.Tensor:
             known = isinstance(members, np.ndarray)
-            return self.table(
-                tokens, positions[members] if known else tf.gather(positions, members)
-            )
+            return find(tokens, positions[members] if known else tf.gather(positions, members))
 
         return group[0].encode(group, raw, lookup)
 

@@ -6,26 +6,43 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tensorflow as tf
 
 from fwfm_keras.data import WHOLE_NUMBER
+from fwfm_keras.data.columns import slices
 
 T = TypeVar("T")
 
-_CELLS_AT_ONCE, _BYTES_AT_ONCE = 2**22, 2**26
+_CELLS_AT_ONCE, _SLOTS_AT_ONCE, _BYTES_AT_ONCE = 2**22, 2**23, 2**26
+# As tensors, the items of lists take some thirty times the memory of their text.
+_TEXT_AT_ONCE = 2**21
 
 
-def in_tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Gathers batches into longer tables, in which a smaller fraction of values is distinct."""
-    waiting, cells, size = [], 0, 0
-    for batch in batches:
+def in_tables(batches: Iterable[pa.RecordBatch], slots: int = 1) -> Iterator[pa.Table]:
+    """Gathers batches into longer tables, in which a smaller fraction of values is distinct.
+
+    The tables are short enough to be encoded with `slots` ids for each row.
+    """
+    most = max(1, _SLOTS_AT_ONCE // slots)
+    waiting, rows, size = [], 0, 0
+    for batch in (whole[at : at + most] for whole in batches for at in range(0, len(whole), most)):
         waiting.append(batch)
-        cells, size = cells + batch.num_rows * batch.num_columns, size + batch.nbytes
-        if cells >= _CELLS_AT_ONCE or size >= _BYTES_AT_ONCE:
+        rows, size = rows + len(batch), size + batch.nbytes
+        if rows * batch.num_columns >= _CELLS_AT_ONCE or rows >= most or size >= _BYTES_AT_ONCE:
             yield pa.Table.from_batches(waiting)
-            waiting, cells, size = [], 0, 0
-    if cells:
+            waiting, rows, size = [], 0, 0
+    if rows:
         yield pa.Table.from_batches(waiting)
+
+
+def in_pieces(column: pa.Array) -> Iterator[tuple[slice, tf.Tensor]]:
+    """Yields a column as tensors of a bounded size, each with its place in the column."""
+    if pa.types.is_floating(column.type):
+        yield slice(None), to_tensor(column)
+        return
+    for rows in slices(pc.binary_length(column).to_numpy(), _TEXT_AT_ONCE):
+        yield rows, to_tensor(column[rows])
 
 
 def to_tensor(column: pa.Array | pa.ChunkedArray) -> tf.Tensor:
@@ -57,6 +74,18 @@ def as_read(raw: tf.Tensor) -> tf.Tensor:
     if raw.dtype != tf.string:
         return raw
     return tf.strings.regex_replace(tf.strings.strip(raw), WHOLE_NUMBER, r"\1")
+
+
+def replace_where(
+    mask: tf.Tensor, vector: tf.Tensor, compute: Callable[[tf.Tensor], tf.Tensor]
+) -> tf.Tensor:
+    """Replaces some elements by `compute` of their positions. With none, that is not run at all."""
+
+    def replace() -> tf.Tensor:
+        places = tf.where(mask)
+        return tf.tensor_scatter_nd_update(vector, places, compute(places[:, 0]))
+
+    return tf.cond(tf.reduce_any(mask), replace, lambda: vector)
 
 
 def map_columns(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:

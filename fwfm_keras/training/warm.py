@@ -6,6 +6,7 @@ from keras.ops import convert_to_numpy
 
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.fields.vocabulary import WithVocabulary
 from fwfm_keras.layers import Poly2Interaction
 from fwfm_keras.models.transfer import tables
 from fwfm_keras.optimizers import RowSparseOptimizer
@@ -42,13 +43,18 @@ def warm_start(
         return
     if not (isinstance(old_optimizer, type(optimizer)) and old_optimizer.built):
         return
+    absent = _absent_rows(old_encoder)
     optimizer.build(model.trainable_variables)
     # Keras has no setter for the step count, which is the first of these.
     optimizer.variables[0].assign(old_optimizer.variables[0])
     for new, old in zip(model.trainable_weights, old_model.trainable_weights, strict=True):
         slots = [convert_to_numpy(slot) for slot in old_optimizer.slots(old)]
-        if id(new) in by_token:  # A new token has no past, and owes no L2 for it.
-            fresh = [0] * (len(slots) - 1) + [int(convert_to_numpy(optimizer.iterations))]
+        if id(new) in by_token:
+            # A new token owes no L2 for the past. Nor does one for the time of its absence: the
+            # optimiser would collect that debt at the token's return, and wipe its embedding out.
+            now = int(convert_to_numpy(optimizer.iterations))
+            slots[-1] = np.where(absent[:, None], now, slots[-1])
+            fresh = [0] * (len(slots) - 1) + [now]
             pairs = zip(slots, fresh, strict=True)
             slots = [np.where(known[:, None], slot[sources], value) for slot, value in pairs]
         for slot, values in zip(optimizer.slots(new), slots, strict=True):
@@ -60,7 +66,25 @@ def _old_rows(encoder: FieldEncoder, old_encoder: FieldEncoder) -> tuple[np.ndar
     old_rows = {key: row for row, key in enumerate(old_encoder.row_keys())}
     sources = np.array([old_rows.get(key, -1) for key in encoder.row_keys()])
     unseen = np.repeat(old_encoder.layout.offsets, encoder.layout.sizes)
-    return np.where(sources < 0, unseen, sources), sources >= 0
+    rows = np.where(sources < 0, unseen, sources)
+    # In place of an id that it had not trained, the old model may have read another.
+    read = np.arange(old_encoder.layout.num_rows)
+    parts = [(field, part) for field in old_encoder.fitted for part in field.parts()]
+    for (field, part), start in zip(parts, old_encoder.layout.offsets, strict=True):
+        for untrained, stand_in in field.stand_ins(part).items():
+            read[start + untrained] = start + stand_in
+    return read[rows], read[rows] == sources
+
+
+def _absent_rows(encoder: FieldEncoder) -> np.ndarray:
+    """Marks the rows of the tokens that an encoder has only kept from an earlier one."""
+    layout = encoder.layout
+    ends = dict(zip(layout.names, layout.offsets + layout.sizes, strict=True))
+    absent = np.zeros(layout.num_rows, bool)
+    for field in encoder.fitted:
+        if isinstance(field, WithVocabulary):
+            absent[ends[field.name] - len(field.absences) : ends[field.name]] = True
+    return absent
 
 
 def _check_alike(

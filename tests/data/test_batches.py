@@ -57,7 +57,7 @@ def test_booleans_and_times_read_as_in_a_text_file():
     assert convert([True, False, None]) == ["True", "False", ""]
     assert convert([datetime.date(2024, 1, 31)]) == ["2024-01-31"]
     times = pd.Series(pd.to_datetime(["2024-01-31 10:00:00.5+02:00", None]))
-    assert convert(times) == ["2024-01-31 10:00:00+02:00", ""]
+    assert convert(times) == ["2024-01-31 10:00:00.5+02:00", ""]
 
 
 def test_lists_are_joined_by_the_fields_separator():
@@ -118,3 +118,38 @@ def test_one_column_never_serves_two_names(gather):
 def test_bad_data(data, message):
     with pytest.raises(fk.InputError, match=message):
         list(to_batches(data, {"x": "token", "y": "token"}))
+
+
+AMOUNTS = {
+    "$1,234": 1234,
+    "-$1,234,567.50": -1_234_567.5,
+    "US$ 5": 5,
+    "3.50 €": 3.5,
+    "(£12.00)": -12,
+    "12%": 0.12,
+    "-0.7 %": -0.007,
+    "TRUE": 1,
+    "f": 0,
+    "0 days 00:01:30.125": 90.125,
+    "PT1H": 3600,
+    "#DIV/0!": np.nan,
+    "$ -": 0,
+}
+
+
+def test_amounts_are_numbers():
+    expected = np.array(list(AMOUNTS.values()), np.float32)
+    np.testing.assert_array_equal(convert(list(AMOUNTS), "number"), expected)
+    np.testing.assert_array_equal([convert([cell], "number")[0] for cell in AMOUNTS], expected)
+
+
+def test_amounts_show_a_files_decimal_mark(tmp_path):
+    (tmp_path / "log.csv").write_text("x;y\n1.234 €;12,5 %\n7 €;0:00:01.125\n", encoding="utf-8")
+    [batch] = fk.data.read(tmp_path / "log.csv", {"x": "number", "y": "number"})
+    assert batch.to_pydict() == {"x": [1234, 7], "y": [0.125, 1.125]}
+
+
+@pytest.mark.parametrize("bad", ["$", "%", "5%%", "$5 to $9", "12 apples", "€1,234", "1:2:3", "pd"])
+def test_text_that_is_no_amount_is_named(bad):
+    with pytest.raises(fk.InputError, match=r"Row 1 .*column 'x'"):
+        convert(["$1", bad], "number")

@@ -119,7 +119,7 @@ def test_a_column_may_be_blank_throughout(encoder):
 def test_coverage():
     encoder = fk.FieldEncoder({"site": fk.Categorical(1), "tags": fk.MultiCategorical(min_count=1)})
     encoder.adapt({"site": ["a"], "tags": ["a|b"]})
-    coverage = encoder.coverage({"site": ["a", "", "y", "z"], "tags": ["a", "a|z", "", "a|b|z"]})
+    coverage = encoder.coverage({"site": ["a", "", "y", "z"], "tags": ["a", "a|z", "", "a|z|b"]})
     assert coverage.to_dict("index") == {
         "site": {"blank": 0.25, "unseen": 0.5, "cut": 0},
         "tags": {"blank": 0.25, "unseen": 0.25, "cut": 0.25},

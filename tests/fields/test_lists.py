@@ -37,8 +37,45 @@ def test_cuts_are_counted_and_reported(adapted):
 def test_the_default_length_is_the_longest_list_up_to_a_limit(adapted):
     assert adapted(fk.MultiCategorical(), ["a|" * 40, "b"]).layout.lengths == (40,)
     assert adapted(fk.MultiCategorical(), ["", ""]).layout.lengths == (1,)
-    with pytest.warns(UserWarning, match="cut to 64"):
-        assert adapted(fk.MultiCategorical(), ["a|" * 500]).layout.lengths == (64,)
+    with pytest.warns(UserWarning, match="cut to 128"):
+        assert adapted(fk.MultiCategorical(), ["a|" * 500]).layout.lengths == (128,)
+
+
+@pytest.mark.filterwarnings("ignore:.*lists were cut")
+@pytest.mark.parametrize(("keep", "kept"), [("first", "abc"), ("last", "def"), ("ends", "abf")])
+def test_keep_chooses_the_items_of_a_long_list(adapted, keep, kept):
+    encoder = adapted(fk.MultiCategorical(3, min_count=1, keep=keep), [list("abcdef")])
+    assert encoder.fitted[0].tokens == list(kept)
+    assert encode(encoder, [list("abcdef"), [kept[0]]])[0] == [[2, 3, 4], [2, 0, 0]]
+
+
+def test_by_default_both_ends_of_a_long_history_survive(adapted):
+    history = ["oldest", *["other"] * 300, "newest"]
+    with pytest.warns(UserWarning, match="keeps both ends"):
+        encoder = adapted(fk.MultiCategorical(min_count=1), [history])
+    [ids], _ = encode(encoder, [history])
+    assert [encoder.fitted[0].tokens[ids[at] - 2] for at in (0, -1)] == ["oldest", "newest"]
+
+
+def test_one_long_row_does_not_make_every_row_long(adapted):
+    with pytest.warns(UserWarning, match="1 lists were cut to 8 items. The longest has 5,000"):
+        assert adapted(fk.MultiCategorical(), ["a|b|c"] * 200 + ["a|" * 5000]).layout.lengths == (
+            8,
+        )
+
+
+def test_long_lists_are_worked_on_a_few_at_a_time(adapted, monkeypatch):
+    lists = np.random.default_rng(0).integers(50, size=(12, 20))
+    whole = adapted(fk.MultiCategorical(), lists)
+    expected = encode(whole, lists)
+    monkeypatch.setattr(fk.fields.tensors, "_TEXT_AT_ONCE", 200)
+    monkeypatch.setattr(fk.fields.tensors, "_SLOTS_AT_ONCE", 100)
+    monkeypatch.setattr(fk.data.tokens, "_ITEMS_AT_ONCE", 50)
+    assert adapted(fk.MultiCategorical(), lists).fitted == whole.fitted
+    assert encode(whole, lists) == expected
+    assert [len(piece["ids"]) for piece in whole.stream({"x": lists})] == [5, 5, 2]
+    with pytest.raises(fk.InputError, match=r"Row 11 .*holds the separator"):
+        encode(whole, [*lists[:11].astype(str), ["a|b", "c"]])
 
 
 @pytest.mark.parametrize(("pooling", "expected"), [("sum", [3, -1]), ("mean", [0.75, -0.25])])

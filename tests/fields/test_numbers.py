@@ -1,3 +1,5 @@
+import collections
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -76,3 +78,32 @@ def test_buckets_agree_with_numpy_and_none_is_empty(adapted, x, count):
     found = buckets(encoder, x)
     assert found.tolist() == (2 + np.digitize(x, encoder.fitted[0].edges)).tolist()
     assert len(set(found)) == encoder.layout.sizes[0] - 2 <= count
+
+
+@pytest.mark.parametrize(("low", "span"), [(139.69, 0.09), (-33.87, 0.01), (100_000, 10)])
+def test_numbers_far_from_zero_keep_their_resolution(adapted, low, span):
+    x = (low + span * np.random.default_rng(0).random(16_000)).astype("float32")
+    x[:50] = 0  # as a device with no position reports it
+    encoder = adapted(fk.Bucketized(), x)
+    np.testing.assert_allclose(np.bincount(buckets(encoder, x))[2:], [1000] * 16, atol=30)
+    assert len(set(encoder.row_keys())) == encoder.layout.num_rows
+    values = adapted(fk.Numeric(), x[50:]).encode({"x": x[50:]})["values"]
+    np.testing.assert_allclose([values.mean(), values.std()], [0, 1], atol=0.02)
+
+
+def test_neighbouring_floats_get_a_bucket_each(adapted):
+    x = (np.arange(5, dtype="int32") + np.float32(139.69).view("int32")).view("float32")
+    encoder = adapted(fk.Bucketized(), x)
+    assert buckets(encoder, x).tolist() == [2, 3, 4, 5, 6]
+    assert len(set(encoder.row_keys())) == 7
+
+
+@pytest.mark.parametrize("span", [1, 10_000])
+def test_edges_do_not_depend_on_how_the_rows_were_counted(adapted, span):
+    x = np.sort(139 + span * np.random.default_rng(0).random(60_000).astype("float32"))
+    fields, columns = {"x": fk.Bucketized()}, {"x": "number"}
+    shards = [fk.data.to_batches({"x": part}, columns) for part in np.split(x, [100, 40_000])]
+    by_shard = fk.fields.merge_counts(fk.fields.count_table(fields, shard) for shard in shards)
+    keys = fk.fields.count_keys(fields, {"x": tf.constant(x)}).numpy()
+    for counts in (by_shard, collections.Counter(keys)):
+        assert fk.FieldEncoder.from_counts(fields, counts).fitted == adapted(fields["x"], x).fitted

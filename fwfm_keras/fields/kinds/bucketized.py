@@ -47,9 +47,10 @@ class FittedBucketized(Fitted):
 
     @classmethod
     def learn(cls, name: str, field: Bucketized, counts: pa.Table) -> Self:
-        numbers, weights = histogram(counts)
+        starts, stops, weights = histogram(counts)
         cuts = _even_cuts(weights, field.buckets)
-        edges = ((numbers[cuts - 1] + numbers[cuts]) / 2).astype(np.float32)
+        middles = (starts[cuts - 1] + starts[cuts]) / 2
+        edges = np.maximum(middles, stops[cuts - 1]).astype(np.float32)
         return cls(name=name, field=field, edges=edges.tolist())
 
     @classmethod
@@ -67,7 +68,8 @@ class FittedBucketized(Fitted):
 
     def labels(self, part: Part) -> Sequence[str]:
         bounds = [-np.inf, *self.edges, np.inf]
-        return [f"[{low:.7g}, {high:.7g})" for low, high in itertools.pairwise(bounds)]
+        digits = 7 if len({f"{bound:.7g}" for bound in bounds}) == len(bounds) else 9
+        return [f"[{a:.{digits}g}, {b:.{digits}g})" for a, b in itertools.pairwise(bounds)]
 
     def samples(self) -> list[Any]:
         return [0.0, *self.edges[:3], *self.edges[-2:]]

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from fwfm_keras.fields.base import Encoded, Kind, Lookup, Part
 from fwfm_keras.fields.tally import SCHEMA
-from fwfm_keras.fields.vocabulary import WithVocabulary, most_frequent
+from fwfm_keras.fields.vocabulary import WithVocabulary
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Categorical(Kind):
         min_count: how often a token must occur to get an id of its own. Rarer tokens get the
             out-of-vocabulary id, which is how that id's embedding is trained.
         max_size: the largest vocabulary. The most frequent tokens are kept.
+        keep_absent: for how many warm starts in a row a token keeps its id and its embedding,
+            although it has become rarer than `min_count` or is absent.
 
     Example:
         >>> encoder = fk.FieldEncoder({"site": fk.Categorical(min_count=2)})
@@ -32,6 +34,7 @@ class Categorical(Kind):
 
     min_count: pydantic.PositiveInt = 2
     max_size: pydantic.PositiveInt | None = None
+    keep_absent: pydantic.NonNegativeInt = 30
     kind: Literal["categorical"] = "categorical"
 
     def keys(self, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -44,11 +47,6 @@ class Categorical(Kind):
 
 class FittedCategorical(WithVocabulary):
     field: Categorical
-
-    @classmethod
-    def learn(cls, name: str, field: Categorical, counts: pa.Table) -> Self:
-        tokens = most_frequent(counts, field.min_count, field.max_size)
-        return cls(name=name, field=field, tokens=tokens)
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:

@@ -8,8 +8,9 @@ import pydantic
 import tensorflow as tf
 
 from fwfm_keras.fields.base import FIRST_ID, MISSING, Encoded, Fitted, Kind, Lookup, Part
+from fwfm_keras.fields.lookup import fingerprint
+from fwfm_keras.fields.spellings import canonical
 from fwfm_keras.fields.tally import SCHEMA
-from fwfm_keras.fields.vocabulary import fingerprint
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
@@ -45,6 +46,8 @@ class FittedHashed(Fitted):
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
+        if group[0].rules_version > 1:
+            raw = tf.reshape(canonical(tf.reshape(raw, [-1])), [-1, len(group)])
         buckets = tf.constant([member.field.buckets for member in group], tf.int64)
         ids = tf.cast(fingerprint(raw) % buckets, tf.int32) + FIRST_ID
         return Encoded(tf.where(raw == "", MISSING, ids))

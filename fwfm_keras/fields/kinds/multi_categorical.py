@@ -1,8 +1,8 @@
 """A field that holds a list of tokens."""
 
 import warnings
-from collections.abc import Hashable, Sequence
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +11,15 @@ import pydantic
 import tensorflow as tf
 
 from fwfm_keras.data import ColumnType, ListColumn
+from fwfm_keras.fields import lists
 from fwfm_keras.fields.base import MISSING, Encoded, Kind, Lookup, Part
-from fwfm_keras.fields.tensors import to_tensor
-from fwfm_keras.fields.vocabulary import WithVocabulary, most_frequent
+from fwfm_keras.fields.spellings import canonical
+from fwfm_keras.fields.tensors import in_pieces, to_arrow
+from fwfm_keras.fields.vocabulary import WithVocabulary, choose_tokens, json_aliases
 
 _Length = Annotated[int, pydantic.Field(ge=1, le=4096)]
-_LONGEST_BY_DEFAULT = 64
-_LARGEST_WEIGHT = 1e12
-_WEIGHT = r"\s*:\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)$"
+_LONGEST_BY_DEFAULT = 128
+_ALWAYS_AFFORDABLE = 8
 # The lengths of the lists are counted beside their tokens. No token starts with a space.
 _LENGTH_MARK = " "
 
@@ -27,26 +28,24 @@ class CutListsWarning(UserWarning):
     """Some lists are longer than their field has room for."""
 
 
-class _Items(NamedTuple):
-    tokens: tf.Tensor
-    weights: tf.Tensor
-    lists: tf.Tensor  # the list that each item belongs to
-    places: tf.Tensor  # its position in that list
-
-
 @pydantic.dataclasses.dataclass(frozen=True)
 class MultiCategorical(Kind):
     """Looks up each item of a list, such as `news|sport`, and pools the items' embeddings.
 
     Args:
-        max_length: the number of items to keep from the start of a list, up to 4,096. By default
-            it is the length of the longest list that `adapt` sees, up to 64.
+        max_length: the number of items to keep, up to 4,096. By default it is the length of the
+            longest list that `adapt` sees, but at most 128, and at most twice the length that
+            99% of the lists stay within.
         separator: the text between items. Spaces around an item and empty items are dropped.
         weighted: whether items are written as `token:weight`. An item with no weight weighs 1.
         pooling: "mean" divides the weights by the sum of their absolute values. "sum" keeps them
             as they are, as libFM does.
         min_count: how often a token must occur to get an id of its own.
         max_size: the largest vocabulary. The most frequent tokens are kept.
+        keep_absent: for how many warm starts in a row a token keeps its id and its embedding,
+            although it has become rarer than `min_count` or is absent.
+        keep: which items of a longer list are kept: the "first", the "last", or half from each of
+            its "ends". The default is "ends", or "first" if you set `max_length`.
 
     Example:
         >>> encoder = fk.FieldEncoder({"tags": fk.MultiCategorical(min_count=1)})
@@ -62,6 +61,8 @@ class MultiCategorical(Kind):
     pooling: Literal["mean", "sum"] = "mean"
     min_count: pydantic.PositiveInt = 2
     max_size: pydantic.PositiveInt | None = None
+    keep_absent: pydantic.NonNegativeInt = 30
+    keep: lists.Keep | None = None
     kind: Literal["multi_categorical"] = "multi_categorical"
 
     main_settings = ("separator",)
@@ -72,16 +73,28 @@ class MultiCategorical(Kind):
 
     @property
     def group(self) -> Hashable:
-        return self.kind, self.separator, self.weighted, self.pooling
+        return self.kind, self.separator, self.weighted, self.pooling, self.kept_part
+
+    @property
+    def kept_part(self) -> lists.Keep:
+        return self.keep or ("first" if self.max_length else "ends")
 
     def keys(self, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        items = _split(self, column)
-        kept = items.places < (self.max_length or _LONGEST_BY_DEFAULT)
-        lengths = _LENGTH_MARK + tf.strings.as_string(_lengths(items, column))
+        items, lengths = _split(self, column)
+        items = lists.cut(items, lengths, self.max_length or _LONGEST_BY_DEFAULT, self.kept_part)
+        tokens = lists.weigh(items.texts)[0] if self.weighted else items.texts
         return (
-            tf.concat([items.tokens[kept], lengths], 0),
-            tf.concat([items.lists[kept], tf.range(tf.size(column))], 0),
+            tf.concat([tokens, _LENGTH_MARK + tf.strings.as_string(lengths)], 0),
+            tf.concat([items.lists, tf.range(tf.size(column))], 0),
         )
+
+    def comparable(self, column: pa.Array) -> pa.Array:
+        pieces = []
+        for _, cells in in_pieces(column):
+            items, lengths = _split(self, cells)
+            rows = tf.RaggedTensor.from_row_lengths(canonical(items.texts), lengths, validate=False)
+            pieces.append(to_arrow(tf.strings.reduce_join(rows, 1, separator=self.separator)))
+        return pa.concat_arrays(pieces)
 
 
 class FittedMultiCategorical(WithVocabulary):
@@ -92,21 +105,24 @@ class FittedMultiCategorical(WithVocabulary):
     has_values = True
 
     @classmethod
-    def learn(cls, name: str, field: MultiCategorical, counts: pa.Table) -> Self:
+    def learn(
+        cls, name: str, field: MultiCategorical, counts: pa.Table, old: Self | None = None
+    ) -> Self:
         is_length = pc.starts_with(counts["key"], _LENGTH_MARK)
-        lists = counts.filter(is_length)
-        lengths = np.array([int(key) for key in lists["key"].to_pylist()], np.int64)
-        longest = int(lengths.max(initial=1))
-        length = field.max_length or min(longest, _LONGEST_BY_DEFAULT)
-        if cut := int(lists["count"].to_numpy()[lengths > length].sum()):
+        by_length = counts.filter(is_length)
+        lengths = np.array([int(key) for key in by_length["key"].to_pylist()], np.int64)
+        rows = by_length["count"].to_numpy()
+        length = field.max_length or _default_length(lengths, rows)
+        if cut := int(rows[lengths > length].sum()):
+            kept = {"ends": "both ends"}.get(field.kept_part, f"the {field.kept_part} items")
             warnings.warn(
-                f"Field {name!r}: {cut:,} lists were cut to {length} items. "
-                f"The longest has {longest:,}; `max_length` sets the limit.",
+                f"Field {name!r}: {cut:,} lists were cut to {length} items. The longest has "
+                f"{lengths.max():,}. A cut keeps {kept}; `max_length` and `keep` change that.",
                 CutListsWarning,
                 stacklevel=2,
             )
-        tokens = most_frequent(counts.filter(pc.invert(is_length)), field.min_count, field.max_size)
-        return cls(name=name, field=field, tokens=tokens, length=length, cut=cut)
+        vocabulary = choose_tokens(field, counts.filter(pc.invert(is_length)), old)
+        return cls(name=name, field=field, length=length, cut=cut, **vocabulary)
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
@@ -114,14 +130,17 @@ class FittedMultiCategorical(WithVocabulary):
         lengths = np.array([member.length for member in group], np.int32)
         starts = np.cumsum(lengths, dtype=np.int32) - lengths
         cells = tf.reshape(raw, [-1])
-        items = _split(field, cells)
-        kept = tf.where(items.places < tf.gather(lengths, items.lists % len(group)))[:, 0]
-        tokens, weights, lists, places = (tf.gather(vector, kept) for vector in items)
-        rows, members = lists // len(group), lists % len(group)
+        items, counts = _split(field, cells, group[0].rules_version)
+        room = tf.tile(lengths, tf.shape(raw)[:1])
+        tokens, owners, places = lists.cut(items, counts, room, field.kept_part)
+        rows, members = owners // len(group), owners % len(group)
 
+        weights = tf.ones_like(owners, tf.float32)
+        if field.weighted:
+            tokens, weights = lists.weigh(tokens)
         if field.pooling == "mean":
-            totals = tf.math.unsorted_segment_sum(tf.abs(weights), lists, tf.size(cells))
-            weights = tf.math.divide_no_nan(weights, tf.gather(totals, lists))
+            totals = tf.math.unsorted_segment_sum(tf.abs(weights), owners, tf.size(cells))
+            weights = tf.math.divide_no_nan(weights, tf.gather(totals, owners))
         slots = tf.stack([rows, tf.gather(starts, members) + places], axis=1)
         shape = [tf.shape(raw)[0], int(lengths.sum())]
         # Each list starts as one blank item. Its first item, if it has one, overwrites that.
@@ -140,28 +159,32 @@ class FittedMultiCategorical(WithVocabulary):
         items = [token + ":0.5" * self.field.weighted for token in self.tokens[:3]]
         return [*items, self.field.separator.join(items)]
 
+    def aliases(self) -> Mapping[str, int]:
+        return {**json_aliases(self.tokens), **super().aliases()}
+
     def count_cut(self, column: pa.ChunkedArray) -> int:
-        cells = to_tensor(column)
-        return int((_lengths(_split(self.field, cells), cells).numpy() > self.length).sum())
+        # Each item but the last takes a separator and a byte at least.
+        long = column.filter(pc.greater(pc.binary_length(column), 2 * self.length))
+        return sum(
+            int((_split(self.field, cells, self.rules_version)[1].numpy() > self.length).sum())
+            for _, cells in in_pieces(long.combine_chunks())
+        )
 
 
-def _lengths(items: _Items, cells: tf.Tensor) -> tf.Tensor:
-    """Returns the number of items in each list, before any are cut off."""
-    return tf.math.unsorted_segment_sum(tf.ones_like(items.lists), items.lists, tf.size(cells))
+def _default_length(lengths: np.ndarray, rows: np.ndarray) -> int:
+    """Every row gets this many slots, so a few very long lists must not decide it."""
+    filled = lengths > 0
+    if not filled.any():
+        return 1
+    order = np.argsort(lengths[filled])
+    lengths, within = lengths[filled][order], np.cumsum(rows[filled][order])
+    usual = lengths[np.searchsorted(within, 0.99 * within[-1])]
+    return int(min(lengths[-1], max(2 * usual, _ALWAYS_AFFORDABLE), _LONGEST_BY_DEFAULT))
 
 
-def _split(field: MultiCategorical, cells: tf.Tensor) -> _Items:
-    split = tf.raw_ops.StringSplitV2(input=cells, sep=field.separator)
-    texts = tf.strings.strip(split.values)
-    present = tf.where(texts != "")[:, 0]
-    texts = tf.gather(texts, present)
-    lists = tf.cast(tf.gather(split.indices[:, 0], present), tf.int32)
-    firsts = tf.math.segment_min(tf.range(tf.size(lists)), lists)
-    places = tf.range(tf.size(lists)) - tf.gather(firsts, lists)
-    if not field.weighted:
-        return _Items(texts, tf.ones_like(lists, tf.float32), lists, places)
-    tokens = tf.strings.regex_replace(texts, _WEIGHT, "")
-    digits = tf.strings.regex_replace(texts, "(?s)^.*" + _WEIGHT, r"\1")
-    weights = tf.strings.to_number(tf.where(tokens == texts, "1", digits))
-    weights = tf.clip_by_value(weights, -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
-    return _Items(tokens, weights, lists, places)
+def _split(
+    field: MultiCategorical, cells: tf.Tensor, rules_version: int = 2
+) -> tuple[lists.Items, tf.Tensor]:
+    if rules_version > 1:
+        cells = lists.unwrap(cells, field.separator)
+    return lists.split(cells, field.separator)

@@ -47,7 +47,7 @@ class FittedNumeric(Fitted):
 
     @classmethod
     def learn(cls, name: str, field: Numeric, counts: pa.Table) -> Self:
-        numbers, weights = histogram(counts)
+        numbers, _, weights = histogram(counts)
         if not len(numbers):
             return cls(name=name, field=field, mean=0.0, deviation=1.0)
         numbers = _squash(numbers, field.log).numpy()
