@@ -18,16 +18,17 @@ from fwfm_keras.serving.signatures import make_signatures
 
 # All are years older than TF Serving 2.20, the oldest server that exports are meant for.
 ESTABLISHED_OPS = """
-Abs AddV2 All Assert AssignVariableOp BatchMatMulV2 BroadcastTo Cast ConcatV2 Const
-DisableCopyOnRead DivNoNan Equal ExpandDims Fill FloorDiv FloorMod GatherV2 GreaterEqual
-HashTableV2 Identity IdentityN IsNan Less Log1p LogicalAnd LogicalNot LookupTableFindV2
-LookupTableImportV2 MatMul Maximum MergeV2Checkpoints Minimum Mul NoOp NotEqual OnesLike Pack Pad
-ParseExampleV2 PartitionedCall Placeholder Range ReadVariableOp RealDiv Reshape ResourceGather
-RestoreV2 SaveV2 ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Sigmoid Sign Size
-Squeeze StatefulPartitionedCall StaticRegexFullMatch StaticRegexReplace StopGradient StridedSlice
-StringJoin StringSplitV2 StringStrip StringToHashBucketFast StringToNumber Sub Sum
-TensorScatterUpdate Tile Transpose Unpack UnsortedSegmentSum UpperBound VarHandleOp
-VarIsInitializedOp Where
+Abs Add AddV2 All Any AsString Assert AssignVariableOp BatchMatMulV2 BroadcastTo Cast ConcatV2
+Const Cumsum DecodeProtoV2 DisableCopyOnRead DivNoNan Equal ExpandDims Fill Floor FloorDiv FloorMod
+GatherV2 GreaterEqual HashTableV2 Identity IdentityN If IsNan Less Log1p LogicalAnd LogicalNot
+LogicalOr LookupTableFindV2 LookupTableImportV2 LowerBound MatMul Maximum MergeV2Checkpoints
+Minimum Mul NoOp NotEqual OnesLike Pack Pad ParseExampleV2 PartitionedCall Placeholder Range
+ReadVariableOp RealDiv ReduceJoin Reshape ResourceGather RestoreV2 SaveV2 ScatterNd SegmentMin
+Select SelectV2 Shape ShardedFilename Sigmoid Sign Size Squeeze StatefulPartitionedCall StatelessIf
+StaticRegexFullMatch StaticRegexReplace StopGradient StridedSlice StringJoin StringLength
+StringLower StringSplitV2 StringStrip StringToHashBucketFast StringToNumber Sub Substr Sum
+TensorScatterUpdate Tile Transpose Unpack UnsortedSegmentJoin UnsortedSegmentMax UnsortedSegmentSum
+UpperBound VarHandleOp VarIsInitializedOp Where
 """
 
 WITHOUT_OUR_PACKAGE = """
@@ -158,7 +159,7 @@ def test_ops_do_not_grow_with_the_fields(encoder, rows):
 
     few = ops(2)
     assert ops(6) == few
-    assert few["LookupTableFindV2"] == 2  # single tokens, and lists
+    assert few["LookupTableFindV2"] == 4  # single tokens and lists, each in two spellings
 
 
 def test_awkward_field_names_are_kept(randomized, tmp_path):
