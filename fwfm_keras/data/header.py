@@ -48,7 +48,7 @@ class _Row(NamedTuple):
 
 def find_header(text: bytes, path: str, wanted: Collection[str], options: ReadOptions) -> Header:
     """Finds the line and the delimiter that give the largest number of known column names."""
-    marks = [options.delimiter] if options.delimiter else _DELIMITERS
+    marks = [options.delimiter] if options.delimiter else _candidates(text)
     dialects = [Dialect(mark, options.quoting) for mark in marks]
     samples = {dialect: _sample(text, dialect) for dialect in dialects}
     samples = {dialect: rows for dialect, rows in samples.items() if rows}
@@ -91,6 +91,17 @@ def find_header(text: bytes, path: str, wanted: Collection[str], options: ReadOp
     return Header(dialect, row.cells, row.end)
 
 
+def _candidates(text: bytes) -> list[str]:
+    """Returns the delimiters in the first lines, and an absent one, which gives one column."""
+    start = _first_lines(text)
+    absent = [mark for mark in _DELIMITERS if mark.replace(SPACES, " ").encode() not in start]
+    return [mark for mark in _DELIMITERS if mark not in absent[1:]]
+
+
+def _first_lines(text: bytes) -> bytes:
+    return b"".join(itertools.islice(io.BytesIO(text), _LINES_SEARCHED))
+
+
 def _without_known_names(
     dialect: Dialect, rows: list[_Row], path: str, options: ReadOptions
 ) -> Header:
@@ -119,7 +130,7 @@ def _without_known_names(
 def _sample(text: bytes, dialect: Dialect) -> list[_Row]:
     rows: list[_Row] = []
     if dialect.mark != dialect.delimiter:  # It would be slow to shorten the whole block.
-        text = dialect.shorten(b"".join(itertools.islice(io.BytesIO(text), _LINES_SEARCHED)))
+        text = dialect.shorten(_first_lines(text))
     for record in itertools.islice(dialect.records(text), _LINES_SEARCHED):
         if len(rows) > 2 and record.start() > _BYTES_SEARCHED:
             break

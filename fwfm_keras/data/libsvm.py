@@ -44,7 +44,7 @@ class LibsvmLines(Lines):
                 del words[0]
             if words:
                 entry = rf"({_FIELD})?{_ENTRY}|{_QUERY}"
-                return all(re.fullmatch(entry, word) for word in words[:1])
+                return all(re.fullmatch(entry, word) for word in words)
         return False
 
     @classmethod
