@@ -11,13 +11,14 @@ import yaml
 from fwfm_keras import tasks
 from fwfm_keras.autoconfig.survey import MOST_DISTINCT
 from fwfm_keras.data import ReadOptions
-from fwfm_keras.fields import Field
+from fwfm_keras.fields import Field, MultiCategorical, Timestamp
 from fwfm_keras.models import FwFM
 
 _TAG = "tag:yaml.org,2002:"
-_SPLIT_KEYS = {
+_ROLES = {
     "time": "the rows that are held out are the latest ones",
     "group": "the rows of a group are held out together",
+    "weight": "how much each row counts",
 }
 
 
@@ -50,6 +51,7 @@ class Draft:
         positive_label: the label that means a click, if one was given.
         time: the column that says when each row happened, or None.
         group: the column of requests or sessions, or None.
+        weight: the column of row weights, or None.
 
     Example:
         >>> draft = fk.config.infer({"click": [0, 1, 1], "site": ["a", "b", "a"]}, "click")
@@ -69,6 +71,7 @@ class Draft:
     positive_label: str | None
     time: str | None = None
     group: str | None = None
+    weight: str | None = None
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -104,7 +107,7 @@ class Draft:
         }
         data = {key: value for key, value in data.items() if value is not None}
         lines = [_dump({"format_version": 1, "name": name}), "", _dump({"data": data})]
-        for key, purpose in _SPLIT_KEYS.items():
+        for key, purpose in _ROLES.items():
             if column := getattr(self, key):
                 lines += [f"{_entry(key, column, False)}  # {purpose}"]
         if validation is None:
@@ -119,9 +122,17 @@ class Draft:
                 lines += [f"{entry}  # {_comment(facts.rstrip('; '))}"]
         for column, reason in self.left_out.items():
             lines += [f"  # Left out: {_comment(f'{column}: {reason}')}."]
-        model = {"preset": "FwFM"} | ({} if self.task == "binary" else {"task": self.task})
+        model = _preset(self.fields) | ({} if self.task == "binary" else {"task": self.task})
         lines += ["", _dump({"model": model}, None) + "  # `fwfm compare` tries the others"]
         return "\n".join([*lines, "train: {seed: 0}", ""])
+
+
+def _preset(fields: dict[str, Field]) -> dict[str, Any]:
+    """Returns the default model, unless there are no pairs of fields for it to learn."""
+    [(name, field), *others] = fields.items()
+    if name == "features" and isinstance(field, MultiCategorical) and field.pooling == "sum":
+        return {"preset": "FM", "within_lists": True}  # The entries interact, as in libFM.
+    return {"preset": "FwFM" if others or isinstance(field, Timestamp) else "LR"}
 
 
 def _settings(field: Field) -> dict[str, Any]:

@@ -7,14 +7,17 @@ import numpy as np
 from fwfm_keras.autoconfig import names
 from fwfm_keras.autoconfig.names import is_named
 from fwfm_keras.autoconfig.survey import Column, Survey
+from fwfm_keras.fields.times import DAY
 
 _EARLIEST_LOG = 788_918_400  # 1995, in seconds since 1970
-_DAY = 86_400
 _LONGEST_CYCLE = {"day": 31, "week": 53, "hour": 24}
 
 
 def find_time(
-    log: Survey, seconds: Mapping[str, np.ndarray], numbers: Mapping[str, np.ndarray]
+    log: Survey,
+    seconds: Mapping[str, np.ndarray],
+    numbers: Mapping[str, np.ndarray],
+    labels: np.ndarray,
 ) -> str | None:
     """Returns the time of the event, which is no birth, sign-up or release date.
 
@@ -22,31 +25,36 @@ def find_time(
         log: the log.
         seconds: the sample of each column of times, as seconds since 1970.
         numbers: the sample of each column of numbers, one of which may count days or hours.
+        labels: the sample of the label.
     """
     others = [column for name, column in log.columns.items() if name not in seconds]
     found = {
         name: times
         for name, times in seconds.items()
-        if _could_be(name, times, others) and np.nanmedian(times) > _EARLIEST_LOG
+        if _could_be(name, times, others, labels) and np.nanmedian(times) > _EARLIEST_LOG
     } or {
         name: times
         for name, times in numbers.items()
-        if name not in seconds and _counts_time(name, times) and _could_be(name, times, others)
+        if _counts_time(name, times) and _could_be(name, times, others, labels)
     }
 
     def merit(name: str) -> tuple[float, ...]:
         # What has no time of day, such as the first night of a booking, is seldom the event.
         times = found[name]
-        has_clock = bool(np.nanmax(times % _DAY))
+        has_clock = bool(np.nanmax(times % DAY))
         return is_named(name, names.EVENT), _is_sorted(times), has_clock, np.nanmedian(times)
 
     return max(found, key=merit, default=None)
 
 
-def _could_be(name: str, times: np.ndarray, others: list[Column]) -> bool:
+def _could_be(name: str, times: np.ndarray, others: list[Column], labels: np.ndarray) -> bool:
     if is_named(name, names.OTHER_TIME) or np.isnan(times).mean() > 0.01:
         return False
     if np.nanmin(times) == np.nanmax(times):
+        return False
+    # If the times follow the label, the latest rows are of one class, or the earlier ones are.
+    late = times >= np.nanquantile(times, 0.9, method="higher")
+    if not (labels[late].std() and (late.all() or labels[~late].std())):
         return False
     # All the rows of a user have one sign-up date. Those of a request have one time too, but then
     # the log is usually in the order of that time.

@@ -37,7 +37,7 @@ def _is_group(log: Survey, column: Column, seconds: np.ndarray | None) -> bool:
         return False
     if seconds is not None:
         longest = min(_LONGEST_SECONDS, 0.01 * (np.nanmax(seconds) - np.nanmin(seconds)))
-        return np.mean(_gaps(column, seconds) <= longest) > 0.98
+        return bool(np.mean(_gaps(column, seconds) <= longest) > 0.98)
     # A copy of a row may be anywhere in the file.
     is_close = _gaps(column, log.places) <= min(3 * size, 0.05 * log.rows)
     return is_close.mean() > 0.8 * log.first_deliveries**2 and _are_alike(log, column, size, 2)

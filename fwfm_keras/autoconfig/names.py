@@ -14,13 +14,26 @@ ENTITY = (
     r"\b(u|user|customer|client|member|visitor|account|reviewer|device|cookie|ip|i|item|product"
     rf"|sku|asin|movie|film|video|book|song|track|article|ad|creative|campaign){_ID}"
 )
+ID = (
+    rf"{ENTITY}|{OCCASION}|(\b|user|item)(id|uid|uuid|key|code|zip|postcode|no|hash|type|category)$"
+)
+AMOUNT = (
+    r"^(n|num|number|count|total) |\b(count|cnt|num|total|price|amount|cost|spend|revenue|income"
+    r"|salary|bid|age|years?|days|hours|minutes|seconds|duration|length|views|visits|clicks)\b"
+)
+OUTCOME = (
+    r"^(is |has |was )?(click(ed)?|conver(sion|ted)|purchased?|bought|book(ed|ing)|install"
+    r"|liked?|label|target)( ?\d| flag| bool| label)?$"
+)
+STORED_INDEX = r"^(unnamed \d+|index level \d+|level 0)$"
+TIME_ID = r"\b(date|day|time) ?(id|key)$"
 TIME = r"\b(time|timestamp|datetime|ts|dt|ds|date|day|week|hour|period|step|epoch|at|when)\b"
 EVENT = r"\b(event|log|logged|request|impression|shown|served|timestamp|ts)\b"
 # A time that describes a user, an item or a booking.
 OTHER_TIME = (
     r"birth|\b(dob|born|sign ?up|signed|regist|join|install|releas|publi|launch|upload|expir"
     r"|first|last|prev|since|until|updat|modif|check ?(in|out)|arriv|depart|deliver|due\b|end\b)"
-    r"|\b(user|account|customer|member|item|product|ad|campaign) (creat|start)"
+    r"|\b(account|customer|member)\b|\b(user|item|product|ad|campaign) (creat|start)"
 )
 
 

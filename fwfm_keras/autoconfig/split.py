@@ -1,15 +1,16 @@
 """Chooses `data.time` and `data.group`, which decide the rows that are held out."""
 
-import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fwfm_keras.autoconfig.draft import Advice
+from fwfm_keras.autoconfig import names
 from fwfm_keras.autoconfig.event_time import find_time
 from fwfm_keras.autoconfig.groups import find_groups
+from fwfm_keras.autoconfig.names import is_named
+from fwfm_keras.autoconfig.readings.base import Reading
 from fwfm_keras.autoconfig.survey import Column, Survey
 from fwfm_keras.data.columns import find_columns
 from fwfm_keras.errors import InputError
@@ -17,32 +18,34 @@ from fwfm_keras.fields import Categorical, Hashed, Timestamp
 
 
 class Split(NamedTuple):
-    """The two columns, and the advice without the fields that the held-out rows could not use."""
+    """The two columns, and the reasons why some columns are of no use in the held-out rows."""
 
     time: str | None
     group: str | None
-    advice: list[Advice]
+    unused: dict[str, str]
 
 
 def choose_split(
     log: Survey,
-    advice: Sequence[Advice],
-    numeric: Collection[str],
+    readings: Mapping[str, Reading],
+    labels: np.ndarray,
     time: str | None,
     group: str | None,
     source: str,
 ) -> Split:
     """Finds the time and the group, unless they are given. An empty name stands for none."""
-    columns, fields = log.columns, {one.name: one.field for one in advice}
-    seconds = {
-        name: field.seconds(columns[name].sample)
-        for name, field in fields.items()
-        if isinstance(field, Timestamp)
-    }
-    numbers = {name: _plain_numbers(columns[name]) for name in numeric}
-    time = find_time(log, seconds, numbers) if time is None else _given(time, log, source)
+    columns, fields = log.columns, {name: one.field for name, one in readings.items()}
+    time = time and _given(time, log, source)
+    seconds, numbers = {}, {}
+    for name, (field, _, read) in readings.items():
+        if read is not None and isinstance(field, Timestamp):
+            seconds[name] = read
+        elif read is not None and (name == time or is_named(name, names.TIME)):
+            numbers[name] = _plain_numbers(columns[name])
+    time = find_time(log, seconds, numbers, labels) if time is None else time or None
     if time and time not in seconds and np.isnan(numbers.get(time, np.nan)).mean() > 0.5:
-        raise InputError(f"`data.time` needs times or numbers, and column {time!r} has neither.")
+        found = readings[time].reason or "text"
+        raise InputError(f"`data.time` needs times or plain numbers. Column {time!r}: {found}.")
 
     ids = [name for name, field in fields.items() if isinstance(field, Categorical | Hashed)]
     groups = []
@@ -58,13 +61,7 @@ def choose_split(
         reasons[group] = "the group, whose rows are held out together"
     if time and time not in seconds:
         reasons[time] = "the time, whose later values training will not have seen"
-    advice = [
-        dataclasses.replace(one, field=None, reason=reasons[one.name])
-        if one.name in reasons
-        else one
-        for one in advice
-    ]
-    return Split(time, group, advice)
+    return Split(time, group, reasons)
 
 
 def _given(name: str, log: Survey, source: str) -> str | None:

@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fwfm_keras.data import reservoir
-from fwfm_keras.data.columns import BadCell, Chunk
+from fwfm_keras.data.columns import BadCell, Chunk, text_of
 from fwfm_keras.data.tokens import is_list, to_tokens
 
 SAMPLE_ROWS = 100_000
 MOST_DISTINCT = 500_000
-LIST_SEPARATOR = "|"
+JOINER = "\x1f"
+VECTORS = "vectors of numbers, which no kind of field reads yet"
 _MOST_DELIVERIES = 4
 _PLACE = ""  # No column has this name.
 
@@ -25,9 +26,12 @@ class Column:
 
     Attributes:
         sample: its cells in the sampled rows.
-        values: its distinct values, without the blank. Collecting stops above `MOST_DISTINCT`.
+        values: its distinct values, without the blank. Above `MOST_DISTINCT`, only those of a new
+            shape are added, which is how one bad cell among numbers or times is still found.
         blanks: how many of its cells are blank.
-        has_lists: whether it holds real lists, which are joined by `LIST_SEPARATOR` here.
+        has_lists: whether it holds real lists, which are joined by `JOINER` here.
+        has_entries: whether it holds the `index:value` entries of libFM and its like.
+        most_entries: the largest number of those in a cell.
         problem: the reason why it cannot be read at all, or None.
     """
 
@@ -36,7 +40,10 @@ class Column:
     values: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
     blanks: int = 0
     has_lists: bool = False
+    has_entries: bool = False
+    most_entries: int = 0
     problem: str | None = None
+    _shapes: set[int] = field(default_factory=set)
     _new_values: list[pa.Array] = field(default_factory=list)
 
     @property
@@ -46,32 +53,54 @@ class Column:
     @functools.cached_property
     def codes(self) -> np.ndarray:
         """The sampled cells as numbers from 0, which are equal where the cells are."""
-        return _codes(self.sample)
+        return to_codes(self.sample)
 
     @functools.cached_property
     def is_filled(self) -> np.ndarray:
         return np.asarray(pc.not_equal(self.sample, ""))
 
-    def add(self, raw: pa.Array) -> pa.Array:
+    def add(self, raw: pa.Array, are_entries: bool) -> pa.Array:
         """Takes note of some more cells, and returns them as tokens."""
+        if is_list(raw.type) and (pc.max(pc.list_value_length(raw)).as_py() or 0) > 1:
+            self.has_lists = True
+            if _has_decimals(raw.flatten()):  # As text, they would take long and fill the memory.
+                self.problem = VECTORS
+        if self.problem:
+            return pa.repeat("", len(raw))
         try:
-            # The column may not hold ids, so floats that are too large for an id are accepted.
-            is_float = pa.types.is_floating(raw.type)
-            cells = pc.if_else(pc.is_nan(raw), None, raw).cast(pa.string()) if is_float else raw
-            tokens = to_tokens(cells, LIST_SEPARATOR)
+            tokens, distinct = _tokens_and_distinct(raw) if self.is_counted else (_tokens(raw),) * 2
         except BadCell as error:
-            self.problem, tokens = str(error).rstrip("."), pa.repeat("", len(raw))
-        if is_list(raw.type):
-            self.has_lists |= (pc.max(pc.list_value_length(raw)).as_py() or 0) > 1
-        self.blanks += pc.sum(pc.equal(tokens, "")).as_py() or 0
+            self.problem = str(error).rstrip(".")
+            return pa.repeat("", len(raw))
+        if are_entries and pa.types.is_string(raw.type):
+            self.has_entries = True
+            spaces = pc.max(pc.count_substring(tokens, " ")).as_py()
+            self.most_entries = max(self.most_entries, spaces + 1)
+        if pc.min(pc.binary_length(distinct)).as_py() == 0:
+            self.blanks += int((pc.binary_length(tokens).to_numpy() == 0).sum())
         if self.is_counted:
-            self._new_values.append(tokens.unique())
-            if sum(map(len, self._new_values)) > len(self.values):
+            self._new_values.append(distinct)
+            # Each merge hashes all the values again, so it is put off while there is room.
+            if sum(map(len, self._new_values)) > min(10 * len(self.values), MOST_DISTINCT):
                 self.merge()
+        else:
+            self._new_values.append(self._new_shapes(tokens))
         return tokens
 
+    def _new_shapes(self, tokens: pa.Array) -> pa.Array:
+        """Returns a cell for each new combination of a length, a first byte and a last byte."""
+        lengths = pc.binary_length(tokens).to_numpy()
+        text, ends = np.frombuffer(text_of(tokens) + b" ", np.uint8), np.cumsum(lengths)
+        firsts, lasts = text[ends - lengths].astype(np.int32), text[ends - 1]
+        shapes = pa.array(np.minimum(lengths, 255) << 16 | firsts << 8 | lasts)
+        new = sorted(set(shapes.unique().to_pylist()) - self._shapes)
+        self._shapes.update(new)
+        return tokens.take(pc.index_in(pa.array(new, shapes.type), shapes))
+
     def merge(self) -> None:
-        values = pa.concat_arrays([self.values, *self._new_values]).unique()
+        values = pa.concat_arrays([self.values, *self._new_values])
+        if self.is_counted:  # Otherwise no one needs their exact number.
+            values = values.unique()
         self.values, self._new_values = values.filter(pc.not_equal(values, "")), []
 
 
@@ -120,7 +149,9 @@ def survey(chunks: Iterable[Chunk]) -> Survey:
     def read(chunk: Chunk) -> pa.RecordBatch:
         nonlocal done
         cells = chunk.columns.items()
-        batch = pa.record_batch({n: columns.setdefault(n, Column(n)).add(raw) for n, raw in cells})
+        batch = pa.record_batch(
+            {n: columns.setdefault(n, Column(n)).add(raw, chunk.has_entries) for n, raw in cells}
+        )
         done += len(batch)
         return batch.append_column(_PLACE, pa.array(np.arange(done - len(batch), done)))
 
@@ -142,5 +173,30 @@ def survey(chunks: Iterable[Chunk]) -> Survey:
     return Survey(columns, rows, sample[_PLACE].to_numpy(), originals)
 
 
-def _codes(cells: pa.Array) -> np.ndarray:
+def _tokens_and_distinct(raw: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Converts each distinct cell once, if the type allows that."""
+    if raw.type not in (pa.string(), pa.int32(), pa.int64(), pa.float32(), pa.float64()):
+        tokens = _tokens(raw)
+        return tokens, tokens.unique()
+    coded = raw.dictionary_encode(null_encoding="encode")
+    distinct = _tokens(coded.dictionary)
+    return raw if distinct.equals(coded.dictionary) else distinct.take(coded.indices), distinct
+
+
+def _tokens(raw: pa.Array) -> pa.Array:
+    # The column may not hold ids, so floats that are too large for an id are accepted.
+    if pa.types.is_floating(raw.type):
+        floats = raw.cast(pa.float32()) if pa.types.is_float16(raw.type) else raw
+        raw = pc.if_else(pc.is_nan(floats), None, floats).cast(pa.string())
+    return to_tokens(raw, JOINER)
+
+
+def _has_decimals(items: pa.Array) -> bool:
+    if not pa.types.is_floating(items.type):
+        return False
+    numbers = items.to_numpy(zero_copy_only=False)
+    return bool((numbers > np.floor(numbers)).any())
+
+
+def to_codes(cells: pa.Array) -> np.ndarray:
     return cells.dictionary_encode().indices.to_numpy().astype(np.int64)

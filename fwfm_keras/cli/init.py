@@ -14,6 +14,8 @@ from fwfm_keras.cli.options import Flags, read_options, reads_files
 if TYPE_CHECKING:
     from fwfm_keras.config import Draft
 
+_FEW_ROWS = 2000
+
 
 @reads_files
 def init(
@@ -68,9 +70,26 @@ def init(
     text = draft.to_yaml(
         name, train if len(train) > 1 else train[0], validation and _seen_from(local, validation)
     )
+    if draft.rows < _FEW_ROWS:
+        _check_split(draft.to_yaml(name, paths, validation))
     files.write_bytes(output, text.encode(errors="surrogateescape"))
     _show(draft)
     typer.echo(f"Wrote {output}. Next: fwfm train {shlex.quote(output)}")
+
+
+def _check_split(text: str) -> None:
+    """Refuses a log so small that holding rows out leaves nothing to learn or to validate."""
+    import fwfm_keras as fk
+    from fwfm_keras.config.yaml_text import parse_yaml
+
+    config = fk.config.parse(parse_yaml(text.encode(errors="surrogateescape")))
+    log, label = fk.data.ClickLog(config), config.data.label
+    next(log.batches("validation"))
+    if len({value for batch in log.batches("train") for value in batch[label].to_pylist()}) < 2:
+        raise fk.InputError(
+            f"{config.data.source} has too few rows: without those that are held out for "
+            f"validation, the label {label!r} is always the same."
+        )
 
 
 def _are_one_file(first: Path | None, second: Path | None) -> bool:
@@ -101,7 +120,9 @@ def _show(draft: "Draft") -> None:
     for one in draft.columns:
         name = one.name if one.name.isprintable() else repr(one.name)
         kind = one.field.kind if one.field else "left out"
-        cells = (name, kind, one.cardinality, f"{one.blank_rate:.1%}", one.reason)
+        is_counted = one.distinct or one.blank_rate  # Vectors and their like are not.
+        counts = (one.cardinality, f"{one.blank_rate:.1%}") if is_counted else ("", "")
+        cells = (name, kind, *counts, one.reason)
         table.add_row(*map(Text, cells), style=None if one.field else "yellow")
     screen = Console()
     screen.width = screen.width if screen.is_terminal else 160

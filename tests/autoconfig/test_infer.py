@@ -72,7 +72,7 @@ def test_kinds(draft):
         ("dwell", "gives the label away"),
         ("bought", "only where the label is positive"),
         ("either", "'%d/%m/%Y' or '%m/%d/%Y'"),
-        ("spoilt", "such as 'free'"),
+        ("spoilt", "'free' is not a number"),
     ],
 )
 def test_left_out(draft, name, reason):
@@ -130,12 +130,12 @@ def test_libffm_fields_keep_their_values(tmp_path):
     (tmp_path / "log").write_text("1 0:1:1 1:5:0.5\n0 0:2:1 1:6:0.5 1:7:0.5\n")
     assert fk.config.infer(tmp_path / "log", "click").fields == {
         "field_0": fk.Categorical(),
-        "field_1": fk.MultiCategorical(separator=" ", weighted=True, pooling="sum"),
+        "field_1": fk.MultiCategorical(2, separator=" ", weighted=True, pooling="sum"),
     }
 
 
 def test_nothing_to_train_on(log):
-    with pytest.raises(fk.InputError, match=r"no column to train on.\n  'row': a row id"):
+    with pytest.raises(fk.InputError, match=r"no column to train on.\n  'row': like a row id"):
         fk.config.infer(log[["click", "row"]], "click")
 
 
@@ -163,3 +163,26 @@ def test_any_text_survives_the_yaml(names):
         "positive_label": "1e3",
     }
     assert read["name"] == "1e3"
+
+
+def test_a_folder_that_is_partitioned_by_the_label(log, tmp_path):
+    log[["rating", "site", "ad"]].to_parquet(tmp_path / "ratings", partition_cols=["rating"])
+    assert fk.config.infer(tmp_path / "ratings", "rating").task == "regression"
+    for click, rows in log.groupby("click"):
+        (folder := tmp_path / "clicks" / f"click={click}").mkdir(parents=True)
+        rows[["site", "price"]].to_csv(folder / "part-0.csv", header=False, index=False)
+    assert list(fk.config.infer(tmp_path / "clicks", "click").fields) == ["c0", "c1"]
+
+
+def test_libfm_lines_of_any_length_interact_and_are_not_cut(tmp_path):
+    lines = [
+        f"{n % 2} qid:{n // 4} " + " ".join(f"{n + 7 * k}:1" for k in range(2 + n % 80))
+        for n in range(200)
+    ]
+    (tmp_path / "log").write_text("\n".join(lines))
+    draft = fk.config.infer(tmp_path / "log", "click")
+    settings = parse_yaml(draft.to_yaml("ads", "log").encode())
+    config = fk.config.parse(settings)
+    assert (config.data.group, list(config.fields)) == ("qid", ["features"])
+    assert config.fields["features"].max_length == 81
+    assert (config.model.preset, config.model.arguments()["within_lists"]) == ("FM", True)

@@ -116,7 +116,7 @@ def test_the_caller_may_choose(log):
     time, group, fields = decisions(log, time="", group="")
     assert (time, group, "session" in fields) == (None, None, True)
     assert decisions(log, time="N", group="site")[:2] == ("n", "site")
-    with pytest.raises(fk.InputError, match="'site' has neither"):
+    with pytest.raises(fk.InputError, match="Column 'site': text"):
         decisions(log, time="site")
     with pytest.raises(fk.InputError, match="no column 'click'"):
         decisions(log, group="click")

@@ -1,6 +1,11 @@
+import re
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import fwfm_keras as fk
@@ -39,7 +44,7 @@ def test_nothing_is_replaced_unasked(init):
 
 
 def test_errors_suggest_flags_and_flags_reach_the_configuration(init):
-    Path("log.csv").write_text("tier,site\ngold,café\nsilver,b\n", "cp1252")
+    Path("log.csv").write_text("tier,site\n" + "gold,café\nsilver,b\nsilver,c\n" * 9, "cp1252")
     words = ["log.csv", "--label", "tier"]
     for flag, value in (("--encoding", "cp1252"), ("--positive-label", "gold")):
         with pytest.raises(fk.InputError, match=f"`{flag}`"):
@@ -71,3 +76,58 @@ def test_several_files_with_a_time_and_a_group(init):
     init("a.csv", "--label", "click", "--time", "", "--group", "site", "--force")
     data = fk.config.load("model.yaml").data
     assert (data.time, data.group) == (None, "site")
+
+
+CELLS = st.sampled_from(
+    [
+        st.sampled_from(["a", "b", "", "NA", "a|b", "x y", "['a', 'b']", "[]", "|"]),
+        st.integers(-3, 10**19).map(str),
+        st.floats(width=32).map(str) | st.just(""),
+        st.sampled_from(["2024-03-01", "2024-03-02 10:00", "13/03/2024", "0000-00-00", ""]),
+        st.sampled_from(["1709251200", "1709337600", "20240301", "0", "$1", "5%", "1,5"]),
+    ]
+)
+
+
+@st.composite
+def tiny_logs(draw):
+    rows = draw(st.integers(2, 40))
+    labels = draw(st.sampled_from([st.integers(0, 1), st.integers(1, 5)]))
+    names = draw(st.sets(st.sampled_from(["x", "day", "session", "price"]), min_size=1))
+    cells = {"y": labels} | {name: draw(CELLS) for name in sorted(names)}
+    return pd.DataFrame(
+        {name: draw(st.lists(cell, min_size=rows, max_size=rows)) for name, cell in cells.items()}
+    )
+
+
+@given(tiny_logs())
+@settings(
+    max_examples=8,
+    deadline=None,
+    derandomize=True,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+def test_what_it_writes_can_be_trained(init, rows):
+    rows.to_csv("tiny.csv", index=False)
+    try:
+        init("tiny.csv", "--label", "y", "--force")
+    except fk.InputError as error:
+        if re.search("too few|no column to train|same in every row|not 0/1", str(error)):
+            return
+        raise
+    config = fk.config.load("model.yaml")
+    log, encoder = fk.data.ClickLog(config), fk.FieldEncoder(config.fields)
+    encoder.adapt(log.batches("train"))
+    assert fk.training.Rows(config, encoder, log.batches("train"), training=True).label_variance
+    model = config.model.build(encoder.layout)
+    assert np.isfinite(model(encoder.encode(next(log.batches("validation"))))).all()
+
+
+def test_one_field_trains(init):
+    fk.data.generate_clicks(60, num_fields=2).drop(columns="ad").to_csv("one.csv", index=False)
+    init("one.csv", "--label", "click")
+    config = fk.config.load("model.yaml")
+    log, encoder = fk.data.ClickLog(config), fk.FieldEncoder(config.fields)
+    encoder.adapt(log.batches("train"))
+    splits = log.batches("train"), log.batches("validation")
+    assert fk.training.train(config, encoder, *splits, progress=False).metrics["log_loss"] < 2

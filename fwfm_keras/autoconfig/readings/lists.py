@@ -1,0 +1,119 @@
+"""Reads a column as lists of items, and recognises vectors, which are no such lists."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fwfm_keras.autoconfig import evidence
+from fwfm_keras.autoconfig.readings.base import FEW, Reading, fraction, matches
+from fwfm_keras.autoconfig.survey import JOINER, VECTORS, Column, to_codes
+from fwfm_keras.data.columns import holds
+from fwfm_keras.data.tokens import WRITTEN_LIST
+from fwfm_keras.fields import MultiCategorical
+
+# The first kind is hardly ever part of a value, and the last kind often is.
+_SURE, _LIKELY, _POSSIBLE = "|^\x01\x02\x1d\x1e", ",;\t", " #/:_-&+>"
+_DECIMAL = r"^[-+]?(\d*\.\d+|\d+\.?\d*[eE][-+]\d+)$"
+_MOST_BYTES = 2**21
+
+
+class _Items(NamedTuple):
+    """The items of some cells, the cell that each is in, and each cell's number of items."""
+
+    texts: pa.Array
+    rows: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(cls, lists: pa.Array) -> "_Items":
+        texts = pc.ascii_trim_whitespace(lists.flatten())
+        is_item = np.asarray(pc.not_equal(texts, ""))
+        rows = pc.list_parent_indices(lists).to_numpy()[is_item]
+        return cls(texts.filter(is_item), rows, np.bincount(rows, minlength=len(lists)))
+
+
+def as_list(column: Column, labels: np.ndarray) -> Reading | None:
+    """Tries each separator that the column has. Decimals such as 1,5 must be ruled out first."""
+    rows = np.flatnonzero(column.is_filled)[:: column.sample.nbytes // _MOST_BYTES + 1]
+    cells, labels = column.sample.take(rows), labels[rows]
+    if column.has_lists:
+        unused = (mark for mark in _SURE + _LIKELY if not holds(column.values, mark.encode()))
+        return _reading(_Items.of(pc.split_pattern(cells, JOINER)), next(unused, JOINER), "lists")
+    if fraction(cells, WRITTEN_LIST) > 0.5:
+        bare = pc.replace_substring_regex(cells, r"^\w*[\[{(]|[\]})]$|np\.\w+\(|\)", "")
+        items = _Items.of(pc.split_pattern_regex(bare, r"[,\s]+"))
+        return _reading(items, "|", "lists in brackets")
+    for separator in _SURE + _LIKELY + _POSSIBLE:
+        if not holds(cells, separator.encode()):
+            continue
+        items = _Items.of(pc.split_pattern(cells, separator))
+        if len(items.texts) and (_are_vectors(items) or _fits(separator, cells, items, labels)):
+            return _reading(items, separator, f"lists with {separator!r} between the items")
+    return None
+
+
+def as_entries(column: Column) -> Reading | None:
+    """Reads the `index:value` entries of libFM and its like, if a cell has more than one index."""
+    if not column.has_entries or not matches(column.values, "[ :]").any():
+        return None
+    # Every entry counts, so no line is cut short.
+    length = min(column.most_entries, 4096)
+    field = MultiCategorical(length, separator=" ", weighted=True, pooling="sum")
+    return Reading(field, "entries with their values")
+
+
+def are_grouped_digits(column: Column) -> bool:
+    """Tells the list 123,456 from the number: a tenth of a number's groups start with a zero."""
+    if fraction(column.values, r"^\d+([, ]\d{3})*$") < 1:
+        return True
+    grouped = column.values.filter(matches(column.values, "[, ]"))
+    later = pc.split_pattern_regex(grouped, "[, ]")
+    groups = pc.list_slice(later, 1).flatten().unique()
+    return len(groups) < 50 or bool(matches(groups, "^0").any())
+
+
+def _fits(separator: str, cells: pa.Array, items: _Items, labels: np.ndarray) -> bool:
+    """Checks that the items can be learned, or that they predict, better than whole cells."""
+    several = (items.lengths > 1).mean()
+    if several < (0.01 if separator in _SURE else 0.1):
+        return False
+    # Ids such as `site_12` always have the same number of parts.
+    if separator in _POSSIBLE.strip() and not np.ptp(items.lengths):
+        return False
+    whole, parts = to_codes(cells), to_codes(_without_weights(items.texts))
+    are_fewer = parts.max() < whole.max()
+    recur_more = evidence.known_fraction(parts) > max(evidence.known_fraction(whole) + 0.2, 0.6)
+    if separator in _SURE or (separator in _LIKELY and (are_fewer or recur_more)):
+        return True
+    as_items = evidence.predict(parts, labels, rows=items.rows)
+    as_cells = evidence.predict(whole, labels)
+    if separator == " " and (2 * parts.max() < whole.max() or recur_more):
+        return not evidence.is_better(as_cells, as_items, labels)
+    return evidence.is_better(as_items, as_cells, labels)
+
+
+def _reading(items: _Items, separator: str, reason: str) -> Reading:
+    if _are_vectors(items):
+        return Reading(None, VECTORS)
+    weighted = _without_weights(items.texts) is not items.texts
+    return Reading(MultiCategorical(separator=separator, weighted=weighted), reason)
+
+
+def _are_vectors(items: _Items) -> bool:
+    """Checks for numbers whose place in the cell matters: decimals, signed numbers or flags."""
+    if (items.lengths > 1).mean() < 0.5 or fraction(items.texts, _DECIMAL + r"|^-?\d+$") < 0.99:
+        return False
+    distinct = len(items.texts.unique())
+    if fraction(items.texts, _DECIMAL) > 0.2 and distinct > FEW:
+        return True
+    is_fixed = np.ptp(items.lengths) == 0 and items.lengths[0] > 3
+    return is_fixed and (distinct == 2 or fraction(items.texts.unique(), "^-") > 0.2)
+
+
+def _without_weights(texts: pa.Array) -> pa.Array:
+    """Returns the tokens of `token:weight` items, and any other items as they are."""
+    if fraction(texts, r"^[^:]+:[-+]?\d*\.?\d+$") < 1:
+        return texts
+    return pc.replace_substring_regex(texts, ":.*", "")

@@ -1,0 +1,172 @@
+"""Reads a column of numbers as a quantity, unless the numbers are ids."""
+
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from fwfm_keras.autoconfig import evidence, names
+from fwfm_keras.autoconfig.names import is_named
+from fwfm_keras.autoconfig.readings.base import FEW, Reading, fraction, matches, some
+from fwfm_keras.autoconfig.survey import Column, Survey
+from fwfm_keras.data.columns import BadCell
+from fwfm_keras.data.numbers import find_decimal_mark, to_numbers
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields import Bucketized
+
+_FINE, _FINEST = 64, 256
+# One number, perhaps with a sign or a symbol beside it.
+_NUMBER_LIKE = r"^[^\pL\pN]*\pN[\pN.,'\x{ff0e} ]*([eE][-+]?\d+)?[^\pL\pN]*$"
+_WITH_UNIT = r"^[-+]?\d+([.,]\d+)? ?\pL{1,3}$"
+# No amount has leading zeros, or 16 digits. 12e345 is a hexadecimal id.
+_ID_LIKE = r"^0\d+$|^-?\d{16,}$|^\d{2,}[eE]\d+$"
+
+
+@dataclass(frozen=True)
+class NumberStyle:
+    """How a file writes numbers: its decimal mark and its delimiter, as far as they are known."""
+
+    decimal: str | None
+    delimiter: str | None
+
+    def learned(self, columns: Iterable[Column]) -> "NumberStyle":
+        """Returns the style with the decimal mark that most columns show."""
+        numeric = (column.values for column in columns if are_numbers(column.values))
+        marks = statistics.multimode(filter(None, (find_decimal_mark([one]) for one in numeric)))
+        return NumberStyle(self.decimal or max(marks, default=None), self.delimiter)
+
+    def read(self, cells: pa.Array) -> np.ndarray:
+        return to_numbers(cells, self.decimal, self.delimiter).to_numpy().astype(np.float64)
+
+
+def are_numbers(cells: pa.Array) -> bool:
+    """Checks that all the cells are numbers, with either decimal mark, and some have digits."""
+    try:
+        for part in (cells[:100], cells):  # Most text fails at once.
+            to_numbers(part, find_decimal_mark([part]) or ".")
+    except BadCell:
+        return False
+    return fraction(cells, r"\d") > 0
+
+
+def read_numbers(column: Column, style: NumberStyle) -> np.ndarray | None:
+    """Returns the sample as numbers, if every cell of the column is one."""
+    if not are_numbers(column.values):
+        return None
+    try:
+        style.read(column.values)
+    except BadCell as error:
+        if style.decimal is None:
+            raise InputError(f"Column {column.name!r}: {error}") from None
+        return None
+    return style.read(column.sample)
+
+
+def as_quantity(
+    column: Column, numbers: np.ndarray, labels: np.ndarray, log: Survey
+) -> Reading | None:
+    """In doubt it returns None, because putting ids into buckets is the costlier mistake."""
+    reason = _why_quantity(column, numbers, labels, log)
+    if reason is None:
+        return None
+    distinct = len(column.values)
+    field = Bucketized(max(distinct, Bucketized().buckets)) if distinct <= FEW else Bucketized()
+    best = evidence.predict(evidence.range_codes(numbers, field.buckets), labels)
+    for buckets in (_FINE, _FINEST) if distinct > FEW else ():
+        finer = evidence.predict(evidence.range_codes(numbers, buckets), labels)
+        if evidence.is_better(finer, best, labels):
+            field, best = Bucketized(buckets), finer
+    return Reading(field, reason, numbers)
+
+
+def as_spoilt_quantity(
+    column: Column, style: NumberStyle, labels: np.ndarray, log: Survey
+) -> Reading | None:
+    """Recognises a quantity that has units or some text among its numbers, and names a cell."""
+    values = column.values
+    if len(values) <= FEW:
+        return None
+    if fraction(values, _WITH_UNIT) > 0.9 and fraction(values, r"[.,]| ") > 0.5:
+        return Reading(None, f"a quantity, but its unit cannot be read, as in {str(values[0])!r}")
+    if fraction(values, _NUMBER_LIKE) < 0.8:
+        return None
+    try:
+        style.read(values)
+    except BadCell as error:
+        bad = str(values[error.row])
+    else:
+        return None
+    is_number = matches(column.sample, _NUMBER_LIKE)
+    numbers = np.full(len(labels), np.nan)
+    try:
+        numbers[is_number] = style.read(column.sample.filter(is_number))
+    except BadCell:
+        # Addresses and versions have several marks. Amounts have one, whatever else is wrong.
+        is_quantity = fraction(values, r"^\PN*\pN+[.,\x{ff0e}]\pN+\PN*$") > 0.9
+    else:
+        is_quantity = _why_quantity(column, numbers, labels, log) is not None
+    return Reading(None, f"a quantity, but {bad!r:.40} is not a number") if is_quantity else None
+
+
+def _why_quantity(
+    column: Column, numbers: np.ndarray, labels: np.ndarray, log: Survey
+) -> str | None:
+    is_known = ~np.isnan(numbers)
+    known, labels = numbers[is_known], labels[is_known]
+    if not len(known) or fraction(column.values, _ID_LIKE):
+        return None
+    if (known % 1).any():
+        return "numbers with decimals"
+    if matches(some(column.values, 100), r"[\p{Sc}%:]|day").any():
+        return "amounts with a unit, or durations"
+    if is_named(column.name, names.ID):
+        return None
+    by_name = "named like a quantity" if is_named(column.name, names.AMOUNT) else None
+    distinct, codes, counts = np.unique(known, return_inverse=True, return_counts=True)
+    if len(distinct) <= FEW:
+        return by_name if len(distinct) > 2 else None
+    if log.is_row_id(column) and _is_counter(known, log):
+        return None
+    if _has_trend(codes, counts, labels):
+        by_order = "close numbers have similar labels"
+    elif _is_uneven(known) and (counts.mean() < 2 or _is_smooth(counts)):
+        by_order = "its numbers are spread as a count or an amount is"
+    else:
+        return by_name
+    # Ids are often numbered by age or by popularity, but then each has an effect of its own.
+    ranges = evidence.range_codes(known, min(len(distinct) // 4, _FINEST))
+    are_ids = len(distinct) > _FINEST and evidence.adds_to(codes, ranges, labels)
+    return by_name if are_ids else by_order
+
+
+def _is_counter(numbers: np.ndarray, log: Survey) -> bool:
+    """Checks whether numbers that never repeat count the rows, or rise from row to row."""
+    return bool(np.ptp(numbers) < 2 * log.rows or (np.diff(numbers) > 0).mean() > 0.95)
+
+
+def _has_trend(codes: np.ndarray, counts: np.ndarray, labels: np.ndarray) -> bool:
+    """Checks that neighbouring ranges are on the same side of the mean label. Ids' are not."""
+    # A common value takes more than its share of the ranges, but cannot take them all.
+    before = np.cumsum(np.sqrt(counts)) - np.sqrt(counts)
+    _, ranges = np.unique((FEW * before / (before[-1] + 1)).astype(int), return_inverse=True)
+    means = np.bincount(ranges[codes], labels) / np.bincount(ranges[codes])
+    ranks = np.unique(means, return_inverse=True)[1].astype(np.float64)
+    ranks -= ranks.mean()
+    return bool(ranks[1:] @ ranks[:-1] * np.sqrt(len(ranks)) > evidence.CLEAR * (ranks @ ranks))
+
+
+def _is_smooth(counts: np.ndarray) -> bool:
+    """Checks that neighbouring numbers are about equally common, where that can be seen best."""
+    lower, upper = counts[:-1], counts[1:]
+    busiest = np.argsort(lower + upper)[-FEW:]
+    beyond_chance = np.abs(np.log(lower / upper)) - 2 / np.sqrt(np.minimum(lower, upper))
+    return bool(np.median(beyond_chance[busiest]) < 0.3)
+
+
+def _is_uneven(numbers: np.ndarray) -> bool:
+    """Checks that some parts of the range have far more rows than others. Hashes fill it evenly."""
+    low, high = np.quantile(numbers, [0.005, 0.995])
+    rows = np.histogram(numbers, 8, (low, high))[0]
+    return bool(np.sqrt(rows.max()) > 2 * np.sqrt(rows.min()) + evidence.CLEAR)
