@@ -54,7 +54,10 @@ def json_chunks(blocks: Iterator[Block], path: str, wanted: Wanted) -> Iterator[
         blank = pa.nulls(len(lines), pa.string())
         yield Chunk({name: arrays.get(name, blank) for name in names}, place)
     if missing := _absent(wanted.in_file([]) or (), seen):
-        raise InputError(f"{path} has no key {list_names(missing)}. It has {list_names([*seen])}.")
+        raise InputError(
+            f"{path} has no key {list_names(missing)}. It has {list_names([*seen])}. "
+            "If the value is missing on every line, write it as null."
+        )
 
 
 def _absent(names: Iterable[str], keys: Iterable[str]) -> list[str]:

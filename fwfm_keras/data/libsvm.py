@@ -106,28 +106,30 @@ class LibsvmLines(Lines):
     @classmethod
     def natural_columns(cls, blocks: Iterable[Self]) -> list[str]:
         """Returns `field_N` if the file has fields or is one-hot by position, else features."""
-        places = pa.table({"index": pa.array([], pa.int64()), "field": pa.array([], pa.int64())})
-        is_ffm, is_even, has_amounts, query, width = False, True, False, [], 0
+        fields: set[int] = set()
+        places = pa.schema({"index": pa.int64(), "place": pa.int64()}).empty_table()
+        is_one_hot, is_ffm, has_amounts, has_queries = True, False, False, False
         for lines in blocks:
-            is_ffm, width = bool(lines.is_ffm), lines.width
-            is_even &= bool((lines.lengths == width).all()) and width <= MAX_FIELDS
+            has_queries |= lines.queries.null_count < len(lines.queries)
+            fields.update(pc.unique(lines.fields).to_pylist())
+            if is_ffm := bool(lines.is_ffm):
+                continue
+            new = pa.table([lines.indexes, lines.fields], schema=places.schema)
+            places = pa.concat_tables([places, new]).group_by(["index", "place"]).aggregate([])
+            count = len(places["index"].unique())
+            is_even = (lines.lengths == lines.width).all() and lines.width <= MAX_FIELDS
+            is_one_hot &= bool(is_even) and count == len(places)
             has_amounts |= bool((lines.values != 1).any())
-            query = ["qid"] if lines.queries.null_count < len(lines.queries) else query
-            # A libffm file needs only its fields to be counted.
-            new = pa.table(
-                [lines.fields if is_ffm else lines.indexes, lines.fields], places.schema.names
-            )
-            places = pa.concat_tables([places, new]).group_by(places.schema.names).aggregate([])
-            indexes = places["index"].unique()
-            is_even &= len(indexes) == len(places)
-            if not (is_ffm or is_even) and len(indexes) > MOST_AMOUNTS:
-                return ["features", *query]
-        indexes, fields = (np.unique(column) for column in places.columns)
-        if is_ffm or (is_even and width < len(indexes)):
-            return [*(f"field_{n}" for n in fields), *query]
-        if has_amounts and len(indexes) <= MOST_AMOUNTS:
-            return [*(f"feature_{n}" for n in indexes), *query]
-        return ["features", *query]
+            if not is_one_hot and count > MOST_AMOUNTS:
+                break  # No later line can change the answer.
+        indexes = np.unique(places["index"])
+        if is_ffm or (is_one_hot and len(fields) < len(indexes)):
+            names = [f"field_{n}" for n in sorted(fields)]
+        elif has_amounts and len(indexes) <= MOST_AMOUNTS:
+            names = [f"feature_{n}" for n in indexes]
+        else:
+            names = ["features"]
+        return names + ["qid"] * has_queries
 
     def column(self, name: str) -> pa.Array:
         if name == "qid":

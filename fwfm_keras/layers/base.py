@@ -66,9 +66,11 @@ def field_shape(
 ) -> tuple[int, int]:
     """Checks a `(batch, fields, dim)` shape of `least` fields or more, and returns the last two."""
     if len(shape) != 3 or not shape[2] or (shape[1] or least * may_vary) < least:
+        has_one = len(shape) == 3 and shape[1] == 1
         raise InputError(
             f"{type(layer).__name__} takes a (batch, fields, dim) tensor of at least {least} "
             f"field(s), as FieldEmbedding gives. It got the shape {tuple(shape)}."
+            + (" One field has no pairs: use LR, or FM with `within_lists`." if has_one else "")
         )
     return shape[1], shape[2]
 

@@ -176,7 +176,7 @@ def test_afm_drops_components_in_training_and_penalises_only_its_matrix():
     ("make", "message"),
     [
         (lambda: layers.FwFMInteraction()(keras.Input((8,))), r"\(batch, fields, dim\)"),
-        (lambda: layers.FMInteraction()(keras.Input((1, 8))), "at least 2"),
+        (lambda: layers.FMInteraction()(keras.Input((1, 8))), "at least 2.*use LR"),
         (lambda: layers.FFMInteraction()(keras.Input((4, 8))), "multiple of 3"),
         (lambda: layers.AttentionPooling(0), "attention_dim.*not 0"),
         (lambda: layers.FmFMInteraction("full"), "'full'"),
