@@ -19,12 +19,21 @@ if ON_TENSORFLOW:
 _CELLS_AT_A_TIME = 2**20
 
 
-def explain(model: keras.Model, inputs: Any) -> pd.DataFrame:
+def explain(
+    model: keras.Model, inputs: Any, *, reference: Any = None, centred: bool = True
+) -> pd.DataFrame:
     """Splits each row's logit into the contributions of the model's terms, fields and pairs.
+
+    A field's column holds its whole effect against the average row, and a pair's column holds only
+    what the two fields add together. A row's result does not depend on the other rows of `inputs`.
 
     Args:
         model: A preset, or any functional model that outputs one number for each row.
         inputs: Encoded rows, or an iterable of batches of them.
+        reference: Encoded rows that define the average. The default is what the model remembers
+            of its training rows. If it remembers none, all of a field's ids count equally.
+        centred: Whether to move the fields' own effects out of the pairs. If False, the columns
+            are the layers' own summands.
 
     Returns:
         A DataFrame with one row for each input row, which sums to that row's logit. The columns
@@ -36,7 +45,7 @@ def explain(model: keras.Model, inputs: Any) -> pd.DataFrame:
         >>> list(explain(model, np.array([[2, 5]])).columns)[1:]
         [('linear', 'site', ''), ('linear', 'ad', ''), ('pairs', 'site', 'ad')]
     """
-    terms = term_model(model)
+    terms = term_model(model, reference=reference, centred=centred)
     labels = [
         (name, *fields, "", "")[:3] for name in terms.columns for fields in terms.columns[name]
     ]
@@ -67,7 +76,8 @@ def attention(model: keras.Model, inputs: Any) -> pd.DataFrame:
 
 def evaluate(terms: TermModel, inputs: Any) -> Iterator[np.ndarray]:
     """Yields the columns of all terms side by side, for one chunk of rows at a time."""
-    size = max(1, _CELLS_AT_A_TIME // max(sum(map(len, terms.columns.values())), 64))
+    cells = max(sum(map(len, terms.columns.values())), 64) * terms.copies
+    size = max(1, _CELLS_AT_A_TIME // cells)
 
     def joined(piece: Any) -> Tensor:
         return ops.concatenate(list(terms(piece).values()), axis=1)

@@ -8,21 +8,25 @@ import numpy as np
 import pandas as pd
 
 from fwfm_keras.analysis.explanations import evaluate
-from fwfm_keras.analysis.terms import structure_of, term_model
+from fwfm_keras.analysis.rows import sample, take
+from fwfm_keras.analysis.terms import TermModel, structure_of, term_model
 from fwfm_keras.errors import InputError
 from fwfm_keras.layers import FwFMInteraction
 
+# A mean over this many rows is within about 1% of the mean over all of them.
+_SAMPLED_ROWS = 2**15
+
 
 def pair_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
-    """Computes the mean absolute contribution of each field pair to the logit.
+    """Computes the mean absolute amount that each field pair adds to its fields' own effects.
 
-    This is equation 10 of Pan et al. (2018). A mean over rows weights each pair of values by its
-    count, as the paper does. It works for FM, FFM, FwFM and any other model that `explain` splits
-    by field pair.
+    That is the mean size of the pair's column in `explain`, with these rows as the reference. It
+    works for any model that `explain` splits by field pair.
 
     Args:
         model: A trained model.
-        inputs: Encoded rows, or an iterable of batches of them. The paper uses the training rows.
+        inputs: Encoded rows that are typical of the data, or an iterable of batches of them. A
+            seeded sample of at most 32,768 is used.
 
     Returns:
         A symmetric DataFrame indexed by field name. The diagonal is NaN.
@@ -33,7 +37,34 @@ def pair_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
         >>> bool(strength.loc["site", "ad"] == strength.loc["ad", "site"] > 0)
         True
     """
-    terms = term_model(model, pairs_only=True)
+    rows = sample(inputs, _SAMPLED_ROWS)
+    terms = term_model(model, pairs_only=True, reference=rows)
+    return _mean_sizes(terms, take(rows, slice(_SAMPLED_ROWS // terms.copies)))
+
+
+def interaction_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
+    """Computes the learned interaction strength of Pan et al. (2018), which is their equation 10.
+
+    It is the mean absolute value of a pair's summand in the model. That includes a part of each
+    field's own effect, as the paper's mutual information does. A mean over rows weights each pair
+    of values by its count, as the paper does.
+
+    Args:
+        model: A trained model that `explain` splits by field pair.
+        inputs: Encoded rows, or an iterable of batches of them. The paper uses the training rows.
+
+    Returns:
+        A symmetric DataFrame indexed by field name. The diagonal is NaN.
+
+    Example:
+        >>> model = fk.models.FM(fk.FieldLayout({"site": 9, "ad": 9}))
+        >>> bool(interaction_strength(model, np.array([[2, 5]])).loc["site", "ad"] > 0)
+        True
+    """
+    return _mean_sizes(term_model(model, pairs_only=True, centred=False), inputs)
+
+
+def _mean_sizes(terms: TermModel, inputs: Any) -> pd.DataFrame:
     # Where two layers score one pair, the pair's contribution is their sum.
     places, pairs = pd.Series([p for part in terms.columns.values() for p in part]).factorize()
     totals, rows = np.zeros(len(pairs)), 0

@@ -26,5 +26,19 @@ def batches_of(inputs: Any) -> Any:
     return [inputs] if isinstance(inputs, dict) or hasattr(inputs, "shape") else inputs
 
 
+def sample(inputs: Any, size: int) -> Any:
+    """Returns at most `size` rows of one batch or of many, drawn with a seed, in random order."""
+    random, keys, kept = np.random.default_rng(0), np.empty(0), None
+    for piece in (piece for batch in batches_of(inputs) for piece in pieces(batch, 4 * size)):
+        keys = np.append(keys, random.random(len(keras.tree.flatten(piece)[0])))
+        if kept is not None:
+            piece = keras.tree.map_structure(lambda *both: np.concatenate(both), kept, piece)
+        lowest = np.argsort(keys)[:size]
+        keys, kept = keys[lowest], take(piece, lowest)
+    if kept is None:
+        raise InputError("There are no rows to measure.")
+    return kept
+
+
 def take(rows: Any, which: Any) -> Any:
     return keras.tree.map_structure(lambda array: array[which], rows)

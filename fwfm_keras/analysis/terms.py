@@ -8,8 +8,11 @@ import keras
 from keras import ops
 
 from fwfm_keras import layers
+from fwfm_keras.analysis import effects
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
+from fwfm_keras.layout import FieldLayout
+from fwfm_keras.models.reference import Reference, layout_of, remembered
 from fwfm_keras.models.structure import Call, Structure, read
 
 # The fields that one column describes: none, one or a pair.
@@ -17,12 +20,23 @@ Fields = tuple[str, ...]
 
 
 class _Term(NamedTuple):
-    """The term `function(argument)`, where the argument is a symbolic tensor of the model."""
+    """The term `function(argument)`, where the argument is a symbolic tensor of the model.
+
+    Attributes:
+        layer: The layer that gives the term.
+        split: It replaces `function` in a centred term, and other terms take some of its parts.
+        takes: The part of all `Effects` that is added to this term: "constant" or "fields".
+        copies: How many rows the function works on for each row that it is given.
+    """
 
     name: str
     argument: Any
     function: Callable[[Any], Tensor] = lambda tensor: tensor
     columns: Sequence[Fields] = ((),)
+    layer: Any = None
+    split: effects.Split | None = None
+    takes: str | None = None
+    copies: int = 1
 
 
 class TermModel:
@@ -33,6 +47,7 @@ class TermModel:
     Attributes:
         columns: For each term's name, the fields that each column describes: `()` for a whole
             term, `(field,)` for one field, or `(field, other)` for a pair.
+        copies: How many rows the function works on at once for each row that it is given.
 
     Example:
         >>> terms = term_model(fk.models.FM(fk.FieldLayout({"site": 9, "ad": 9})))
@@ -46,36 +61,43 @@ class TermModel:
             names = itertools.chain([term.name], (f"{term.name}_{n}" for n in itertools.count(2)))
             self._terms[next(name for name in names if name not in self._terms)] = term
         self.columns = {name: list(term.columns) for name, term in self._terms.items()}
+        self.copies = max(term.copies for term in terms)
         self._arguments = keras.Function(model.inputs, [term.argument for term in terms])
 
     def __call__(self, inputs: Any) -> dict[str, Tensor]:
-        given, wanted = keras.tree.flatten(inputs), self._arguments.inputs
-        shapes = [[tuple(tensor.shape[1:]) for tensor in side] for side in (given, wanted)]
-        if shapes[0] != shapes[1]:
-            raise InputError(
-                f"The model takes encoded rows of the shapes {shapes[1]}, not {shapes[0]}. "
-                "Pass the result of its encoder's `encode`."
-            )
-        arguments = self._arguments(
-            [ops.cast(tensor, like.dtype) for tensor, like in zip(given, wanted, strict=True)]
-        )
-        return {
-            name: ops.reshape(_widen(term.function(_widen(argument))), (-1, len(term.columns)))
-            for (name, term), argument in zip(self._terms.items(), arguments, strict=True)
-        }
+        terms, found, moved = self._terms, {}, []
+        arguments = _evaluate(self._arguments, inputs)
+        for (name, term), argument in zip(terms.items(), arguments, strict=True):
+            if term.split:
+                moved.append(parts := term.split(argument))
+                result = parts.fields if parts.pairs is None else parts.pairs
+            else:
+                result = term.function(argument)
+            found[name] = ops.reshape(_widen(result), (-1, len(term.columns)))
+        for name, term in terms.items():
+            if term.takes == "constant":
+                found[name] += sum(parts.constant for parts in moved)
+            elif term.takes == "fields":
+                found[name] += sum(parts.fields for parts in moved if parts.pairs is not None)
+        return found
 
 
-def term_model(model: keras.Model, pairs_only: bool = False) -> TermModel:
+def term_model(
+    model: keras.Model, pairs_only: bool = False, *, reference: Any = None, centred: bool = True
+) -> TermModel:
     """Returns a function of tensors that computes the contributions to a model's logit.
 
     The logit is the input of the model's last activation, or else the output itself. It is split
     wherever the model adds, with `keras.layers.Add` or with `+`, and each term takes the name of
     its layer. A linear term is split further by field, and an interaction by field pair. Any other
-    term, such as a deep network, stays whole.
+    term, such as a deep network, stays whole. Each field's own effect is then moved out of the
+    pairs and into the field's column, and the means are moved into the bias.
 
     Args:
         model: A preset, or any functional model that outputs one number for each row.
         pairs_only: Whether to leave out the terms that are not split by field pair.
+        reference: As for `explain`.
+        centred: As for `explain`.
 
     Returns:
         A `TermModel`, which can be called inside a `tf.function`.
@@ -90,7 +112,14 @@ def term_model(model: keras.Model, pairs_only: bool = False) -> TermModel:
     terms = [_term(call, is_last) for call in structure.terms]
     if pairs_only and not (terms := [term for term in terms if len(term.columns[0]) == 2]):
         raise InputError(f"The model {model.name!r} has no term that is a sum over field pairs.")
-    return TermModel(model, terms)
+    if not centred or not (layout := layout_of(model)):
+        return TermModel(model, terms)
+    if reference is None:
+        reference = remembered(model) or Reference.uniform(layout)
+    else:
+        reference = Reference.of_rows(layout, reference)
+    terms = [_centred(model, term, layout, reference) for term in terms]
+    return TermModel(model, terms if pairs_only else _with_takers(model, terms, layout))
 
 
 def attention_model(model: keras.Model) -> TermModel:
@@ -133,8 +162,59 @@ def _term(call: Call, is_last: bool) -> _Term:
         return _Term(name, argument, lambda hidden: ops.matmul(hidden, layer.kernel) + bias)
     for method, size in (("field_terms", 1), ("pair_terms", 2)):
         if hasattr(layer, method) and call.fields:
-            return _Term(name, argument, getattr(layer, method), _subsets(call.fields, size))
-    return _Term(name, call.output)
+            return _Term(name, argument, getattr(layer, method), _subsets(call.fields, size), layer)
+    return _Term(name, call.output, layer=layer)
+
+
+def _centred(model: keras.Model, term: _Term, layout: FieldLayout, reference: Reference) -> _Term:
+    """Makes a term that is split by field or by pair give its `Effects`."""
+
+    def argument_for(rows: Any) -> Any:
+        return _evaluate(keras.Function(model.inputs, [term.argument]), rows)[0]
+
+    if term.columns == _subsets(layout.names, 1):
+        return term._replace(split=effects.of_fields(term.layer, argument_for(reference.rows())))
+    if term.columns != _subsets(layout.names, 2) or not effects.can_mix(term.argument, layout):
+        return term
+    copies = 1 if effects.takes_vectors(term.argument) else effects.SAMPLED_ROWS
+    rows = reference.rows(copies) if copies > 1 else reference.rows()
+    split = effects.of_pairs(term.layer, argument_for(rows), layout)
+    split = effects.without_nested(split, reference.nested, layout.num_fields)
+    return term._replace(split=split, copies=copies)
+
+
+def _with_takers(model: keras.Model, terms: list[_Term], layout: FieldLayout) -> list[_Term]:
+    """Chooses the terms that take the constants and the fields' effects, or adds them."""
+    terms, fields = list(terms), _subsets(layout.names, 1)
+    sizes = {len(term.columns[0]) for term in terms if term.split}
+
+    def choose(takes: str, suits: list[bool], name: str, columns: list[Fields]) -> None:
+        def zeros(inputs: Tensor) -> Tensor:
+            return ops.zeros((ops.shape(inputs)[0], len(columns)), "float32")
+
+        if not any(suits):
+            terms.append(_Term(name, model.inputs[0], zeros, columns))
+        place = suits.index(True) if any(suits) else -1
+        terms[place] = terms[place]._replace(takes=takes)
+
+    if 2 in sizes:
+        choose("fields", [term.columns == fields for term in terms], "fields", fields)
+    if sizes:
+        choose("constant", [isinstance(term.layer, layers.Bias) for term in terms], "bias", [()])
+    return terms
+
+
+def _evaluate(function: keras.Function, inputs: Any) -> Any:
+    """Calls a function of the model's inputs on encoded rows."""
+    given, wanted = keras.tree.flatten(inputs), function.inputs
+    shapes = [[tuple(tensor.shape[1:]) for tensor in side] for side in (given, wanted)]
+    if shapes[0] != shapes[1]:
+        raise InputError(
+            f"The model takes encoded rows of the shapes {shapes[1]}, not {shapes[0]}. "
+            "Pass the result of its encoder's `encode`."
+        )
+    cast = [ops.cast(tensor, like.dtype) for tensor, like in zip(given, wanted, strict=True)]
+    return _widen(function(cast))
 
 
 def _subsets(names: Fields, size: int) -> list[Fields]:

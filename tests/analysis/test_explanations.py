@@ -56,7 +56,7 @@ def test_every_preset_adds_up(preset, randomize):
 
 def test_contributions_are_under_the_right_names(randomize):
     model = randomize(fk.models.FwFM(PLAIN, 4))
-    table = explain(model, IDS)
+    table = explain(model, IDS, centred=False)
     rows = IDS + PLAIN.offsets
     vectors = model.get_layer("embedding").embeddings.numpy()[rows]
     weight = model.get_layer("pairs").pair_weights.numpy()[1]
@@ -85,7 +85,8 @@ def test_own_composition_also_after_reloading(randomize, tmp_path):
     model.save(tmp_path / "model.keras")
     reloaded = keras.saving.load_model(tmp_path / "model.keras")
     table = assert_adds_up(model, IDS)
-    assert list(table.columns) == [*(("pairs", *pair) for pair in PAIRS), ("own", "", "")]
+    assert list(table.columns.unique("term")) == ["pairs", "own", "fields", "bias"]
+    assert list(table["pairs"].columns) == PAIRS
     pd.testing.assert_frame_equal(explain(reloaded, IDS), table)
     pd.testing.assert_frame_equal(attention(reloaded, IDS), attention(model, IDS))
 
@@ -97,7 +98,7 @@ def test_constants_shared_layers_and_a_sigmoid_op(randomize):
         return keras.ops.sigmoid(sum([pairs(vectors), pairs(dropped)]) + 0.25)
 
     table = assert_adds_up(randomize(composed(head)), IDS)
-    assert list(table.columns.unique("term")) == ["pairs", "pairs_2", "constant"]
+    assert list(table.columns.unique("term")) == ["pairs", "pairs_2", "constant", "fields", "bias"]
     assert list(table["pairs_2"].columns) == PAIRS
 
 
@@ -115,7 +116,7 @@ def test_extra_dropout_and_own_names_keep_the_split_by_field_and_pair(deep, rand
 
     model = randomize(composed(head))
     table = assert_adds_up(model, IDS)
-    assert list(table.columns.unique("term")) == ["w", "r", *["net"] * deep]
+    assert list(table.columns.unique("term")) == ["w", "r", *["net"] * deep, "bias"]
     assert tuple(table["w"].columns.unique("field")) == PLAIN.names
     assert list(table["r"].columns) == PAIRS
     assert tuple(fk.analysis.pair_weights(model).index) == PLAIN.names

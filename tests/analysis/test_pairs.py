@@ -7,13 +7,14 @@ import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.analysis import correlations, pair_strength, pair_weights, ranked_pairs
+from fwfm_keras.analysis.pairs import interaction_strength
 
 LAYOUT = fk.FieldLayout({"c": 4, "a": 3, "b": 5})
 IDS = np.random.default_rng(0).integers(0, LAYOUT.sizes, (200, 3))
 
 
 @pytest.mark.parametrize("preset", ["FM", "FFM", "FwFM"])
-def test_strength_is_the_papers_count_weighted_mean(preset, randomize):
+def test_interaction_strength_is_the_papers_count_weighted_mean(preset, randomize):
     model = randomize(fk.models.PRESETS[preset](LAYOUT, 2))
     table = model.get_layer("embedding").embeddings.numpy()
     weight = pair_weights(model).loc["b", "c"] if preset == "FwFM" else 1
@@ -21,7 +22,7 @@ def test_strength_is_the_papers_count_weighted_mean(preset, randomize):
     ours, theirs = (table[:, 2:], table[:, :2]) if preset == "FFM" else (table, table)
     counts = collections.Counter((i, j) for i, _, j in IDS + LAYOUT.offsets)
     expected = sum(abs(ours[i] @ theirs[j] * weight) * n for (i, j), n in counts.items()) / len(IDS)
-    strength = pair_strength(model, iter([IDS[:30], IDS[30:]]))
+    strength = interaction_strength(model, iter([IDS[:30], IDS[30:]]))
     assert tuple(strength.index) == tuple(strength.columns) == LAYOUT.names
     assert strength.loc["c", "b"] == strength.loc["b", "c"] == pytest.approx(expected, rel=1e-5)
 
