@@ -79,5 +79,7 @@ def verdict(found: Evaluation) -> str:
     loss = metric_title(TASKS[found.task].loss_metric)
     text = _VERDICTS[found.baseline.verdict].format(found.baseline.version, loss)
     if found.baseline.verdict != "unfair" and found.baseline.learned is None:
-        text += " The baseline has no record of its training rows, so check that these are new."
+        text += (
+            " The baseline has no record of its training rows, so check that these are new to it."
+        )
     return text

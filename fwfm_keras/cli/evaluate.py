@@ -20,7 +20,7 @@ def evaluate(
     baseline: options.Baseline = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="A column to slice the rows by. It may be repeated."),
+        typer.Option(metavar="COLUMN", help="A column to slice the rows by, or several: a,b."),
     ] = None,
     importance: Annotated[
         bool, typer.Option("--importance", help="Measure each field's permutation importance.")
@@ -45,7 +45,7 @@ def evaluate(
             directory,
             file,
             baseline=baseline,
-            by=by or (),
+            by=options.listed(by),
             importance=importance,
             task=task,
             options=reading,

@@ -55,6 +55,12 @@ _READ_OPTIONS = {
 }
 
 
+def listed(values: Sequence[str] | None) -> list[str]:
+    """Returns the names in an option that may be repeated, and may have commas between names."""
+    names = map(str.strip, ",".join(values or ()).split(","))
+    return list(dict.fromkeys(filter(None, names)))
+
+
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the options for reading a text file. Its first parameter receives them."""
 

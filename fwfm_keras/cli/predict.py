@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fwfm_keras.cli import console
-from fwfm_keras.cli.options import Directory, Flags, read_options, reads_files
+from fwfm_keras.cli.options import Directory, Flags, listed, read_options, reads_files
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -44,7 +44,7 @@ def predict(
     from fwfm_keras.cli.cells import CsvWriter
     from fwfm_keras.serving.coverage import SAMPLE_ROWS
 
-    names = list(dict.fromkeys(filter(None, map(str.strip, ",".join(keep or ()).split(",")))))
+    names = listed(keep)
     if _SCORE in names:
         raise fk.InputError(f"--keep cannot copy {_SCORE!r}, which is the name of the new column.")
     served = fk.serving.load(directory)

@@ -9,7 +9,7 @@ from fwfm_keras.analysis.evaluation import Evaluation
 from fwfm_keras.data import ReadOptions
 from fwfm_keras.errors import InputError
 from fwfm_keras.runs.judging import judge
-from fwfm_keras.runs.labelled import Labelled
+from fwfm_keras.runs.labelled import Labelled, task_of
 from fwfm_keras.runs.scoring import Contender
 from fwfm_keras.serving import Served
 from fwfm_keras.store.files import Location
@@ -85,9 +85,3 @@ def evaluate_rows(
         importance=importance,
     )
     return dataclasses.replace(found, warnings=[*rows.notes, *found.warnings])
-
-
-def task_of(served: Served) -> str | None:
-    """Returns the name of an export's task, if it has a configuration."""
-    config = served.metadata["config"]
-    return config["model"]["task"] if config else None

@@ -17,6 +17,7 @@ from fwfm_keras.data import Columns, ColumnType
 from fwfm_keras.errors import InputError
 from fwfm_keras.runs.scoring import POSITION, Contender, Scored, score
 from fwfm_keras.serving.coverage import SAMPLE_ROWS
+from fwfm_keras.tasks import Task
 
 Reader = Callable[[Columns], Iterable[pa.RecordBatch]]
 
@@ -82,6 +83,7 @@ def judge(
 
 def _outcomes(config: Config, own: Scored) -> Outcomes:
     data, task = config.data, config.task
+    _check_range(task, own)
     given = own.kept[data.weight] if data.weight else None
     labels, scores, weights = checked_columns(own.kept[data.label], own.scores, task.name, given)
     if own.keys is not None:
@@ -94,8 +96,17 @@ def _outcomes(config: Config, own: Scored) -> Outcomes:
     return Outcomes(task, labels, weights, groups, groups)
 
 
+def _check_range(task: Task, scored: Scored) -> None:
+    low, high = task.score_range
+    if len(strays := scored.scores[~((low <= scored.scores) & (scored.scores <= high))]):
+        raise InputError(
+            f"{scored.model.version} gives the score {strays[0]:g}, which the {task.name} task "
+            "does not allow. If it predicts a quantity, set `model.task: regression`."
+        )
+
+
 def _compare(own: Measurement, other: Scored, outcomes: Outcomes, is_fair: bool) -> Baseline:
-    outcomes.task.check(outcomes.labels, other.scores)
+    _check_range(outcomes.task, other)
     theirs = outcomes.measure(other.scores)
     difference = own.minus(theirs)
     _, low, high = difference[outcomes.task.loss_metric]

@@ -1,5 +1,6 @@
 """Reads labelled rows for an export, in the way that its training rows were read."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,7 +12,9 @@ from fwfm_keras.data import ClickLog, Columns, ReadOptions, column_names, find_f
 from fwfm_keras.data.batches import memory_chunks, to_batch
 from fwfm_keras.data.columns import simplify
 from fwfm_keras.errors import InputError
+from fwfm_keras.layers import Scale
 from fwfm_keras.serving import Served
+from fwfm_keras.serving.served import UnknownLayersError
 
 _OPTIONAL = {"weight": "each row counts once", "group": "each row stands alone", "time": ""}
 
@@ -36,7 +39,7 @@ class Labelled:
         """`roles` replace keys of the `data` section. None keeps one, and "" removes it."""
         self._data = data
         self.files = find_files(data) if isinstance(data, str | os.PathLike) else []
-        stored = served.metadata["config"] or {"name": "model", "data": {}, "model": {}}
+        stored = served.metadata["config"] or {"name": "model", "data": {}}
         given = {key: value or None for key, value in roles.items() if value is not None}
         keys = (*ReadOptions.model_fields, *_OPTIONAL, "positive_label")
         settings = {key: value for key, value in stored["data"].items() if key in keys}
@@ -61,7 +64,7 @@ class Labelled:
                 "name": stored["name"],
                 "data": {**settings, "train": "unused"},
                 "fields": served.encoder.fields,
-                "model": {"preset": "LR", "task": task or stored["model"].get("task", "binary")},
+                "model": {"preset": "LR", "task": task or task_of(served) or "binary"},
             }
         )
 
@@ -88,3 +91,13 @@ class Labelled:
             return list(map(str, getattr(self._data, "column_names", self._data)))
         options = {key: settings[key] for key in ReadOptions.model_fields if key in settings}
         return column_names(self._data, ReadOptions(**options))
+
+
+def task_of(served: Served) -> str | None:
+    """Returns the name of an export's task, if its configuration or its last layer shows it."""
+    if config := served.metadata["config"]:
+        return config["model"]["task"]
+    with contextlib.suppress(UnknownLayersError):
+        if any(isinstance(layer, Scale) for layer in served.model.layers[-1:]):
+            return "regression"
+    return None

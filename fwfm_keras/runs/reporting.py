@@ -14,9 +14,9 @@ from fwfm_keras.data import find_files
 from fwfm_keras.data.spool import Spool
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import Timestamp
-from fwfm_keras.runs.evaluation import evaluate_rows, task_of
+from fwfm_keras.runs.evaluation import evaluate_rows
 from fwfm_keras.runs.judging import judge
-from fwfm_keras.runs.labelled import Labelled
+from fwfm_keras.runs.labelled import Labelled, task_of
 from fwfm_keras.runs.scoring import Contender
 from fwfm_keras.serving import Served
 from fwfm_keras.store.files import Location

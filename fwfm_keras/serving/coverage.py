@@ -4,11 +4,14 @@ import math
 import reprlib
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pydantic
 
 from fwfm_keras.data import reservoir, to_batches
-from fwfm_keras.fields import MISSING, UNSEEN, FieldEncoder, Fitted, Part
+from fwfm_keras.fields import MISSING, UNSEEN, FieldEncoder, Fitted, Part, Timestamp
+from fwfm_keras.fields.tensors import to_tensor
 
 SAMPLE_ROWS = 10_000
 
@@ -67,7 +70,7 @@ def misfits(encoder: FieldEncoder, expected: Coverage | None, data: Any) -> list
             if state == "unseen" and usual > 0.01 and are_few:
                 continue
             found[field.name] = (
-                f"The field {field.name!r} is {_STATES[state]} in {rate:.0%} of these rows"
+                f"The field {part.name!r} is {_STATES[state]} in {rate:.0%} of these rows"
                 + (f", against {usual:.0%} in validation." if expected else ".")
                 + _examples(field, part, state, values)
             )
@@ -88,25 +91,33 @@ def _values(
     encoder: FieldEncoder, field: Fitted, part: Part, state: str, sample: pa.Table
 ) -> list[Any]:
     """Returns the distinct cells that are in the state, the most telling ones first."""
-    cells, layout = sample[field.name].to_pandas(), encoder.layout
+    distinct, counts = pc.value_counts(sample[field.name]).flatten()
+    distinct = distinct.take(pc.array_sort_indices(counts, order="descending"))
     if state == "cut":
-        return [max(cells, key=len)]
-    inputs, slots = encoder.encode(sample), layout.slot_fields == layout.names.index(part.name)
-    ids = (inputs["ids"] if layout.has_values else inputs)[:, slots]
-    if state == "blank":
-        return list(cells[ids[:, 0] == MISSING].value_counts().index)
-    filled = inputs["values"][:, slots] != 0 if layout.has_values else True
-    return list(cells[((ids == UNSEEN) & filled).any(axis=1)].value_counts().index)
+        return [max(distinct.to_pylist(), key=len)]
+    ids, values = encoder.rules.encode([field.for_coverage()], to_tensor(distinct)[:, None])
+    found = ids.numpy() == (MISSING if state == "blank" else UNSEEN)
+    if values is not None and state == "unseen":
+        found &= values.numpy() != 0  # A list's padding has the same id.
+    slots = [own == part for own in field.parts() for _ in range(own.length)]
+    return distinct.filter(found[:, slots].any(axis=1)).to_pylist()
 
 
 def _examples(field: Fitted, part: Part, state: str, values: list[Any]) -> str:
-    seen = f" It has values such as {_listed(values)}." if any(values) else ""
+    # A blank is not worth showing, but text that was read as one is.
+    shown = [value for value in values if state != "blank" or (isinstance(value, str) and value)]
+    seen = f" It has values such as {_listed(shown)}." if shown else ""
     if state == "cut":
         return f"{seen} The model takes {part.length} items."
+    kind, known = field.field, field.samples()
+    if isinstance(kind, Timestamp) and not np.isnan(kind.seconds(pa.array(values[:1]))).all():
+        return f"{seen} The training rows had no such times."
+    if kind.column_type == "number":
+        return f"{seen} The model expects numbers such as {_listed(known[-3:])}."
     # A hashed field does not know the values that it was trained on.
-    knows_values = field.names_values or field.field.column_type == "number"
-    known = _listed(field.samples()) if knows_values else ""
-    return seen + (f" The model expects values such as {known}." if known else "")
+    if known and field.names_values:
+        return f"{seen} The model expects values such as {_listed(known)}."
+    return seen
 
 
 def _listed(values: list[Any]) -> str:

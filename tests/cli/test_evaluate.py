@@ -142,6 +142,14 @@ def test_any_label_and_task_can_be_given(models):
     assert "does not beat the base rate" in found.warnings[0]
 
 
+def test_a_regression_without_a_configuration_is_known_by_its_last_layer(models):
+    encoder = fk.serving.load(models[1]).encoder
+    fk.export(fk.models.LR(encoder.layout, task="regression"), encoder, "plain")
+    assert set(fk.evaluate("plain", NEW, label="shown").metrics) == {"rmse", "r2"}
+    with pytest.raises(fk.InputError, match="has the task 'regression'"):
+        fk.evaluate(models[0], NEW, baseline="plain")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [({}, "Give --label"), ({"label": "click", "by": "contry"}, "Did you mean 'country'")],

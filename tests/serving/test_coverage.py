@@ -13,6 +13,7 @@ def rows(seed, count=1000):
             "site": random.choice(["news", "shop"], count),
             "user": random.integers(0, 500, count),
             "tags": random.choice(["a|b", "b"], count),
+            "at": random.choice(["2024-05-06 10:00", "2024-05-07 11:00"], count),
             "price": np.where(random.random(count) < 0.3, np.nan, 2.5),
         }
     )
@@ -20,7 +21,7 @@ def rows(seed, count=1000):
 
 @pytest.fixture(scope="module")
 def check():
-    fields = dict.fromkeys(("site", "user"), fk.Categorical())
+    fields = {"site": fk.Categorical(), "user": fk.Categorical(), "at": fk.Timestamp()}
     encoder = fk.FieldEncoder(fields | {"tags": fk.MultiCategorical(), "price": fk.Numeric()})
     encoder.adapt(rows(0))
     coverage = fk.serving.Coverage.of(encoder, rows(1))
@@ -37,7 +38,9 @@ def check():
         ),
         ({"site": ["news"] * 700 + ["?"] * 300}, ["'site' is out-of-vocabulary in 30%"]),
         ({"user": np.arange(1000) + 500}, ["'user' is out-of-vocabulary in 100%"]),
-        ({"price": np.nan}, ["'price' is blank in 100%", "expects values such as", "2.5"]),
+        ({"at": "May 6th"}, ["'at.hour' is out-of-vocabulary", "'May 6th'", "expects values"]),
+        ({"at": "2024-05-11 10:00"}, ["'at.weekday' is out-of-vocabulary", "no such times"]),
+        ({"price": np.nan}, ["'price' is blank in 100%", "expects numbers such as", "2.5"]),
         ({"tags": "a|b|" * 40 + "a"}, ["'tags' is cut short", "'a|b|a|b"]),
     ],
 )
