@@ -2,7 +2,8 @@
 
     python -m benchmarks.intervals --repeats 2000
 
-The true value of a metric is its value on a very large log of the same kind.
+The true value of a metric is its value on a very large log of the same kind. An undefined interval
+counts as a miss.
 """
 
 import argparse
@@ -78,6 +79,13 @@ LOGS = {
     "regression, every row twice": Log(1000, "regression", repeated=1),
 }
 
+# Too little evidence for any interval to be exact.
+SCARCE = {
+    "10 clicks": Log(1000, bias=-5.3),
+    "5 clicks": Log(500, bias=-5.3),
+    "15 groups": Log(1500, group_size=100),
+}
+
 
 def coverage(log: Log, repeats: int, truth_rows: int, seed: int = 0) -> dict[str, float]:
     """Returns the fraction of intervals that hold the truth, for each metric and difference."""
@@ -102,8 +110,10 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=2000)
     parser.add_argument("--truth-rows", type=int, default=3_000_000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--scarce", action="store_true", help="few clicks or few groups")
     options = vars(parser.parse_args())
-    table = 100 * pd.DataFrame({name: coverage(log, **options) for name, log in LOGS.items()}).T
+    logs = SCARCE if options.pop("scarce") else LOGS
+    table = 100 * pd.DataFrame({name: coverage(log, **options) for name, log in logs.items()}).T
     print(table.to_string(float_format="{:.1f}".format, na_rep=""))
     print(f"\n{table.count().sum()} kinds of interval cover", end=" ")
     print(f"{table.min().min():.1f}% to {table.max().max():.1f}% of the time.")
