@@ -9,6 +9,7 @@ from .information import mutual_information as mutual_information
 from .intervals import Estimate as Estimate
 from .outcomes import confidence_intervals as confidence_intervals
 from .pairs import correlations as correlations
+from .pairs import interaction_strength as interaction_strength
 from .pairs import pair_strength as pair_strength
 from .pairs import pair_weights as pair_weights
 from .pairs import ranked_pairs as ranked_pairs

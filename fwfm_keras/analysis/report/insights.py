@@ -19,6 +19,7 @@ from fwfm_keras.analysis.rows import take
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.layout import FieldLayout
+from fwfm_keras.models.reference import remembered
 
 INFORMATION, STRENGTH, WEIGHTS = "Mutual information", "Learned strength", "Pair weight"
 
@@ -67,7 +68,8 @@ def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) ->
     worst = np.abs(sample.labels - sample.scores).argmax()
     chosen |= {} if worst in chosen.values() else {"Largest error": worst}
     try:
-        table = explain(model, take(sample.inputs, list(chosen.values())))
+        reference = None if remembered(model) else sample.inputs
+        table = explain(model, take(sample.inputs, list(chosen.values())), reference=reference)
     except InputError:
         return []
     columns = {part.name: field.name for field in encoder.fitted for part in field.parts()}

@@ -14,7 +14,7 @@ from fwfm_keras.analysis import text
 from fwfm_keras.analysis.diagnosis import diagnose
 from fwfm_keras.analysis.evaluation import Estimates, Evaluation
 from fwfm_keras.analysis.intervals import Estimate
-from fwfm_keras.analysis.pairs import correlations, ranked_pairs
+from fwfm_keras.analysis.pairs import ranked_pairs
 from fwfm_keras.analysis.plots import draw_heat_maps
 from fwfm_keras.analysis.report import charts
 from fwfm_keras.analysis.report.insights import (
@@ -146,7 +146,7 @@ def _pair_section(tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
     return {
         "maps": [draw_heat_maps({title: table}) for title, table in tables.items()],
         "ranked": values,
-        "correlation": correlations(tables)[INFORMATION].get(STRENGTH),
+        "has_strength": STRENGTH in tables,
     }
 
 
