@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from fwfm_keras.analysis import term_model
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.serving.catalog import CANDIDATES
+from fwfm_keras.serving.examples import parse_examples
 from fwfm_keras.serving.ranking import Ranker
 
 Tensors = Mapping[str, tf.Tensor]
@@ -42,7 +42,7 @@ def make_signatures(
         return {"outputs": score(model, rules(raw))}
 
     def examples(raw: Tensors) -> Tensors:
-        return columns(_parse(raw["inputs"], specs))
+        return columns(parse_examples(raw["inputs"], encoder.columns))
 
     signatures = {
         "serving_default": Signature(examples, {"inputs": tf.TensorSpec([None], tf.string)}),
@@ -60,23 +60,3 @@ def make_signatures(
         candidates = {CANDIDATES: tf.TensorSpec([None, None], tf.string)}
         signatures["rank"] = Signature(rank, context | candidates)
     return signatures
-
-
-def _parse(serialized: tf.Tensor, specs: Mapping[str, tf.TensorSpec]) -> Tensors:
-    """Parses each field's column from tf.Examples. An absent feature is a missing value."""
-    # `tf.io.parse_example` would add an op for each field, and name it after the field.
-    blanks = {tf.string: tf.constant(""), tf.float32: tf.constant(np.nan)}
-    parsed = tf.raw_ops.ParseExampleV2(
-        serialized=serialized,
-        names=[],
-        dense_keys=list(specs),
-        dense_defaults=[blanks[spec.dtype] for spec in specs.values()],
-        dense_shapes=[[]] * len(specs),
-        sparse_keys=[],
-        num_sparse=0,
-        sparse_types=[],
-        ragged_keys=[],
-        ragged_value_types=[],
-        ragged_split_types=[],
-    )
-    return dict(zip(specs, parsed.dense_values, strict=True))

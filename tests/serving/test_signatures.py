@@ -20,15 +20,15 @@ from fwfm_keras.serving.signatures import make_signatures
 ESTABLISHED_OPS = """
 Abs Add AddV2 All Any AsString Assert AssignVariableOp BatchMatMulV2 BroadcastTo Cast ConcatV2
 Const Cumsum DecodeProtoV2 DisableCopyOnRead DivNoNan Equal ExpandDims Fill Floor FloorDiv FloorMod
-GatherV2 GreaterEqual HashTableV2 Identity IdentityN If IsNan Less Log1p LogicalAnd LogicalNot
-LogicalOr LookupTableFindV2 LookupTableImportV2 LowerBound MatMul Maximum MergeV2Checkpoints
-Minimum Mul NoOp NotEqual OnesLike Pack Pad ParseExampleV2 PartitionedCall Placeholder Range
-ReadVariableOp RealDiv ReduceJoin Reshape ResourceGather RestoreV2 SaveV2 ScatterNd SegmentMin
-Select SelectV2 Shape ShardedFilename Sigmoid Sign Size Squeeze StatefulPartitionedCall StatelessIf
-StaticRegexFullMatch StaticRegexReplace StopGradient StridedSlice StringJoin StringLength
-StringLower StringSplitV2 StringStrip StringToHashBucketFast StringToNumber Sub Substr Sum
-TensorScatterUpdate Tile Transpose Unpack UnsortedSegmentJoin UnsortedSegmentMax UnsortedSegmentSum
-UpperBound VarHandleOp VarIsInitializedOp Where
+GatherNd GatherV2 GreaterEqual HashTableV2 Identity IdentityN If IsNan Less Log1p LogicalAnd
+LogicalNot LogicalOr LookupTableFindV2 LookupTableImportV2 LowerBound MatMul Maximum
+MergeV2Checkpoints Minimum Mul NoOp NotEqual OnesLike Pack Pad ParseExampleV2 PartitionedCall
+Placeholder Range ReadVariableOp RealDiv ReduceJoin Reshape ResourceGather RestoreV2 SaveV2
+ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Sigmoid Sign Size Squeeze
+StatefulPartitionedCall StatelessIf StaticRegexFullMatch StaticRegexReplace StopGradient
+StridedSlice StringJoin StringLength StringLower StringSplitV2 StringStrip StringToHashBucketFast
+StringToNumber Sub Substr Sum TensorScatterUpdate Tile Transpose Unpack UnsortedSegmentJoin
+UnsortedSegmentMax UnsortedSegmentSum UpperBound VarHandleOp VarIsInitializedOp Where ZerosLike
 """
 
 WITHOUT_OUR_PACKAGE = """
