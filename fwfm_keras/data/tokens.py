@@ -103,8 +103,14 @@ def _join(lists: pa.Array, separator: str) -> pa.Array:
                 refuse(clash, items, advice)
         except BadCell as error:
             raise BadCell(int(owners[error.row]), str(error)) from None
-        offsets = pa.array(np.append(0, np.cumsum(lengths[rows])), pa.int32())
-        pieces.append(pc.binary_join(pa.ListArray.from_arrays(offsets, items), separator))
+        offsets = np.append(0, np.cumsum(lengths[rows]))
+        # Trimming would spoil a separator such as ", " before an empty last item.
+        if (is_empty := pc.equal(items, "")).true_count:
+            offsets -= np.searchsorted(np.flatnonzero(is_empty), offsets)
+            items = items.filter(pc.invert(is_empty))
+        pieces.append(
+            pc.binary_join(pa.ListArray.from_arrays(offsets.astype(np.int32), items), separator)
+        )
     return pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from fwfm_keras.fields.base import MISSING, UNSEEN
 from fwfm_keras.fields.spellings import canonical
-from fwfm_keras.fields.tensors import replace_where, to_tensor
+from fwfm_keras.fields.tensors import to_tensor
 
 
 def fingerprint(tokens: tf.Tensor) -> tf.Tensor:
@@ -48,12 +48,8 @@ class TokenTable(tf.Module):
 
     def in_any_spelling(self, tokens: tf.Tensor, positions: Any) -> tf.Tensor:
         """Looks up the canonical text of each token that is not found as it is written."""
-        shape = tf.shape(tokens)
-        positions = tf.reshape(tf.broadcast_to(positions, shape), [-1])
-        tokens = tf.reshape(tokens, [-1])
         ids = self(tokens, positions)
-
-        def retry(at: tf.Tensor) -> tf.Tensor:
-            return self(canonical(tf.gather(tokens, at)), tf.gather(positions, at))
-
-        return tf.reshape(replace_where(ids == UNSEEN, ids, retry), shape)
+        missed = tf.where(ids == UNSEEN)
+        positions = tf.gather_nd(tf.broadcast_to(positions, tf.shape(tokens)), missed)
+        found = self(canonical(tf.gather_nd(tokens, missed)), positions)
+        return tf.tensor_scatter_nd_update(ids, missed, found)

@@ -53,10 +53,10 @@ def matches(tokens: pa.Array, pattern: str) -> pa.Array:
 
 
 def _rewrite_matches(
-    tokens: tf.Tensor, pattern: str, rewrite: Callable[[tf.Tensor], tf.Tensor]
+    tokens: tf.Tensor, pattern: str, function: Callable[[tf.Tensor], tf.Tensor]
 ) -> tf.Tensor:
     found = tf.strings.regex_full_match(tokens, pattern)
-    return replace_where(found, tokens, lambda at: rewrite(tf.gather(tokens, at)))
+    return replace_where(found, tokens, lambda at: function(tf.gather(tokens, at)))
 
 
 # As a function, it is traced and stored once, however many fields and signatures call it.
@@ -64,13 +64,13 @@ def _rewrite_matches(
 def _rewrite(tokens: tf.Tensor) -> tf.Tensor:
     tokens = tf.where(tf.strings.regex_full_match(tokens, _UUID), tf.strings.lower(tokens), tokens)
     tokens = tf.strings.regex_replace(tokens, f"^(?:{_DAYS})$", r"P\1\2DT")
-    for pattern, rewrite in (
+    for pattern, function in (
         (_SCIENTIFIC, _without_exponent),
         (_CLOCK, _clock_seconds),
         (_PERIOD, _period_seconds),
         (_INSTANT, _epoch_seconds),
     ):
-        tokens = _rewrite_matches(tokens, pattern, rewrite)
+        tokens = _rewrite_matches(tokens, pattern, function)
     for pattern, text in (
         (r"(-?\d+)(?:\.0*|(\.\d*[1-9])0+)", r"\1\2"),
         (TRUE, "1"),

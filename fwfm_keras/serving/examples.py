@@ -6,15 +6,14 @@ requests, which have bytes for tokens and floats for numbers, and a slower decod
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from fwfm_keras.data import Columns, ListColumn
 from fwfm_keras.data.numbers import BLANKS
-from fwfm_keras.fields.lookup import fingerprint
-from fwfm_keras.fields.spellings import canonical
+from fwfm_keras.fields.spellings import FALSE, TRUE
 
 # What follows a feature's name, if it is not of the usual type: the feature's length, of one to
 # three bytes, and then 0A for bytes, 12 for floats or 1A for integers. `\C` is any byte.
@@ -24,6 +23,13 @@ _NOT_BYTES = rf"\C[\x12\x1a]|{_EMPTY}"
 _NOT_LISTED_BYTES = (
     r"\C[\x01-\x09\x0b-\x7f]?[\x12\x1a]|\C\C?[\x01-\x7f][\x12\x1a]\C\C\C?[\x08\x0a\x0d]"
 )
+_STRINGS, _FLOATS = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.float32)
+_INTEGERS, _COUNT = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
+
+
+def _traced_once(*specs: Any) -> Any:
+    """Makes a function one part of a graph, however often it is called. Exports are then faster."""
+    return tf.function(input_signature=specs, autograph=False)
 
 
 class _Values(NamedTuple):
@@ -80,7 +86,9 @@ def _parse(
         ends = tf.cumsum(tf.reshape(ends[:, 1:] - ends[:, :-1], [-1]))
         items = tf.concat(parsed.ragged_values, 0)
         cells = tf.searchsorted(ends, tf.range(tf.size(items)), side="right")
-        matrices.append(_join(_Values(items, cells), list(lists.values()), tf.size(serialized)))
+        matrices.append(
+            _join(_Values(items, cells), tf.constant([*lists.values()]), tf.size(serialized))
+        )
     return matrices
 
 
@@ -93,18 +101,9 @@ def _decode(
     maps = tf.io.decode_proto(serialized, "tensorflow.BytesList", ["value"], [tf.string])[1][0]
     entries = _listed(tf.strings.reduce_join(maps, 1), "BytesList", tf.string)
     keys, features = _fields(entries.values, "Features.FeatureEntry", "key", "value")
-    features = tf.concat([features, [""]], 0)
 
     def values_of(names: Sequence[str]) -> list[_Values]:
-        latest = _latest(keys, entries.cells, names, rows)
-        kinds = _fields(
-            tf.gather(features, latest), "Feature", "bytes_list", "float_list", "int64_list"
-        )
-        messages, dtypes = (
-            ("BytesList", "FloatList", "Int64List"),
-            (tf.string, tf.float32, tf.int64),
-        )
-        return list(map(_listed, kinds, messages, dtypes))
+        return _by_type(_latest(keys, features, entries.cells, tf.constant(names), rows))
 
     matrices = []
     if numbers:
@@ -118,7 +117,7 @@ def _decode(
         values = [texts.values, _to_tokens(floats.values), tf.strings.as_string(integers.values)]
         cells = tf.concat([texts.cells, floats.cells, integers.cells], 0)
         items = _Values(tf.concat(values, 0), cells)
-        matrices.append(_join(items, list(separators.values()), rows))
+        matrices.append(_join(items, tf.constant([*separators.values()]), rows))
     return matrices
 
 
@@ -135,40 +134,63 @@ def _listed(messages: tf.Tensor, message: str, dtype: tf.DType) -> _Values:
     return _Values(tf.gather_nd(padded, places), tf.cast(places[:, 0], tf.int32))
 
 
-def _latest(keys: tf.Tensor, owners: tf.Tensor, names: Sequence[str], rows: tf.Tensor) -> tf.Tensor:
-    """Returns the position of the last entry for each cell, or the number of entries if none."""
-    with tf.init_scope():
-        known = fingerprint(tf.constant(names)).numpy()
-    order, hashes = np.argsort(known).astype(np.int32), fingerprint(keys)
-    columns = tf.gather(order, tf.searchsorted(known[order], hashes) % len(names))
-    cells = tf.where(tf.gather(known, columns) == hashes, columns * rows + owners, -1)
-    latest = tf.math.unsorted_segment_max(tf.range(tf.size(keys)), cells, len(names) * rows)
-    return tf.where(latest < 0, tf.size(keys), latest)
+@_traced_once(_STRINGS, _STRINGS, _INTEGERS, _STRINGS, _COUNT)
+def _latest(
+    keys: tf.Tensor, features: tf.Tensor, owners: tf.Tensor, names: tf.Tensor, rows: tf.Tensor
+) -> tf.Tensor:
+    """Returns each cell's feature, which is the last with its name in its row, or else `""`."""
+    # The names come first, so each distinct key gets its column's number, or a higher one.
+    columns = tf.unique(tf.concat([names, keys], 0)).idx[tf.size(names) :]
+    cells = tf.where(columns < tf.size(names), columns * rows + owners, -1)
+    latest = tf.math.unsorted_segment_max(tf.range(tf.size(keys)), cells, tf.size(names) * rows)
+    return tf.gather(tf.concat([[""], features], 0), tf.maximum(latest + 1, 0))
 
 
-def _join(items: _Values, separators: list[str], rows: tf.Tensor) -> tf.Tensor:
+@_traced_once(_STRINGS)
+def _by_type(features: tf.Tensor) -> list[_Values]:
+    texts, floats, integers = _fields(features, "Feature", "bytes_list", "float_list", "int64_list")
+    return [
+        _listed(texts, "BytesList", tf.string),
+        _listed(floats, "FloatList", tf.float32),
+        _listed(integers, "Int64List", tf.int64),
+    ]
+
+
+@_traced_once(_Values(_STRINGS, _INTEGERS), _STRINGS, _COUNT)
+def _join(items: _Values, separators: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     """Joins the items of each cell, which are adjacent, with the separator of its column."""
     is_first = items.cells != tf.concat([[-1], items.cells], 0)[:-1]
-    before = tf.where(is_first, "", tf.gather(separators, items.cells // tf.maximum(rows, 1)))
-    return tf.strings.unsorted_segment_join(
-        before + items.values, items.cells, len(separators) * rows
+    texts = tf.strings.strip(items.values)
+    before = tf.where(
+        is_first | (texts == ""), "", tf.gather(separators, items.cells // tf.maximum(rows, 1))
     )
+    return tf.strings.unsorted_segment_join(before + texts, items.cells, tf.size(separators) * rows)
 
 
+@_traced_once(_FLOATS)
 def _to_tokens(floats: tf.Tensor) -> tf.Tensor:
-    """Writes each number with the fewest digits that give it back."""
+    """Writes each number with the fewest digits that give it back, in one of its spellings."""
     texts = tf.strings.as_string(floats, precision=8, scientific=True)
     for precision in (7, 6, 5):
         shorter = tf.strings.as_string(floats, precision=precision, scientific=True)
         texts = tf.where(tf.strings.to_number(shorter) == floats, shorter, texts)
-    return tf.where(tf.math.is_nan(floats), "", canonical(texts))
+    is_whole = floats == tf.floor(floats)
+    digits = tf.strings.as_string(tf.cast(tf.where(is_whole, floats, 0.0), tf.int64))
+    return tf.where(tf.math.is_nan(floats), "", tf.where(is_whole, digits, texts))
 
 
+@_traced_once(_STRINGS)
 def _to_numbers(texts: tf.Tensor) -> tf.Tensor:
     """Reads numbers and amounts that have a decimal point. Other text fails the request."""
     texts = tf.strings.strip(texts)
     is_blank = tf.strings.regex_full_match(texts, "(?i)" + "|".join(map(re.escape, BLANKS)))
     is_grouped = tf.strings.regex_full_match(texts, r"-?[$£¥₹].*,\d{3}|.*,\d{3}[.,].*")
-    texts = tf.where(is_grouped, tf.strings.regex_replace(texts, ",", ""), canonical(texts))
-    texts = tf.strings.regex_replace(tf.strings.regex_replace(texts, r"\p{Sc}", ""), " ?%$", "e-2")
+    texts = tf.where(is_grouped, tf.strings.regex_replace(texts, ",", ""), texts)
+    for pattern, text in (
+        (r"\p{Sc}", ""),
+        (" ?%$", "e-2"),
+        (f"^({TRUE})$", "1"),
+        (f"^({FALSE})$", "0"),
+    ):
+        texts = tf.strings.regex_replace(texts, pattern, text)
     return tf.cast(tf.strings.to_number(tf.where(is_blank, "nan", texts), tf.float64), tf.float32)

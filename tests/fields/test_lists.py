@@ -85,6 +85,12 @@ def test_weights(adapted, pooling, expected):
     assert encode(encoder, ["a:3 b:-1e0", "a"]) == ([[2, 3], [2, 0]], [expected, [1, 0]])
 
 
+def test_log_weights_shrink_only_the_large_ones(adapted):
+    field = fk.MultiCategorical(weighted=True, pooling="sum", log_weights=True)
+    _, [values] = encode(adapted(field, ["a|b|c"]), ["a:0.5|b:-7.389056|c:0"])
+    assert values == pytest.approx([0.5, -3, 0])
+
+
 @pytest.mark.parametrize(
     ("item", "token", "weight"),
     [

@@ -35,7 +35,13 @@ def parse(records):
     return {name: column.numpy() for name, column in parsed.items()}
 
 
-@settings(derandomize=True, max_examples=15, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(
+    derandomize=True,
+    max_examples=15,
+    phases=["generate"],
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
 @given(data=st.data())
 def test_features_of_any_type_are_read_as_from_their_file(tmp_path, data):
     rows = [{"other": ("int64_list", [1, 2])} for _ in range(3)]

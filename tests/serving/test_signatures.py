@@ -27,7 +27,7 @@ Placeholder Range ReadVariableOp RealDiv ReduceJoin Reshape ResourceGather Resto
 ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Sigmoid Sign Size Squeeze
 StatefulPartitionedCall StatelessIf StaticRegexFullMatch StaticRegexReplace StopGradient
 StridedSlice StringJoin StringLength StringLower StringSplitV2 StringStrip StringToHashBucketFast
-StringToNumber Sub Substr Sum TensorScatterUpdate Tile Transpose Unpack UnsortedSegmentJoin
+StringToNumber Sub Substr Sum TensorScatterUpdate Tile Transpose Unique Unpack UnsortedSegmentJoin
 UnsortedSegmentMax UnsortedSegmentSum UpperBound VarHandleOp VarIsInitializedOp Where ZerosLike
 """
 

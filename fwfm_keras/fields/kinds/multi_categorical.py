@@ -46,6 +46,8 @@ class MultiCategorical(Kind):
             although it has become rarer than `min_count` or is absent.
         keep: which items of a longer list are kept: the "first", the "last", or half from each of
             its "ends". The default is "ends", or "first" if you set `max_length`.
+        log_weights: whether a weight `x` above 1 in size becomes `sign(x) (1 + log |x|)`, so that a
+            raw amount cannot swamp the other items.
 
     Example:
         >>> encoder = fk.FieldEncoder({"tags": fk.MultiCategorical(min_count=1)})
@@ -63,6 +65,7 @@ class MultiCategorical(Kind):
     max_size: pydantic.PositiveInt | None = None
     keep_absent: pydantic.NonNegativeInt = 30
     keep: lists.Keep | None = None
+    log_weights: bool = False
     kind: Literal["multi_categorical"] = "multi_categorical"
 
     main_settings = ("separator",)
@@ -73,7 +76,14 @@ class MultiCategorical(Kind):
 
     @property
     def group(self) -> Hashable:
-        return self.kind, self.separator, self.weighted, self.pooling, self.kept_part
+        return (
+            self.kind,
+            self.separator,
+            self.weighted,
+            self.log_weights,
+            self.pooling,
+            self.kept_part,
+        )
 
     @property
     def kept_part(self) -> lists.Keep:
@@ -138,6 +148,9 @@ class FittedMultiCategorical(WithVocabulary):
         weights = tf.ones_like(owners, tf.float32)
         if field.weighted:
             tokens, weights = lists.weigh(tokens)
+        if field.log_weights:
+            sizes = tf.abs(weights)
+            weights = tf.sign(weights) * tf.where(sizes > 1, 1 + tf.math.log(sizes), sizes)
         if field.pooling == "mean":
             totals = tf.math.unsorted_segment_sum(tf.abs(weights), owners, tf.size(cells))
             weights = tf.math.divide_no_nan(weights, tf.gather(totals, owners))
