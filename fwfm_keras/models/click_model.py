@@ -9,6 +9,7 @@ import keras
 from fwfm_keras import kernels
 from fwfm_keras.hardware import gpu
 from fwfm_keras.layers.base import register
+from fwfm_keras.models.reference import Reference, remember
 
 if kernels.ON_TENSORFLOW:
     import tensorflow as tf
@@ -28,6 +29,10 @@ class ClickModel(keras.Model):
         inputs: the model's inputs, as for `keras.Model`.
         outputs: its outputs.
 
+    Attributes:
+        reference: each field's distribution in the arrays that `fit` was given, or None.
+            Explanations compare a row with it, and it is saved with the model.
+
     Example:
         >>> layout = fk.FieldLayout({"site": 1000, "user": 50})
         >>> inputs = layout.inputs()
@@ -36,14 +41,17 @@ class ClickModel(keras.Model):
     """
 
     steps_per_execution: int
+    reference: Reference | None = None
     _has_many_steps = False
 
     @gpu.explaining_memory()
     @functools.wraps(keras.Model.fit)
     def fit(self, *args: Any, **kwargs: Any) -> Any:
+        options = _arguments(super().fit, args, kwargs)
+        remember(self, options["x"])
         if not kernels.ON_TENSORFLOW:
             return super().fit(*args, **kwargs)
-        options, steps = _arguments(super().fit, args, kwargs), self.steps_per_execution
+        steps = self.steps_per_execution
         gpu.warn_if_idle()
         if options["verbose"]:
             print(f"Training on {gpu.describe_devices(self)}.")
@@ -95,6 +103,18 @@ class ClickModel(keras.Model):
     def predict_step(self, *args: Any) -> Any:
         with kernels.fast():
             return super().predict_step(*args)
+
+    def get_config(self) -> dict[str, Any]:
+        remembered = {"reference": self.reference.get_config()} if self.reference else {}
+        return {**super().get_config(), **remembered}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Any:
+        config = dict(config)
+        reference = config.pop("reference", None)
+        model = super().from_config(config, custom_objects)
+        model.reference = reference and Reference.from_config(reference)
+        return model
 
     def _is_on_one_device(self) -> bool:
         """Whether the back end is TensorFlow, with no distribution strategy."""
