@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fwfm_keras.data.columns import Chunk, simplify
+from fwfm_keras.data.columns import Chunk, list_names, simplify
 from fwfm_keras.data.dialect import Dialect
 from fwfm_keras.data.header import Header, find_header
 from fwfm_keras.data.limits import MAX_LINE_LENGTH
@@ -87,12 +87,12 @@ def _parse(block: Block, header: Header, path: str, skips_empty: bool) -> list[p
             ),
         )
     except pa.ArrowInvalid:
-        for line, width in _rows(block, header, skips_empty):
-            if width != len(keys):
+        for line, cells in _rows(block, header, skips_empty):
+            if (width := len(cells)) != len(keys):
                 hint = f" A cell that holds {dialect.delimiter!r} needs quotes around it."
                 raise InputError(
-                    f"{path}, line {line}: expected {len(keys)} cells, found {width}."
-                    + (hint if width > len(keys) else "")
+                    f"{path}, line {line}: expected {len(keys)} cells, found {width}: "
+                    f"{list_names(cells, 3)}." + (hint if width > len(keys) else "")
                 ) from None
         raise
     arrays = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
@@ -114,13 +114,15 @@ def _is_blank(record: bytes, dialect: Dialect, skips_empty: bool) -> bool:
     return not record.strip(b" \t\n" + mark) and (skips_empty or mark not in record)
 
 
-def _rows(block: Block, header: Header, skips_empty: bool = True) -> Iterator[tuple[int, int]]:
-    """Yields each row's line number and number of cells. It is slow, and only errors need it."""
+def _rows(
+    block: Block, header: Header, skips_empty: bool = True
+) -> Iterator[tuple[int, list[str]]]:
+    """Yields each row's line number and cells. It is slow, and only errors need it."""
     line = block.line
     for match in header.dialect.records(block.text):
-        width = len(header.dialect.cells(match[0]))
-        if width == len(header.names) or not _is_blank(match[0], header.dialect, skips_empty):
-            yield line, width
+        cells = header.dialect.cells(match[0])
+        if len(cells) == len(header.names) or not _is_blank(match[0], header.dialect, skips_empty):
+            yield line, cells
         line += match[0].count(b"\n")
 
 

@@ -161,7 +161,7 @@ def test_ids_with_a_decimal_comma(read):
         ("1,a,1,inf", "line 107, column 'price': 'inf' is infinite"),
         ('1,a,1,"0,5"', "line 107, column 'price'.*with '.' as the decimal mark"),
         ("1,a,b,1,2", "line 107: expected 4 cells, found 5"),
-        ("1,a", "line 107: expected 4 cells, found 2"),
+        ("1,a", "line 107: expected 4 cells, found 2: '1', 'a'"),
         ('1,a,1,"2', "line 107: a cell starts with a quote that is not closed"),
         ('1,5" x,1,"2', "line 107: a cell starts with a quote that is not closed"),
         ('1,"a,1,2\n0,"b,1,2', "line 107: a cell starts with a quote that is not closed"),
