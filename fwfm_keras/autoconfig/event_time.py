@@ -56,14 +56,16 @@ def _could_be(name: str, times: np.ndarray, others: list[Column], labels: np.nda
     late = times >= np.nanquantile(times, 0.9, method="higher")
     if not (labels[late].std() and (late.all() or labels[~late].std())):
         return False
+    if is_named(name, names.EVENT):
+        return True
     # All the rows of a user have one sign-up date. Those of a request have one time too, but then
     # the log is usually in the order of that time.
-    is_event = _is_sorted(times) or is_named(name, names.EVENT)
+    is_sorted = _is_sorted(times)
     owners = [
         column
         for column in others
         if is_named(column.name, names.ENTITY)
-        or not (is_event or column.name == name or is_named(column.name, names.OCCASION))
+        or not (is_sorted or column.name == name or is_named(column.name, names.OCCASION))
     ]
     return not any(_decides(owner, times) for owner in owners)
 
