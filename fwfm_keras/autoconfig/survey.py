@@ -30,6 +30,7 @@ class Column:
             shape are added, which is how one bad cell among numbers or times is still found.
         blanks: how many of its cells are blank.
         has_lists: whether it holds real lists, which are joined by `JOINER` here.
+        has_durations: whether its type is a duration, whose token is a number of seconds.
         has_entries: whether it holds the `index:value` entries of libFM and its like.
         most_entries: the largest number of those in a cell.
         problem: the reason why it cannot be read at all, or None.
@@ -40,6 +41,7 @@ class Column:
     values: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
     blanks: int = 0
     has_lists: bool = False
+    has_durations: bool = False
     has_entries: bool = False
     most_entries: int = 0
     problem: str | None = None
@@ -65,6 +67,7 @@ class Column:
             self.has_lists = True
             if _has_decimals(raw.flatten()):  # As text, they would take long and fill the memory.
                 self.problem = VECTORS
+        self.has_durations |= pa.types.is_duration(raw.type)
         if self.problem:
             return pa.repeat("", len(raw))
         try:

@@ -39,6 +39,7 @@ IDS = {
     "from_zero": SHOP,
     "by_popularity": np.minimum(RANDOM.zipf(1.2, 400), 10**4)[SHOP] * 400 + SHOP,
     "addresses": [f"10.2.{n // 20}.{n % 20}" for n in SHOP],
+    "agents": [f"Android {n % 20}; Model {n // 20}" for n in SHOP],
     "titles": [f"The {n % 20} of {n // 20}" for n in SHOP],
 }
 LISTS = {
@@ -116,6 +117,7 @@ def test_typed_columns(tmp_path):
             "half": NOISE.astype(np.float16),
             "image": list(RANDOM.normal(size=(ROWS, 4))),
             "tags": [["a|b", f"t{n % 9}"] for n in SHOP],
+            "wait": pd.to_timedelta(SECONDS % 1000, "s"),
             "year": 2020 + SHOP % 5,
         },
         index=SHOP,
@@ -125,6 +127,7 @@ def test_typed_columns(tmp_path):
     assert draft.fields == {
         "half": fk.Bucketized(),
         "tags": fk.MultiCategorical(separator="^"),
+        "wait": fk.Bucketized(),
         "year": fk.Bucketized(),
     }
     assert "vectors" in draft.left_out["image"]

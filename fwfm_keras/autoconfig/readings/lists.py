@@ -79,17 +79,21 @@ def _fits(separator: str, cells: pa.Array, items: _Items, labels: np.ndarray) ->
     several = (items.lengths > 1).mean()
     if several < (0.01 if separator in _SURE else 0.1):
         return False
+    if separator in _SURE:
+        return True
     # Ids such as `site_12` always have the same number of parts.
-    if separator in _POSSIBLE.strip() and not np.ptp(items.lengths):
+    varies = np.ptp(items.lengths) > 0
+    if separator in _POSSIBLE.strip() and not varies:
         return False
     whole, parts = to_codes(cells), to_codes(_without_weights(items.texts))
-    are_fewer = parts.max() < whole.max()
+    are_fewer = parts.max() < whole.max() * (0.5 if separator == " " else 1)
     recur_more = evidence.known_fraction(parts) > max(evidence.known_fraction(whole) + 0.2, 0.6)
-    if separator in _SURE or (separator in _LIKELY and (are_fewer or recur_more)):
+    are_easier = (are_fewer or recur_more) and separator in _LIKELY + " "
+    if are_easier and varies and separator != " ":
         return True
     as_items = evidence.predict(parts, labels, rows=items.rows)
     as_cells = evidence.predict(whole, labels)
-    if separator == " " and (2 * parts.max() < whole.max() or recur_more):
+    if are_easier:
         return not evidence.is_better(as_cells, as_items, labels)
     return evidence.is_better(as_items, as_cells, labels)
 

@@ -119,7 +119,7 @@ def _why_quantity(
         return None
     if (known % 1).any():
         return "numbers with decimals"
-    if matches(some(column.values, 100), r"[\p{Sc}%:]|day").any():
+    if column.has_durations or matches(some(column.values, 100), r"[\p{Sc}%:]|day").any():
         return "amounts with a unit, or durations"
     if is_named(column.name, names.ID):
         return None
