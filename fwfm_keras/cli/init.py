@@ -128,8 +128,9 @@ def _show(draft: "Draft") -> None:
     screen.width = screen.width if screen.is_terminal else 160
     screen.print(table)
     if columns := draft.options.columns:
-        at = columns.index(str(draft.options.label))
-        typer.echo(f"With no header, columns are named by position from 0. The label is at {at}.")
+        label = str(draft.options.label)
+        place = f"at {columns.index(label)}" if label in columns else "in the folders' names"
+        typer.echo(f"With no header, columns are named by position from 0. The label is {place}.")
     if draft.time:
         typer.echo(f"The time of a row is {draft.time!r}. Choose another column with --time.")
     if draft.group:

@@ -168,10 +168,6 @@ def test_any_text_survives_the_yaml(names):
 def test_a_folder_that_is_partitioned_by_the_label(log, tmp_path):
     log[["rating", "site", "ad"]].to_parquet(tmp_path / "ratings", partition_cols=["rating"])
     assert fk.config.infer(tmp_path / "ratings", "rating").task == "regression"
-    for click, rows in log.groupby("click"):
-        (folder := tmp_path / "clicks" / f"click={click}").mkdir(parents=True)
-        rows[["site", "price"]].to_csv(folder / "part-0.csv", header=False, index=False)
-    assert list(fk.config.infer(tmp_path / "clicks", "click").fields) == ["c0", "c1"]
 
 
 def test_libfm_lines_of_any_length_interact_and_are_not_cut(tmp_path):
@@ -186,3 +182,11 @@ def test_libfm_lines_of_any_length_interact_and_are_not_cut(tmp_path):
     assert (config.data.group, list(config.fields)) == ("qid", ["features"])
     assert config.fields["features"].max_length == 81
     assert (config.model.preset, config.model.arguments()["within_lists"]) == ("FM", True)
+
+
+def test_large_weights_are_read_as_logarithms(tmp_path):
+    (tmp_path / "log").write_text("1 0:1:-3e3 1:5:-0.5\n0 0:2:1 1:6:9 1:7:1\n")
+    fields = fk.config.infer(tmp_path / "log", "click").fields
+    assert [field.log_weights for field in fields.values()] == [True, False]
+    rows = {"click": [0, 1], "seen": ["a:1|b:250", "b:2"]}
+    assert fk.config.infer(rows, "click").fields["seen"].log_weights

@@ -131,3 +131,11 @@ def test_one_field_trains(init):
     encoder.adapt(log.batches("train"))
     splits = log.batches("train"), log.batches("validation")
     assert fk.training.train(config, encoder, *splits, progress=False).metrics["log_loss"] < 2
+
+
+def test_parts_with_no_header_in_folders_that_give_the_label(init):
+    for click, rows in pd.read_csv("log.csv").groupby("click"):
+        (folder := Path("parts", f"click={click}")).mkdir(parents=True)
+        rows[["site", "price"]].to_csv(folder / "part-0.csv", header=False, index=False)
+    assert "The label is in the folders' names" in init("parts", "--label", "click")
+    assert list(fk.config.load("model.yaml").fields) == ["c0", "c1"]

@@ -1,5 +1,6 @@
 """Reads a column as lists of items, and recognises vectors, which are no such lists."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fwfm_keras.autoconfig import evidence
-from fwfm_keras.autoconfig.readings.base import FEW, Reading, fraction, matches
+from fwfm_keras.autoconfig.readings.base import FEW, Reading, fraction, matches, some
 from fwfm_keras.autoconfig.survey import JOINER, VECTORS, Column, to_codes
 from fwfm_keras.data.columns import holds
+from fwfm_keras.data.sparse import NUMBER
 from fwfm_keras.data.tokens import WRITTEN_LIST
 from fwfm_keras.fields import MultiCategorical
 
@@ -17,6 +19,7 @@ from fwfm_keras.fields import MultiCategorical
 _SURE, _LIKELY, _POSSIBLE = "|^\x01\x02\x1d\x1e", ",;\t", " #/:_-&+>"
 _DECIMAL = r"^[-+]?(\d*\.\d+|\d+\.?\d*[eE][-+]\d+)$"
 _MOST_BYTES = 2**21
+_LARGEST_PLAIN_WEIGHT = 10
 
 
 class _Items(NamedTuple):
@@ -61,7 +64,8 @@ def as_entries(column: Column) -> Reading | None:
     # Every entry counts, so no line is cut short.
     length = min(column.most_entries, 4096)
     field = MultiCategorical(length, separator=" ", weighted=True, pooling="sum")
-    return Reading(field, "entries with their values")
+    entries = pc.split_pattern(some(column.values, 10_000), " ").flatten()
+    return _with_tame_weights(field, entries, "entries with their values")
 
 
 def are_grouped_digits(column: Column) -> bool:
@@ -102,7 +106,17 @@ def _reading(items: _Items, separator: str, reason: str) -> Reading:
     if _are_vectors(items):
         return Reading(None, VECTORS)
     weighted = _without_weights(items.texts) is not items.texts
-    return Reading(MultiCategorical(separator=separator, weighted=weighted), reason)
+    field = MultiCategorical(separator=separator, weighted=weighted)
+    return _with_tame_weights(field, items.texts, reason) if weighted else Reading(field, reason)
+
+
+def _with_tame_weights(field: MultiCategorical, items: pa.Array, reason: str) -> Reading:
+    """Takes the logarithm of weights that are raw amounts, which would swamp the other items."""
+    found = pc.extract_regex(items, rf":[-+]?(?P<weight>{NUMBER})$").drop_null()
+    if (found.field("weight").cast(pa.float64()).to_numpy() <= _LARGEST_PLAIN_WEIGHT).all():
+        return Reading(field, reason)
+    reason += "; some weights are large, so their logarithms are used"
+    return Reading(dataclasses.replace(field, log_weights=True), reason)
 
 
 def _are_vectors(items: _Items) -> bool:
