@@ -111,7 +111,7 @@ def _publish(
     for problem in problems:
         warnings.warn(problem, stacklevel=3)
 
-    results = steps.results(trained, config) | {
+    results: dict[str, Any] = steps.results(trained, config) | {
         "test_metrics": test_metrics,
         "refit": config.refits,
         "coverage": serving.Coverage.of(measured.encoder, log.batches("validation")),

@@ -10,7 +10,7 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.hardware import gpu, memory
 from fwfm_keras.layers import Scale
-from fwfm_keras.models import structure
+from fwfm_keras.models import reference, structure
 from fwfm_keras.tasks import Objective
 from fwfm_keras.training import defaults, devices, feed
 from fwfm_keras.training.centring import centre
@@ -78,4 +78,6 @@ def finish(
     model.set_weights(weights)
     model = devices.on_one_device(model)
     centre(model, rows, config.task, objective.unit)
+    size = min(len(rows), reference.rows_needed(rows.encoder.layout))
+    reference.remember(model, next(rows.batches(size, np.random.default_rng(0))).inputs)
     return model

@@ -152,7 +152,7 @@ class Rows:
         records = records.take(random.permutation(kept))
         self._file.write(records.data)
         self._count += len(records)
-        self._clicks += np.count_nonzero(records["label"])
+        self._clicks += int(np.count_nonzero(records["label"]))
         weights = records["weight"] if data.weight else 1.0
         labels = records["label"].astype("float64")
         self._moments += [np.sum(weights * labels**power) for power in range(3)]
