@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fwfm_keras.cli import console
-from fwfm_keras.cli.options import ConfigFile, Output
+from fwfm_keras.cli.options import ConfigFile, Json, Output
 
 if TYPE_CHECKING:
     from fwfm_keras.config import Config
@@ -35,34 +35,44 @@ def run(
     verbose: Annotated[
         bool, typer.Option("--verbose", help="Show TFX's and Beam's logs, and tracebacks.")
     ] = False,
+    as_json: Json = False,
 ) -> None:
     """Run the pipeline. The exit code is 3 if a gate refuses the data or the model."""
     start = time.perf_counter()
     config = _load(config_file, "tfx_pipeline.runners.local")
     from fwfm_keras import FwfmError
     from tfx_pipeline import Refused
-    from tfx_pipeline.runners import local
+    from tfx_pipeline.runners import local, result
     from tfx_pipeline.state.workspace import Workspace
 
-    terminal = sys.stdout
+    folder, terminal = Workspace.of(config, output).output, sys.stdout
+    stages: dict[str, Stage] = {}
 
     def report(stage: "Stage") -> None:
+        stages[stage.name] = stage
         took = "cached" if stage.cached else f"{stage.seconds:.1f} s"
-        print(f"{stage.name:<17}{took:>8}  {stage.summary}".rstrip(), file=terminal, flush=True)
+        line = f"{stage.name:<17}{took:>8}  {stage.summary}".rstrip()
+        print(line, file=sys.stderr if as_json else terminal, flush=True)
 
     try:
-        with _logs(verbose):
-            stages = local.run(config, output, report, accept_data=accept_data)
-    except Refused as refusal:
-        lines = [*str(refusal).splitlines(), *refusal.advice.splitlines()]
+        with _logs(verbose) as warned:
+            local.run(config, output, report, accept_data=accept_data)
+    except FwfmError as error:
+        if as_json:
+            console.print_json(result.summarize(folder, stages, warned, error))
+        if not isinstance(error, Refused):
+            if verbose:
+                logging.exception("The run failed.")
+            raise
+        lines = [*str(error).splitlines(), *error.advice.splitlines()]
         print("Refused, so the served version is unchanged:", *lines, sep="\n  ", file=sys.stderr)
         raise typer.Exit(REFUSED) from None
-    except FwfmError:
-        if verbose:
-            logging.exception("The run failed.")
-        raise
-    folder, pushed = Workspace.of(config, output).output, stages["Pusher"].summary
-    print(f"Done in {time.perf_counter() - start:.0f} s: {pushed} in {folder}")
+    if as_json:
+        console.print_json(result.summarize(folder, stages, warned))
+    else:
+        print(
+            f"Done in {time.perf_counter() - start:.0f} s: {stages['Pusher'].summary} in {folder}"
+        )
 
 
 @app.command()
@@ -70,12 +80,16 @@ def status(
     config_file: ConfigFile,
     output: Output = None,
     last: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 20,
+    as_json: Json = False,
 ) -> None:
     """List the runs with their metrics and verdicts, and the data behind the served version."""
     config = _load(config_file, "tfx_pipeline.state.status")
-    from tfx_pipeline.state.status import describe
+    from tfx_pipeline.state.status import describe, summarize
 
-    print(describe(config, output, last))
+    if as_json:
+        console.print_json(summarize(config, output, last))
+    else:
+        print(describe(config, output, last))
 
 
 @app.command()
@@ -143,25 +157,26 @@ def _load(config_file: str, module: str) -> "Config":
 
 
 @contextlib.contextmanager
-def _logs(verbose: bool) -> Iterator[None]:
-    """Shows all of the libraries' logs, or only this library's own warnings."""
-    if verbose:
-        from absl import logging as absl_logging
-
-        absl_logging.set_verbosity(absl_logging.INFO)
-        yield
-        return
+def _logs(verbose: bool) -> Iterator[list[str]]:
+    """Shows all of the libraries' logs, or only our own warnings. It gives a list of those."""
+    ours: list[str] = []
 
     def show(message: Warning | str, category: type[Warning], *place: object) -> None:
-        if category.__module__.startswith("fwfm_keras"):
+        if is_ours := category.__module__.startswith(("fwfm_keras", "tfx_pipeline")):
+            ours.append(str(message))
+        if is_ours or verbose:
             console.show_warning(message)
 
-    logging.disable()  # for good, as some of Beam's runners log while Python exits
-    with (
-        open(os.devnull, "w") as nowhere,
-        contextlib.redirect_stdout(nowhere),
-        console.hidden_native_log(),
-        warnings.catch_warnings(),
-    ):
+    with contextlib.ExitStack() as stack:
+        if verbose:
+            from absl import logging as absl_logging
+
+            absl_logging.set_verbosity(absl_logging.INFO)
+        else:
+            logging.disable()  # for good, as some of Beam's runners log while Python exits
+            stack.enter_context(console.hidden_native_log())
+        nowhere = stack.enter_context(open(os.devnull, "w"))
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr if verbose else nowhere))
+        stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = show  # type: ignore[assignment]
-        yield
+        yield ours

@@ -18,7 +18,7 @@ from fwfm_keras.store import Lineage
 from fwfm_keras.training import devices
 from tfx_pipeline.components import records, search
 from tfx_pipeline.components.base import config_of
-from tfx_pipeline.components.trainer import custom_config, fit
+from tfx_pipeline.components.trainer import custom_config, fit, write
 from tfx_pipeline.components.transform import VOCABULARY, read_encoder
 from tfx_pipeline.state.model_artifact import ModelArtifact
 
@@ -63,7 +63,7 @@ def run_fn(fn_args: FnArgs) -> None:
     if is_chief:
         folder = ModelArtifact(os.path.dirname(fn_args.serving_model_dir))
         lineage = Lineage(made_by="pipeline", base=base.uri if base else None)
-        folder.write(trained, config, records.read_labelled(evaluate, config), lineage)
+        write(folder, trained, config, train, evaluate, lineage, base)
 
 
 def tuner_fn(fn_args: FnArgs) -> TunerFnResult:

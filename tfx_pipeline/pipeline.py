@@ -54,7 +54,12 @@ def create_pipeline(
     resolver = _last_blessed() if kubeflow else components.previous_resolver(examples)
     previous = add(resolver).outputs["model"]
     validator = components.ExampleValidator(
-        config, examples=examples, statistics=statistics, schema=schema, previous_model=previous
+        config,
+        examples=examples,
+        statistics=statistics,
+        schema=schema,
+        previous_model=previous,
+        output=workspace.output,
     )
     add(validator)
 
@@ -66,17 +71,21 @@ def create_pipeline(
         tuner = add(components.Tuner(config, **data))
         tuned["hyperparameters"] = tuner.outputs["best_hyperparameters"]
     trainer = components.Trainer(
-        config, root=workspace.root, statistics=statistics, **data, **warm, **tuned
+        config,
+        root=workspace.root,
+        output=workspace.output,
+        statistics=statistics,
+        **data,
+        **warm,
+        **tuned,
     )
     model = add(trainer).outputs["model"]
 
-    baseline = previous if kubeflow else add(components.baseline_resolver(model)).outputs["model"]
     evaluator = components.Evaluator(
         config,
         examples=examples,
         model=model,
-        baseline_model=baseline,
-        previous_model=previous,
+        output=workspace.output,
         **({"test_examples": tests.outputs["examples"]} if tests else {}),
     )
     blessings = {"model_blessing": add(evaluator).outputs["blessing"]}

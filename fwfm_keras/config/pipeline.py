@@ -19,6 +19,10 @@ class DataGates(Section):
         max_unseen_jump: the rise in a field's out-of-vocabulary fraction under the served model.
         max_drift: the largest change in a token's frequency, or in a number's distribution.
         max_label_ratio: the factor by which the click-through rate may fall or rise.
+        max_loss_jump: the fraction by which the served model's normalised loss on a new file may
+            exceed that on its own validation rows.
+        min_rows_ratio: the newest day's fewest rows, as a fraction of a usual day's.
+        max_age_hours: how long the newest day may stay the newest, with `pipeline.days`.
         ignore: fields that are expected to change, such as a date.
     """
 
@@ -26,6 +30,9 @@ class DataGates(Section):
     max_unseen_jump: Fraction | None = 0.5
     max_drift: Fraction | None = 0.4
     max_label_ratio: Annotated[float, pydantic.Field(gt=1)] | None = 2.0
+    max_loss_jump: NonNegativeFloat | None = 0.1
+    min_rows_ratio: Fraction | None = 0.2
+    max_age_hours: NonNegativeFloat | None = 36
     ignore: tuple[str, ...] = ()
 
 

@@ -118,7 +118,10 @@ class Seen(Record):
 
         It is 0 unless more rows match than would by chance, as they do in a log of few values.
         """
-        rows = RowSample.of(hashes)
+        return self.fraction_of(RowSample.of(hashes))
+
+    def fraction_of(self, rows: RowSample) -> float:
+        """As `fraction`, for a sample of the rows."""
         return max(sample.fraction_of(rows) for sample in self.samples)
 
     def unseen(self, hashes: np.ndarray) -> np.ndarray:

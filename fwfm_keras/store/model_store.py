@@ -111,13 +111,19 @@ class ModelStore:
                 warnings.warn(f"Added {version}, but old files remain: {error}", stacklevel=2)
         return version
 
-    def publish(self, source: Location) -> Path | str:
-        """Copies a SavedModel in as the next version, if its checksums hold."""
+    def publish(self, source: Location, amend: Callable[[Path], None] | None = None) -> Path | str:
+        """Copies a SavedModel in as the next version, if its checksums hold.
+
+        `amend` is called with the verified copy, and may change its records.
+        """
         if not files.exists(os.path.join(source, SAVED_MODEL)):
             raise InputError(f"{source} is not a SavedModel: it has no {SAVED_MODEL}.")
         with self.draft() as draft:
             files.copy(source, draft)
             checksums.verify(draft, origin=source)
+            if amend:
+                amend(draft)
+                checksums.write(draft)
             return self.add(draft)
 
     def _at(self, *names: str) -> Path | str:

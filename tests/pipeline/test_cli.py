@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -27,11 +28,18 @@ def test_a_refusal_is_a_line_for_each_stage_then_the_reason(tmp_path, make_confi
     (tmp_path / "ads.yaml").write_text(
         yaml.safe_dump(make_config(tmp_path).model_dump(mode="json"), sort_keys=False)
     )
-    result = call("run", tmp_path / "ads.yaml", "--output", tmp_path / "served")
+    result = call("run", tmp_path / "ads.yaml", "--output", tmp_path / "served", "--json")
     assert result.returncode == 3
-    names = [line.split()[0] for line in result.stdout.splitlines()]
-    assert (names[0], names[-1], len(names)) == ("ExampleGen", "Evaluator", 7)
-    assert re.fullmatch(r"Refused, so .*\n  beat_base_rate: .*\n", result.stderr)
+    lines, facts = result.stderr.splitlines(), json.loads(result.stdout)
+    names = [line.split()[0] for line in lines[:7]]
+    assert (names[0], names[-1]) == ("ExampleGen", "Evaluator")
+    assert re.fullmatch(r"Refused, so .*\n  beat_base_rate: .*", "\n".join(lines[7:]))
+    assert [stage["name"] for stage in facts["stages"]] == names
+    assert (facts["outcome"], facts["reasons"], facts["served"]) == (
+        "refused",
+        [lines[8].strip()],
+        None,
+    )
     assert not (tmp_path / "served").exists()
 
 

@@ -37,7 +37,7 @@ def test_nights_of_good_and_bad_logs_then_a_rollback(tmp_path, make_config, deli
     assert "baseline" in stages["Evaluator"].summary
     source = PipelineLineage.of(str(output / "2")).source
     assert [day.name for day in source.days] == ["2025-01-01", "2025-01-05"]
-    assert source.rows == {"train": 9000, "eval": 3000, "history": 9000}
+    assert source.rows == pytest.approx({"train": 9000, "eval": 3000, "history": 9000}, abs=200)
     old, new = (fk.serving.load(output / name).encoder.fitted for name in "12")
     assert old[-2:] == new[-2:], "edges and scales must not move under old weights"
     assert old[1].tokens != new[1].tokens

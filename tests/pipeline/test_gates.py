@@ -4,7 +4,8 @@ import pytest
 import fwfm_keras as fk
 from fwfm_keras.config.pipeline import Gates
 from tfx_pipeline.components import records, statistics
-from tfx_pipeline.gates.data import check_statistics, check_unseen
+from tfx_pipeline.gates.data import check_rows, check_statistics, check_unseen
+from tfx_pipeline.gates.fit import check_fit, usual_loss
 from tfx_pipeline.gates.model import Scores, check_model
 
 
@@ -19,10 +20,8 @@ def config(make_config):
 
 def compare(config, now, before):
     columns = records.example_columns(config)
-    partials = (statistics._accumulate(fk.data.to_batches(log, columns)) for log in (now, before))
     both = (
-        statistics.stats_impl.extract_statistics_output(own, statistics._generators()).datasets[0]
-        for own in partials
+        statistics.describe(fk.data.to_batches(log, columns)).datasets[0] for log in (now, before)
     )
     return [reason for _, reason in check_statistics(config, *both)]
 
@@ -54,8 +53,13 @@ def test_an_ignored_field_may_change(make_config):
     log = fk.data.generate_clicks(1000)
     assert not compare(config, log.assign(site=""), log)
     shares, rows = {"site": 1.0, "ad": 1.0, "device": 0.3}, (1000, 1000)
-    (reason,) = check_unseen(config, shares, dict.fromkeys(shares, 0.1), rows)
+    [(_, reason)] = check_unseen(config, shares, dict.fromkeys(shares, 0.1), rows)
     assert reason.startswith("max_unseen_jump: 'ad'")
+
+
+def test_a_day_needs_a_fifth_of_the_usual_rows(config):
+    assert gates_of(check_rows(config, 300, 10_000)) == ["min_rows_ratio"]
+    assert not list(check_rows(config, 2000, 10_000))
 
 
 def draw(seed, rows=4000):
@@ -78,9 +82,58 @@ def judge(labels, candidate, baseline=None, task="binary", weights=None, **limit
 def test_noise_refuses_no_healthy_model_and_passes_no_useless_one():
     for seed in range(100):
         labels, logits, random = draw(seed, rows=400)
-        candidate, baseline = sigmoid(logits + random.normal(0, 0.3, (2, 400)))
+        shared, own = random.normal(0, 0.3, (2, 400))
+        candidate, baseline = sigmoid(logits + shared), sigmoid(logits + shared + own / 5)
         assert not judge(labels, candidate, baseline)
         assert judge(labels, labels.mean() + random.normal(0, 0.001, 400)) == ["beat_base_rate"]
+
+
+@pytest.mark.parametrize("rows", [100, 400, 1600])
+def test_few_rows_do_not_excuse_a_model_that_is_five_percent_worse(rows):
+    def scores(seed, rows):
+        labels, logits, random = draw(seed, rows)
+        return labels, sigmoid(logits + random.normal(0, 0.6, rows)), sigmoid(logits)
+
+    labels, *both = scores(0, 500_000)
+    worse, better = (fk.analysis.metrics(labels, own)["log_loss"] for own in both)
+    assert 1.05 < worse / better < 1.06
+    limits = {"beat_base_rate": False, "max_calibration_error": None}
+    assert sum(not judge(*scores(seed, rows), **limits) for seed in range(100)) <= 5
+
+
+def test_rows_that_the_baseline_has_learned_are_left_out_of_the_comparison():
+    labels, logits, _ = draw(0)
+    learned, good = np.arange(4000) % 2 == 0, sigmoid(logits)
+    assert judge(labels, good, np.where(learned, 0.1 + 0.8 * labels, good)) == ["max_regression"]
+    assert not judge(labels, good, np.where(learned, np.nan, good))
+    assert judge(labels, sigmoid(logits / 3 - 1), np.where(learned, np.nan, good))
+
+
+def misfit(labels, scores, usual, task="binary"):
+    scored = Scores(fk.tasks.get(task), labels, np.ones(len(labels)), scores)
+    return gates_of(check_fit(scored, usual, Gates()))
+
+
+def test_the_served_models_loss_shows_wrong_labels_and_not_its_own_age():
+    labels, logits, random = draw(0, 20_000)
+    logits, chances = 2 * logits + 1, random.random(20_000)
+    labels, served = (chances < sigmoid(logits)).astype(float), sigmoid(logits)
+    usual = usual_loss(fk.analysis.metrics(labels, served))
+    spoiled = np.where(random.random(20_000) < 0.2, random.permutation(labels), labels)
+    assert misfit(spoiled, served, usual) == misfit(0 * labels, served, usual) == ["max_loss_jump"]
+    assert not misfit(labels, served, usual)
+    assert not misfit((chances < sigmoid(logits + 0.7)).astype(float), served, usual)
+    aged = np.where(np.arange(20_000) % 2, served, labels.mean())
+    assert usual_loss(fk.analysis.metrics(labels, aged)) > 1.1 * usual
+    assert not misfit(labels, aged, usual)
+
+
+def test_a_regression_shows_labels_in_another_unit():
+    _, truth, random = draw(0)
+    labels = truth + random.normal(0, 0.5, 4000)
+    usual = usual_loss(fk.analysis.metrics(labels, truth, "regression"))
+    assert not misfit(labels, truth, usual, "regression")
+    assert misfit(10 * labels, truth, usual, "regression") == ["max_loss_jump"]
 
 
 def test_each_limit_stops_its_own_fault():

@@ -67,9 +67,12 @@ def test_everything_may_be_at_a_url_and_readers_share_a_file(
     )
     stages = tfx_pipeline.run(config, f"{bucket.url}/served")
     assert len(records.bundles(stages["ExampleGen"].outputs["examples"].uri, "train")) > 1
-    assert "67,500 rows to train on, 22,500 to evaluate" in stages["ExampleGen"].summary
+    train, held_out = (
+        sum(map(len, fk.data.ClickLog(config).batches(split))) for split in ("train", "validation")
+    )
+    assert f"{train:,} rows to train on, {held_out:,} to evaluate" in stages["ExampleGen"].summary
     found = statistics.read_statistics(stages["StatisticsGen"].outputs["statistics"].uri, "train")
-    assert found.datasets[0].num_examples == 67_500
+    assert found.datasets[0].num_examples == train
     encoder = fk.FieldEncoder(config.fields)
     encoder.adapt(fk.data.ClickLog(config).batches("train"))
     served = fk.serving.load(f"{bucket.url}/served")

@@ -94,11 +94,18 @@ def test_a_stricter_gate_refuses_without_training_again(first, make_config):
     assert "(where 'device' is 'device_0')" in caught.value.reasons[1]
     assert [stage.name for stage in stages if not stage.cached] == ["Evaluator"]
     assert "refused: min_auc" in status.describe(config, first.output)
+    facts = status.summarize(config, first.output)
+    assert (facts["runs"][-1]["outcome"], facts["served"]["version"]) == ("refused", 1)
+    assert facts["runs"][-1]["reasons"] == caught.value.reasons
+    assert 0.7 < facts["runs"][-1]["metrics"]["auc"] < 0.99
 
 
 def test_a_worse_model_is_refused_and_the_served_one_stays(first, make_config):
     config = make_config(first.folder, train={"learning_rate": 1e-4})
-    with pytest.raises(tfx_pipeline.Refused, match=r"max_regression: .* over the served model's"):
+    with pytest.raises(
+        tfx_pipeline.Refused,
+        match=r"(?s)over the served model's.*`train.learning_rate` was changed",
+    ):
         tfx_pipeline.run(config, first.output)
     assert versions(first.output) == ["1"]
 
@@ -158,11 +165,24 @@ def test_bad_input_is_named_and_nothing_is_served(
     assert not (tmp_path / "served").exists()
 
 
-def test_a_rewritten_log_is_accepted_on_request_and_not_judged_by_the_old_model(first, deliver):
+def test_the_baseline_is_whatever_is_served_and_a_renamed_log_still_judges_it(first, make_config):
+    with pytest.raises(fk.InputError, match="The pipeline guards"):
+        fk.train(first.config, first.output)
+    (first.folder / "logs/clicks.csv").rename(first.folder / "logs/renamed.csv")
+    hasty = make_config(first.folder, train={"epochs": 1, "refit": False})
+    fk.train(hasty, first.output, force=True, progress=False)
+    forced = fk.analysis.metrics(
+        first.rows["click"], fk.serving.load(first.output).predict(first.rows)
+    )
+    stages = tfx_pipeline.run(first.config, first.output)
+    assert stages["Evaluator"].summary.endswith(f"(baseline {forced['log_loss']:.4f})")
+    assert stages["Pusher"].summary == "pushed version 3"
+
+
+def test_a_rewritten_log_is_accepted_on_request(first, deliver):
     """Last in this file, as it changes the log."""
-    deliver(first.folder, day=1, visits=np.nan)
+    deliver(first.folder, "renamed", day=1, visits=np.nan)
     with pytest.raises(tfx_pipeline.Refused, match="max_blank_jump: 'visits'"):
         tfx_pipeline.run(first.config, first.output)
-    stages = tfx_pipeline.run(first.config, first.output, accept_data=True)
-    assert "not compared with the served model" in stages["Evaluator"].summary
-    assert tfx_pipeline.run(first.config, first.output)["Pusher"].summary.endswith("as version 2")
+    tfx_pipeline.run(first.config, first.output, accept_data=True)
+    assert tfx_pipeline.run(first.config, first.output)["Pusher"].summary.endswith("as version 4")

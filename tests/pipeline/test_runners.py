@@ -36,6 +36,7 @@ def test_the_test_rows_are_reported_and_decide_nothing(tmp_path, make_config, de
         assert stages["Trainer"].cached == bool(attempt)
         assert stages["Trainer"].summary.startswith("FwFM on ")
         assert stages["Pusher"].summary.endswith("version 1")
+        assert fk.serving.load(output).metadata["test_metrics"]["auc"] > 0.7
 
 
 @pytest.mark.parametrize(

@@ -80,32 +80,40 @@ def test_the_fingerprint_follows_content_and_not_times(find, write):
     assert find().fingerprint != first
 
 
-@pytest.mark.parametrize(
-    ("change", "leaks"),
-    [
-        (lambda path: None, False),
-        (lambda path: path.write_text("click\n0\n1\n1\n"), False),
-        (lambda path: path.with_name("b.csv").write_text("click\n1\n1\n"), False),
-        (lambda path: path.write_text("click\n1\n0\n"), True),
-        (lambda path: path.rename(path.with_name("b.csv")), True),
-        (lambda path: shutil.copy(path, path.with_name("b.csv")), True),
-    ],
-    ids=["same", "grown", "joined", "sorted", "renamed", "copied"],
-)
-def test_which_changes_may_move_trained_rows_into_evaluation(find, write, change, leaks):
-    path = write("a.csv", "click\n0\n1\n")
-    trained = find().trained_files
-    change(path)
-    assert bool(find().find_leak(trained)) == leaks
+def test_a_refused_file_is_left_out_and_its_day_is_kept(find, write):
+    write("2025-01-01.csv"), write("2025-01-02.csv")
+    late, source = write("2025-01-01.late.csv"), find({})
+    source.reject(source.days[0].files[1], "refused")
+    assert find({}).left_out == {str(late): "refused"}
+    assert [len(day.files) for day in find({}).days] == [1, 1]
 
 
-def test_another_share_or_validating_on_training_files_leaks(find, write):
-    write("a.csv"), write("b.csv")
-    assert find(validation_share=0.5).find_leak(find().trained_files)
-    inside = find(validation="logs/b.csv")
-    assert inside.find_leak(inside.trained_files)
-    apart = find(train="logs/a.csv", validation="logs/b.csv")
-    assert not apart.find_leak(apart.trained_files)
+def test_a_copy_is_taken_again_once_its_original_is_gone(find, write):
+    original, _ = write("a.csv"), write("b.csv")
+    source = find()
+    source.reject(source.files[1], "refused", original=source.files[0])
+    write("c.csv")
+    assert len(find().files) == 2
+    original.unlink()
+    assert not find().left_out
+
+
+def test_a_renamed_file_is_not_new_but_a_copy_is(find, write):
+    path = write("2025-01-01.csv")
+    known = find({})
+    copy = shutil.copy(path, path.with_name("2025-01-01.copy.csv"))
+    assert [file.path for file in find({}).new_files(known)] == [str(copy)]
+    path.unlink()
+    assert not find({}).new_files(known)
+
+
+def test_a_refused_model_blames_a_late_file_as_well_as_the_newest_day(find, write):
+    write("2025-01-01.csv")
+    known = find({})
+    late, _ = write("2025-01-01.late.csv"), write("2025-01-02.csv")
+    find({}).blame("refused", known)
+    write("2025-01-03.csv")
+    assert find({}).left_out == {str(late): "refused", "2025-01-02": "refused"}
 
 
 def test_a_newer_record_is_refused(find, write, tmp_path):

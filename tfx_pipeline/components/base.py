@@ -49,12 +49,14 @@ def make_spec(
     outputs: Mapping[str, type[Artifact]],
     optional: Mapping[str, type[Artifact]] = {},
     parameters: Sequence[str] = (),
+    optional_parameters: Sequence[str] = (),
 ) -> type[ComponentSpec]:
     """Returns the spec of a `Component`. `optional` inputs may be empty or left out."""
 
     class Spec(ComponentSpec):
         PARAMETERS: ClassVar = {
-            name: ExecutionParameter(type=str) for name in ("config", "code", *parameters)
+            name: ExecutionParameter(type=str, optional=name in optional_parameters)
+            for name in ("config", "code", *parameters, *optional_parameters)
         }
         INPUTS: ClassVar = {
             key: ChannelParameter(type=kind, optional=key in optional)

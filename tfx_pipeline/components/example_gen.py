@@ -5,10 +5,11 @@ import functools
 import itertools
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from tfx.dsl.components.base.base_driver import BaseDriver
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.orchestration.portable.data_types import ExecutionInfo
@@ -16,23 +17,34 @@ from tfx.proto.orchestration.driver_output_pb2 import DriverOutput
 from tfx.types import Artifact, artifact_utils
 from tfx.types.standard_artifacts import Examples
 
-from fwfm_keras import FwfmError, InputError
-from fwfm_keras.data import ClickLog, Part
+from fwfm_keras import FieldEncoder, FwfmError, InputError
+from fwfm_keras.config import Config
+from fwfm_keras.data import ClickLog, Columns, Part
+from fwfm_keras.data.click_log import Split
+from fwfm_keras.data.holdout import Copies, Holdout
+from fwfm_keras.data.seen import RowSample, sample_rows
 from fwfm_keras.store import files
 from tfx_pipeline.components import base, records
 from tfx_pipeline.components.base import Artifacts, Properties
-from tfx_pipeline.components.records import EVAL, HISTORY, TRAIN
+from tfx_pipeline.components.records import EARLIER_EVAL, EVAL, HISTORY, TRAIN
+from tfx_pipeline.state.contents import Contents, Piece
 from tfx_pipeline.state.history import SUMMARY
-from tfx_pipeline.state.source import Source
+from tfx_pipeline.state.source import File, Source
 
 # Later stages get a shard each, so even a single reader cuts a large file up.
 _SHARD_ROWS = 200_000
+# The size of the sample by which a file's rows are recognised in another file.
+_SAMPLE_ROWS = 2048
+# With fewer evaluation rows than this, two models are compared on the earlier days too.
+_ENOUGH_EVAL_ROWS = 10_000
+_HOLDOUT = "holdout.json"
 
 Shards = dict[str, int]  # the rows in each file
 
 
 class _Task(NamedTuple):
     day: str
+    file: File
     split: str
     part: Part
 
@@ -51,22 +63,30 @@ class Executor(base.BatchExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         config, (examples,) = base.config_of(properties), outputs["examples"]
         source = _find_source(properties)
+        holdouts = {} if config.data.validation else self._plan_splits(config, source)
+        if rule := holdouts.get(source.newest.name):
+            files.write_bytes(os.path.join(examples.uri, _HOLDOUT), rule.model_dump_json().encode())
         tasks = _plan(source, config.pipeline.readers)
-        convert = functools.partial(_convert, ClickLog(config), self._get_tmp_dir())
-        results = dict(zip(tasks, self.attempt(convert, tasks), strict=True))
-        results = _drop_unreadable_days(source, results)
+        convert = functools.partial(_convert, config, holdouts, self._get_tmp_dir())
+        pieces = _readable(source, dict(zip(tasks, self.attempt(convert, tasks), strict=True)))
 
         for split in (TRAIN, EVAL, HISTORY) if config.pipeline.days else (TRAIN, EVAL):
-            own = [shards for task, shards in results.items() if task.split == split]
-            source.rows[split] = add_split(examples, split, own)
+            own = [piece for piece in pieces if piece.split == split]
+            moved = add_split(examples, split, [shard for piece in own for shard in piece.shards])
+            for piece in own:
+                piece.shards = [moved[shard] for shard in piece.shards]
+            source.rows[split] = sum(piece.rows for piece in own)
         if not (source.rows[TRAIN] and source.rows[EVAL]):
             path = source.newest.files[-1 if source.rows[TRAIN] else 0].path
             raise InputError(f"{path} has too few rows to both train and evaluate on.")
-        # Files with no rows look alike, and would be taken for copies of each other.
-        with_rows = {task.part.path for task, shards in results.items() if shards}
+        if source.rows[EVAL] < _ENOUGH_EVAL_ROWS and not config.data.time:
+            readable = [task for task in tasks if task.file.path not in source.left_out]
+            self._add_earlier_eval(examples, convert, readable)
+        with_rows = {piece.file for piece in pieces}
         for day in source.days:
-            day.files = [file for file in day.files if file.path in with_rows]
+            day.files = [file for file in day.files if file in with_rows]
         source.days = [day for day in source.days if day.files]
+        Contents(pieces=pieces).save(examples.uri)
         source.save(examples.uri)
 
         examples.span = source.newest.span
@@ -74,6 +94,25 @@ class Executor(base.BatchExecutor):
         examples.set_string_custom_property("input_fingerprint", source.fingerprint)
         examples.set_string_custom_property("data", source.describe())
         examples.set_string_custom_property(SUMMARY, _summary(source))
+
+    def _plan_splits(self, config: Config, source: Source) -> dict[str, Holdout]:
+        """The newest day's rule divides every day, but each day has its own repeated rows."""
+        parts = [[Part(file.path, file.key) for file in day.files] for day in source.days]
+        plans = list(self.attempt(ClickLog(config).plan, parts))
+        if isinstance(newest := plans[-1], FwfmError):
+            raise newest
+        return {
+            day.name: newest.model_copy(update={"copies": getattr(plan, "copies", Copies())})
+            for day, plan in zip(source.days, plans, strict=True)
+        }
+
+    def _add_earlier_eval(
+        self, examples: Artifact, convert: Callable[[_Task], Piece], tasks: list[_Task]
+    ) -> None:
+        earlier = [task._replace(split=EARLIER_EVAL) for task in tasks if task.split == HISTORY]
+        pieces = self.spread(convert, earlier) if earlier else ()
+        if shards := [shard for piece in pieces for shard in piece.shards]:
+            add_split(examples, EARLIER_EVAL, shards)
 
 
 class ExampleGen(base.BeamComponent):
@@ -106,19 +145,36 @@ def write_shards(batches: Iterable[pa.RecordBatch], folder: str) -> Shards:
     return shards
 
 
-def add_split(examples: Artifact, split: str, results: Iterable[Shards]) -> int:
-    """Moves shards into the artifact in order, and returns their number of rows."""
-    shards = {path: rows for result in results for path, rows in result.items()}
+def add_split(examples: Artifact, split: str, shards: Iterable[str]) -> dict[str, str]:
+    """Moves shards into the artifact in order, and returns their new locations."""
     folder = os.path.join(examples.uri, f"Split-{split}")
-    for number, path in enumerate(shards):
-        files.move(path, os.path.join(folder, f"data-{number:06}.gz"))
-    if not shards:  # standard components refuse a split with no files
+    moved = {path: os.path.join(folder, f"data-{n:06}.gz") for n, path in enumerate(shards)}
+    for path, target in moved.items():
+        files.move(path, target)
+    if not moved:  # standard components refuse a split with no files
         records.write(os.path.join(folder, "empty.gz"), [])
     names = artifact_utils.decode_split_names(examples.split_names)
     examples.split_names = artifact_utils.encode_split_names([*names, split])
     examples.set_string_custom_property("payload_format", "FORMAT_TF_EXAMPLE")
     examples.set_string_custom_property("file_format", "tfrecords_gzip")
+    return moved
+
+
+def add_counted(examples: Artifact, split: str, results: Iterable[Shards]) -> int:
+    """As `add_split`, for the results of `write_shards`. Returns their number of rows."""
+    shards = {path: rows for result in results for path, rows in result.items()}
+    add_split(examples, split, shards)
     return sum(shards.values())
+
+
+def evaluation_rows(config: Config, examples_uri: str, more: Columns) -> Iterator[pa.RecordBatch]:
+    """Reads the evaluation rows from the input files again, with some more of their columns."""
+    log, path = ClickLog(config), os.path.join(examples_uri, _HOLDOUT)
+    log.columns = {**more, **log.columns}
+    holdout = Holdout.model_validate_json(files.read_bytes(path)) if files.exists(path) else None
+    for file in Source.of(examples_uri).newest.files:
+        if file.held_out:
+            yield from log.read_part(Part(file.path, file.key), "validation", holdout)
 
 
 def _find_source(properties: Properties) -> Source:
@@ -135,30 +191,44 @@ def _plan(source: Source, readers: int) -> list[_Task]:
             for split in splits if day is source.newest else [HISTORY]:
                 part = Part(file.path, file.key, stripes=readers)
                 stripes = (dataclasses.replace(part, stripe=n) for n in range(readers))
-                tasks += [_Task(day.name, split, stripe) for stripe in stripes]
+                tasks += [_Task(day.name, file, split, stripe) for stripe in stripes]
     return tasks
 
 
-def _convert(log: ClickLog, folder: str, task: _Task) -> Shards:
-    batches = log.read_part(task.part, "validation" if task.split == EVAL else "train")
-    return write_shards(batches, folder)
+def _convert(config: Config, holdouts: dict[str, Holdout], folder: str, task: _Task) -> Piece:
+    columns, label = FieldEncoder(config.fields).columns, config.data.label
+    sample, extremes = RowSample(), set()
+
+    def note(batch: pa.RecordBatch) -> pa.RecordBatch:
+        nonlocal sample
+        sample = sample.merged(
+            sample_rows([batch], columns, label, _SAMPLE_ROWS), size=_SAMPLE_ROWS
+        )
+        extremes.update(pc.min_max(batch[label]).as_py().values())
+        return batch
+
+    split: Split = "train" if task.split in (TRAIN, HISTORY) else "validation"
+    batches = filter(len, ClickLog(config).read_part(task.part, split, holdouts.get(task.day)))
+    shards = write_shards(map(note, batches), folder)
+    return Piece(
+        file=task.file,
+        split=task.split,
+        rows=sum(shards.values()),
+        is_mixed=len(extremes) > 1,
+        shards=list(shards),
+        sample=sample,
+    )
 
 
-def _drop_unreadable_days(
-    source: Source, results: dict[_Task, Shards | FwfmError]
-) -> dict[_Task, Shards]:
-    """Leaves out earlier days that cannot be read, so that they do not fail every later run."""
+def _readable(source: Source, results: dict[_Task, Piece | FwfmError]) -> list[Piece]:
+    """Leaves out earlier files that cannot be read, so that they do not fail every later run."""
     for task, result in results.items():
         if isinstance(result, FwfmError):
             if task.split != HISTORY:
                 raise result
-            source.left_out.setdefault(task.day, f"unreadable: {result}")
-    source.days = [day for day in source.days if day.name not in source.left_out]
-    return {
-        task: result
-        for task, result in results.items()
-        if task.day not in source.left_out and isinstance(result, dict)
-    }
+            source.left_out.setdefault(task.file.path, f"unreadable: {result}")
+    pieces = (result for result in results.values() if isinstance(result, Piece))
+    return [piece for piece in pieces if piece.rows and piece.file.path not in source.left_out]
 
 
 def _summary(source: Source) -> str:

@@ -10,15 +10,17 @@ import tensorflow as tf
 from tfx_bsl.coders import example_coder
 
 from fwfm_keras.config import Config
-from fwfm_keras.data import ClickLog, Columns
+from fwfm_keras.data import ClickLog, Columns, reservoir
 from fwfm_keras.fields.tensors import to_arrow
 from fwfm_keras.store import files
 
 # The newest day's training rows, its held-out rows, and the earlier days' training rows.
 TRAIN, EVAL, HISTORY = "train", "eval", "history"
+# The earlier days' held-out rows, which are there only if the newest day's are few.
+EARLIER_EVAL = "earlier_eval"
 TEST = "test"
 
-_BATCH_ROWS = 8192
+_BATCH_ROWS, _SAMPLE_ROWS = 8192, 50_000
 _BUNDLE_BYTES = 32 << 20
 _GZIP = tf.io.TFRecordOptions("GZIP", compression_level=1)
 
@@ -30,6 +32,10 @@ def example_columns(config: Config) -> Columns:
 
 def shards(examples_uri: str, *splits: str) -> list[str]:
     return shards_in(os.path.join(examples_uri, f"Split-{split}") for split in splits)
+
+
+def split_of(shard: str) -> str:
+    return os.path.basename(os.path.dirname(shard)).removeprefix("Split-")
 
 
 def shards_in(folders: Iterable[str]) -> list[str]:
@@ -65,6 +71,11 @@ def read(paths: Iterable[str], columns: Columns) -> Iterator[pa.RecordBatch]:
 
 def read_labelled(paths: Iterable[str], config: Config) -> Iterator[pa.RecordBatch]:
     return read(paths, example_columns(config))
+
+
+def sample(paths: Iterable[str], config: Config) -> pa.Table:
+    """Returns a uniform sample of labelled rows, which is large enough for a gate."""
+    return reservoir(read_labelled(paths, config), _SAMPLE_ROWS)[0]
 
 
 def read_serialized(paths: Iterable[str]) -> tf.data.Dataset:

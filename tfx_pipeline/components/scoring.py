@@ -13,7 +13,7 @@ from fwfm_keras import FieldEncoder, data
 from fwfm_keras.config import Config
 from tfx_pipeline.components import base
 from tfx_pipeline.components.base import Artifacts, Properties
-from tfx_pipeline.components.example_gen import Shards, add_split, write_shards
+from tfx_pipeline.components.example_gen import Shards, add_counted, write_shards
 from tfx_pipeline.state.history import SUMMARY
 
 SPLIT = "unlabelled"
@@ -25,7 +25,7 @@ class Executor(base.BatchExecutor):
         assert config.pipeline.score
         convert = functools.partial(_convert, config, self._get_tmp_dir())
         results = self.spread(convert, data.find_files(config.pipeline.score.files))
-        rows = add_split(examples, SPLIT, results)
+        rows = add_counted(examples, SPLIT, results)
         examples.set_string_custom_property(SUMMARY, f"{rows:,} rows to score")
 
 

@@ -15,6 +15,7 @@ from tfx.dsl.components.base.executor_spec import BeamExecutorSpec, ExecutorClas
 from tfx.types import artifact_utils
 from tfx.types.standard_artifacts import Examples, ExampleStatistics, Schema
 
+from fwfm_keras import FieldEncoder
 from fwfm_keras.config import Config
 from fwfm_keras.data import Columns
 from fwfm_keras.store import files
@@ -93,6 +94,21 @@ def declared_schema(config: Config) -> schema_pb2.Schema:
 def read_statistics(uri: str, split: str) -> statistics_pb2.DatasetFeatureStatisticsList:
     content = files.read_bytes(_path(uri, split))
     return statistics_pb2.DatasetFeatureStatisticsList.FromString(content)
+
+
+def describe(batches: Iterable[pa.RecordBatch]) -> statistics_pb2.DatasetFeatureStatisticsList:
+    """Returns the statistics of a few rows, in this process."""
+    return stats_impl.extract_statistics_output(_accumulate(batches), _generators())
+
+
+def unseen_shares(config: Config, encoder: FieldEncoder, rows: pa.Table) -> dict[str, float]:
+    """Returns the out-of-vocabulary fraction of each field that the configuration still has."""
+    shared = {name for name, field in config.fields.items() if encoder.fields.get(name) == field}
+    columns = {
+        name: rows[name] if name in shared else pa.nulls(len(rows)) for name in encoder.fields
+    }
+    shares = encoder.coverage(pa.table(columns))["unseen"]
+    return {name: float(share) for name, share in shares.items() if name in shared}
 
 
 def _path(uri: str, split: str) -> str:

@@ -15,7 +15,7 @@ from fwfm_keras.data import ClickLog, Part
 from fwfm_keras.store import files
 from tfx_pipeline.components import base
 from tfx_pipeline.components.base import Artifacts, Properties
-from tfx_pipeline.components.example_gen import Shards, add_split, write_shards
+from tfx_pipeline.components.example_gen import Shards, add_counted, write_shards
 from tfx_pipeline.components.records import TEST
 from tfx_pipeline.state.history import SUMMARY
 
@@ -37,7 +37,7 @@ class Executor(base.BatchExecutor):
         log = ClickLog(config)
         convert = functools.partial(_convert, log, self._get_tmp_dir())
         results = self.spread(convert, log.parts("test", config.pipeline.readers))
-        if not (rows := add_split(examples, TEST, results)):
+        if not (rows := add_counted(examples, TEST, results)):
             raise InputError(f"{config.data.test} has no rows.")
         name = os.path.basename(str(config.data.test).rstrip("/"))
         examples.set_string_custom_property(SUMMARY, f"{name}: {rows:,} rows to test on")

@@ -1,6 +1,7 @@
 """A custom Trainer, and TFX's Tuner set up from the configuration."""
 
 import contextlib
+import functools
 import inspect
 import json
 import logging
@@ -16,26 +17,29 @@ from tfx.proto import trainer_pb2
 from tfx.types import BaseChannel
 from tfx.types import standard_artifacts as types
 
-from fwfm_keras import InputError, data
+from fwfm_keras import InputError, data, serving
 from fwfm_keras.config import Config
+from fwfm_keras.config.pipeline import Gates
+from fwfm_keras.data.seen import Seen
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.runs import steps
-from fwfm_keras.store import files
+from fwfm_keras.runs.reporting import write_run_report
+from fwfm_keras.store import ModelStore, files
+from fwfm_keras.store.files import Location
+from fwfm_keras.store.lineage import Record
 from fwfm_keras.training import Trained
 from fwfm_keras.training.warm import NotAlike
 from tfx_pipeline.components import base, records, search
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.records import EVAL, HISTORY, TRAIN
+from tfx_pipeline.components.statistics import unseen_shares
 from tfx_pipeline.components.transform import read_encoder
-from tfx_pipeline.components.validator import unseen_shares
+from tfx_pipeline.components.witness import Witness
 from tfx_pipeline.state import history
 from tfx_pipeline.state.history import SUMMARY
 from tfx_pipeline.state.lineage import PipelineLineage
 from tfx_pipeline.state.model_artifact import ModelArtifact
 from tfx_pipeline.state.source import Source
-
-# Enough to notice a file that is delivered again weeks later, without growing for ever.
-_INHERITED_FILES = 2000
 
 
 class Executor(BaseExecutor):
@@ -49,6 +53,8 @@ class Executor(BaseExecutor):
         shards = records.shards(examples.uri, HISTORY, TRAIN), records.shards(examples.uri, EVAL)
         options = {"checkpoints": checkpoints, "logs": outputs["model_run"][0].uri}
         earlier, start = _choose_base(inputs, source)
+        if earlier and _is_unfit(config, earlier, examples.uri):
+            earlier, start = None, "from scratch, because the earlier model does not fit new rows"
         try:
             trained = fit(config, encoder, *shards, earlier, **options)
         except NotAlike as reason:
@@ -58,16 +64,12 @@ class Executor(BaseExecutor):
         lineage = PipelineLineage(
             id=uuid.uuid4().hex,
             source=source,
-            columns={
-                name: "number" if kind == "number" else "token"
-                for name, kind in trained.encoder.columns.items()
-            },
             base=earlier.uri if earlier else None,
-            inherited_files=earlier.lineage().trained_files[-_INHERITED_FILES:] if earlier else [],
-            unseen=unseen_shares(config, trained.encoder, examples.uri)[0],
+            unseen=unseen_shares(config, trained.encoder, records.sample(shards[1], config)),
         )
         folder = ModelArtifact(model.uri)
-        folder.write(trained, config, records.read_labelled(shards[1], config), lineage)
+        served = ModelStore(output).newest() if (output := properties.get("output")) else None
+        write(folder, trained, config, *shards, lineage, earlier, served)
         files.copy(inputs["statistics"][0].uri, folder.statistics)
         if checkpoints:
             files.remove(os.path.dirname(checkpoints))  # Those of other killed runs go too.
@@ -93,6 +95,7 @@ class Trainer(base.Component):
         statistics: StatisticsGen's output, which is kept for the next run's data gates.
         base_model: optionally, the model to warm-start from, if its shape allows that.
         hyperparameters: optionally, the Tuner's best hyperparameters.
+        output: optionally, the model folder. The report compares the model with the served one.
     """
 
     SPEC_CLASS = base.make_spec(
@@ -104,6 +107,7 @@ class Trainer(base.Component):
         {"model": types.Model, "model_run": types.ModelRun},
         optional={"base_model": types.Model, "hyperparameters": types.HyperParameters},
         parameters=["root"],
+        optional_parameters=["output"],
     )
     EXECUTOR_SPEC = ExecutorClassSpec(Executor)
 
@@ -145,6 +149,36 @@ def fit(
     return steps.fit(config, encoder, *rows, base=state, progress=sys.stderr.isatty(), **options)
 
 
+def write(
+    folder: ModelArtifact,
+    trained: Trained,
+    config: Config,
+    train_files: list[str],
+    eval_files: list[str],
+    lineage: Record,
+    earlier: ModelArtifact | None,
+    previous: Location | None = None,
+) -> None:
+    """Writes the export that `fit` made from these files, its training state and its report.
+
+    `earlier` is the model that it started from, and the report compares it with `previous`.
+    """
+    encoder, rows = trained.encoder, functools.partial(records.read_labelled, config=config)
+    coverage = serving.Coverage.of(encoder, rows(eval_files))
+    results = {"lineage": lineage, "coverage": coverage, **steps.results(trained, config)}
+    serving.write_saved_model(trained.model, encoder, folder.saved_model, **results)
+    inherited = earlier.version.seen if earlier else None
+    seen = Seen.record(rows(train_files), encoder.columns, config.data.label, inherited)
+    seen.write(os.path.join(folder.saved_model, Seen.FILE))
+    trained.save(folder.training_state)
+    paths = eval_files
+    if isinstance(lineage, PipelineLineage):
+        paths = [file.path for file in lineage.source.newest.files if file.held_out]
+    write_run_report(
+        folder.report, trained, config, rows(eval_files), previous=previous, paths=paths
+    )
+
+
 def custom_config(config: Config) -> dict[str, str]:
     """Returns all that training depends on, as the `custom_config` of TFX's standard components.
 
@@ -179,6 +213,12 @@ def _choose_base(inputs: Artifacts, source: Source) -> tuple[ModelArtifact | Non
     if not model:
         return None, "from scratch"
     return model, f"warm start from {lineage.source.newest.name or 'the served model'}"
+
+
+def _is_unfit(config: Config, model: ModelArtifact, examples_uri: str) -> bool:
+    """The rows have passed the data gates, so the fault is the model's, and would be inherited."""
+    with Witness(config, model.version, Gates()) as witness:
+        return bool(witness.objections(records.sample(records.shards(examples_uri, TRAIN), config)))
 
 
 def _checkpoints(inputs: Artifacts, properties: Properties) -> str | None:

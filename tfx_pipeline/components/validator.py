@@ -2,10 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Iterator
 from typing import ClassVar
 
-import pyarrow as pa
 import tensorflow_data_validation as tfdv
 from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies
 from tfx.dsl.components.base.base_executor import BaseExecutor
@@ -13,19 +11,17 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import artifact_utils
 from tfx.types import standard_artifacts as types
 
-from fwfm_keras import FieldEncoder
-from fwfm_keras.config import Config
 from fwfm_keras.store import files
 from tfx_pipeline import gates
-from tfx_pipeline.components import base, records
+from tfx_pipeline.components import base
 from tfx_pipeline.components.base import Artifacts, Properties
+from tfx_pipeline.components.screening import Fault, Screening
 from tfx_pipeline.components.statistics import SPLITS, read_statistics
-from tfx_pipeline.gates.data import check_statistics, check_unseen
 from tfx_pipeline.state.history import SUMMARY
 from tfx_pipeline.state.model_artifact import ModelArtifact
-from tfx_pipeline.state.source import Source
+from tfx_pipeline.state.source import Source, can_train_and_evaluate
+from tfx_pipeline.state.version import Version
 
-_UNSEEN_BATCHES = 8
 _ADVICE = (
     "If the change is intended, run once with --accept-data. "
     "List fields that change every day in `pipeline.gates.data.ignore`."
@@ -36,32 +32,31 @@ class Executor(BaseExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         config, (anomalies,) = base.config_of(properties), outputs["anomalies"]
         examples, statistics = inputs["examples"][0].uri, inputs["statistics"][0].uri
-        source, previous = Source.of(examples), ModelArtifact.given(inputs, "previous_model")
         schema = tfdv.load_schema_text(os.path.join(inputs["schema"][0].uri, "schema.pbtxt"))
-
-        reasons = list(_check_leaks(source, previous if config.pipeline.days else None))
+        reasons = []
         for split in SPLITS:
             found = tfdv.validate_statistics(read_statistics(statistics, split), schema)
             path = os.path.join(anomalies.uri, f"Split-{split}", "SchemaDiff.pb")
             files.write_bytes(path, found.SerializeToString())
             reasons += _explain(found)
-        summary, advice = "the schema holds", ""
-        if previous and source.newest.verdict() != "passed":
-            changes = _compare_statistics(config, statistics, previous)
-            changes += _compare_unseen(config, examples, previous)
-            reasons += changes
-            advice = _ADVICE if changes else ""
-            summary += ", and the data is like the served model's"
-        if reasons:
-            source.newest.record("refused")
-            raise gates.Refused(reasons, advice)
-        anomalies.span = source.newest.span
+
+        references = _references(ModelArtifact.given(inputs, "previous_model"))
+        witnesses = [reference.version for reference in references]
+        if output := properties.get("output"):
+            witnesses = list(itertools.islice(Version.all_in(output), 2))
+        screening = Screening(config, examples, statistics, references, witnesses)
+        _refuse(screening.source, [*reasons, *screening.too_few_rows()], screening.faults())
+
+        anomalies.span = screening.source.newest.span
         anomalies.split_names = artifact_utils.encode_split_names(list(SPLITS))
-        anomalies.set_string_custom_property(SUMMARY, summary)
+        compared = ", and the data is like the served model's" * bool(references or witnesses)
+        anomalies.set_string_custom_property(SUMMARY, f"the schema holds{compared}")
 
 
 class ExampleValidator(base.Component):
     """Raises `Refused` if the rows break the schema or fail a data gate.
+
+    It records which files are at fault, and ExampleGen leaves them out of later runs.
 
     Args:
         config: the run's configuration.
@@ -69,53 +64,42 @@ class ExampleValidator(base.Component):
         statistics: StatisticsGen's output.
         schema: SchemaGen's output.
         previous_model: optionally, the model with whose data the rows are compared.
+        output: optionally, the TF Serving model folder, whose served model scores each new file.
+            Without it, `previous_model` does.
     """
 
     SPEC_CLASS = base.make_spec(
         {"examples": types.Examples, "statistics": types.ExampleStatistics, "schema": types.Schema},
         {"anomalies": types.ExampleAnomalies},
         optional={"previous_model": types.Model},
+        optional_parameters=["output"],
     )
     EXECUTOR_SPEC = ExecutorClassSpec(Executor)
     SETTINGS: ClassVar = {"pipeline": {"days": True, "gates": {"data", "sigmas"}}}
-
-
-def unseen_shares(config: Config, encoder: FieldEncoder, examples_uri: str) -> tuple[dict, int]:
-    """Returns each field's out-of-vocabulary fraction in a sample, and the sample's size."""
-    shared = {name for name, field in config.fields.items() if encoder.fields.get(name) == field}
-    batches = records.read_labelled(records.shards(examples_uri, records.EVAL), config)
-    rows = pa.Table.from_batches(itertools.islice(batches, _UNSEEN_BATCHES))
-    columns = {
-        name: rows[name] if name in shared else pa.nulls(len(rows)) for name in encoder.fields
-    }
-    shares = encoder.coverage(pa.table(columns))["unseen"]
-    return {name: float(share) for name, share in shares.items() if name in shared}, len(rows)
 
 
 def _explain(found: Anomalies) -> list[str]:
     return [f"schema: {name}: {info.description}" for name, info in found.anomaly_info.items()]
 
 
-def _check_leaks(source: Source, previous: ModelArtifact | None) -> Iterator[str]:
-    inherited = previous.lineage().trained_files if previous else []
-    if leak := source.find_leak([*source.trained_files, *inherited]):
-        file, trained = leak
-        how = "is also trained on" if file.path == trained.path else f"is a copy of {trained.path}"
-        yield f"leak: {file.path} {how}, so its rows cannot judge the model"
+def _references(previous: ModelArtifact | None) -> list[ModelArtifact]:
+    """Returns the model, and the one that it started from if that has not been deleted."""
+    if not previous:
+        return []
+    earlier = previous.lineage().base
+    return [previous, *([ModelArtifact(earlier)] if earlier and files.exists(earlier) else [])]
 
 
-def _compare_statistics(config: Config, statistics: str, previous: ModelArtifact) -> list[str]:
-    reasons: dict[str, str] = {}
-    for split in SPLITS:
-        now, before = (
-            read_statistics(uri, split).datasets[0] for uri in (statistics, previous.statistics)
-        )
-        for key, reason in check_statistics(config, now, before):
-            reasons.setdefault(key, reason + " (in the evaluation rows)" * (split == records.EVAL))
-    return list(reasons.values())
-
-
-def _compare_unseen(config: Config, examples: str, previous: ModelArtifact) -> Iterator[str]:
-    lineage = previous.lineage()
-    shares, rows = unseen_shares(config, previous.encoder(), examples)
-    return check_unseen(config, shares, lineage.unseen, (rows, lineage.source.rows[records.EVAL]))
+def _refuse(source: Source, day_reasons: list[str], faults: list[Fault]) -> None:
+    """Records the verdicts and raises `Refused`, unless nothing is wrong."""
+    for fault in faults:
+        for file in fault.files:
+            source.reject(file, "refused", fault.original)
+    blamed = {file for fault in faults for file in fault.files}
+    reasons = [*day_reasons, *(fault.reason for fault in faults)]
+    if day_reasons or not can_train_and_evaluate(set(source.newest.files) - blamed):
+        source.newest.record("refused")
+        can_be_accepted = any(reason.startswith(("max_", "min_")) for reason in reasons)
+        raise gates.Refused(reasons, _ADVICE * can_be_accepted)
+    if faults:
+        raise gates.FilesRefused(reasons)

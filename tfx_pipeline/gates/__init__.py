@@ -22,3 +22,11 @@ class Refused(FwfmError):
     def __str__(self) -> str:
         hidden = len(self.reasons) - _MOST_SHOWN
         return "\n".join(self.reasons[:_MOST_SHOWN] + [f"and {hidden} more"] * (hidden > 0))
+
+
+class FilesRefused(Refused):
+    """Says that some files were refused, and that a run without them can go ahead."""
+
+
+class FilesLeftOutWarning(UserWarning):
+    """A run went ahead without some files, because the data gates refused them."""

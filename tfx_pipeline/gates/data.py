@@ -53,17 +53,38 @@ def check_statistics(
 
 def check_unseen(
     config: Config, now: Mapping[str, float], before: Mapping[str, float], rows: tuple[int, int]
-) -> Iterator[str]:
-    """Compares each field's out-of-vocabulary fraction under the served model."""
+) -> Iterator[tuple[str, str]]:
+    """As `check_statistics`, for each field's out-of-vocabulary fraction under a model."""
     limits = config.pipeline.gates.data
     noise = config.pipeline.gates.sigmas * _share_error(*rows)
     for name, share in now.items():
         jump = share - before[name]
         if name not in limits.ignore and _exceeds(jump, limits.max_unseen_jump, noise):
             yield (
+                f"unseen {name}",
                 f"max_unseen_jump: {name!r} is new to the served model in {share:.1%} of rows, up "
-                f"from {before[name]:.1%}; the limit is a rise of {limits.max_unseen_jump:.0%}"
+                f"from {before[name]:.1%}; the limit is a rise of {limits.max_unseen_jump:.0%}",
             )
+
+
+def check_rows(config: Config, rows: int, usual: int) -> Iterator[str]:
+    """Yields a reason if the newest day has far fewer rows than a usual one."""
+    limit = config.pipeline.gates.data.min_rows_ratio
+    if limit is not None and rows < limit * usual:
+        yield (
+            f"min_rows_ratio: there are {rows:,} rows, which is {rows / usual:.1%} of the usual "
+            f"{usual:,}; the limit is {limit:.0%}"
+        )
+
+
+def check_age(config: Config, day: str, seconds: float) -> Iterator[str]:
+    """Yields a reason if the newest day arrived so long ago that the logs must have stopped."""
+    limit = config.pipeline.gates.data.max_age_hours
+    if limit is not None and seconds > limit * 3600:
+        yield (
+            f"max_age_hours: {config.data.source} has had no new day since {day}, "
+            f"{seconds / 3600:.0f} hours ago; the limit is {limit:g}"
+        )
 
 
 def _exceeds(value: float, limit: float | None, noise: float) -> bool:

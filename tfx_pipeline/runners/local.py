@@ -3,6 +3,7 @@
 import contextlib
 import re
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,9 +20,10 @@ from fwfm_keras.config import Config
 from fwfm_keras.config.pipeline import DataGates
 from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
-from tfx_pipeline.gates import Refused
+from tfx_pipeline.gates import FilesLeftOutWarning, FilesRefused, Refused
 from tfx_pipeline.pipeline import create_pipeline
 from tfx_pipeline.state import history
+from tfx_pipeline.state.source import Source
 from tfx_pipeline.state.workspace import Workspace
 
 
@@ -42,6 +44,12 @@ class Stage:
             history.text(artifact, history.SUMMARY) for artifact in self.outputs.values()
         )
 
+    @property
+    def is_new_version(self) -> bool:
+        """Whether this is a Pusher that added a version, and did not find the model served."""
+        push = self.outputs.get("pushed_model")
+        return bool(push and push.custom_properties[history.IS_NEW].int_value)
+
 
 def run(
     config: Config,
@@ -51,6 +59,8 @@ def run(
     accept_data: bool = False,
 ) -> dict[str, Stage]:
     """Runs the pipeline, and returns its stages by name once the model is served.
+
+    If the data gates refuse only some of the new files, it warns and starts again without them.
 
     Args:
         config: the run's configuration.
@@ -67,8 +77,29 @@ def run(
     serving.read_catalog(config)
     if files.exists(workspace.output) and not files.is_folder(workspace.output):
         raise InputError(f"{workspace.output} is a file. The output is a folder of versions.")
-    pipeline, stages = create_pipeline(config, output), {}
-    with workspace.locked(), _recorded(workspace, config.pipeline.keep_runs) as (past, run_id):
+    pipeline = create_pipeline(config, output)
+    with workspace.locked():
+        if accept_data:
+            Source.pardon(config, workspace.root)
+        left_out: list[str] = []
+        # Each refusal leaves out at least one more file, so this ends.
+        while True:
+            try:
+                stages = _attempt(config, workspace, pipeline, report)
+                break
+            except FilesRefused as refusal:
+                left_out += refusal.reasons
+                warnings.warn(f"Going on without these files:\n{refusal}", FilesLeftOutWarning, 2)
+    if left_out and not stages["Pusher"].is_new_version:
+        raise Refused(left_out)
+    return stages
+
+
+def _attempt(
+    config: Config, workspace: Workspace, pipeline: Pipeline, report: Callable[[Stage], object]
+) -> dict[str, Stage]:
+    stages = {}
+    with _recorded(workspace, config.pipeline.keep_runs) as (past, run_id):
         for stage in launch(pipeline, past.store, run_id):
             stages[stage.name] = stage
             report(stage)
@@ -104,7 +135,7 @@ def launch(pipeline: Pipeline, store: Any, run_id: str) -> Iterator[Stage]:
 
 
 def _without_data_gates(config: Config) -> Config:
-    limits = {name: None for name in DataGates.model_fields if name.startswith("max_")}
+    limits = {name: None for name in DataGates.model_fields if name != "ignore"}
     gates = config.pipeline.gates.model_copy(update={"data": DataGates.model_validate(limits)})
     pipeline = config.pipeline.model_copy(update={"gates": gates})
     return config.model_copy(update={"pipeline": pipeline})

@@ -1,6 +1,7 @@
 """What ML Metadata remembers: runs, their artifacts, and which models were served."""
 
 import datetime
+import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ from tfx_pipeline.state.workspace import Workspace
 
 # Custom properties: of a Model, of a PushedModel, of a ModelBlessing, and of a run's context.
 MODEL_ID, ROLLED_BACK = "lineage_id", "rolled_back"
-PUSHED_ID = "pushed_lineage_id"
-METRICS = "metrics"
+PUSHED_ID, IS_NEW = "pushed_lineage_id", "is_new_version"
+METRICS, COMPARED_WITH = "metrics", "compared_with"
 OUTCOME = "outcome"
 SUMMARY = "summary"  # any artifact's line for people
 
@@ -107,6 +108,11 @@ def new_run_id() -> str:
 def text(record: Any, key: str) -> str:
     """Returns a custom property. Indexing a missing one would add it."""
     return record.custom_properties[key].string_value if key in record.custom_properties else ""
+
+
+def metrics(artifacts: Iterable[Artifact]) -> dict[str, float | None]:
+    """Returns the Evaluator's metrics, if its blessing is among the artifacts."""
+    return json.loads(next(filter(None, (text(own, METRICS) for own in artifacts)), "{}"))
 
 
 def served_models(artifacts: Iterable[Artifact]) -> list[Artifact]:

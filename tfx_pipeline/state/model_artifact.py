@@ -8,13 +8,9 @@ from typing import Self
 from tfx.types import Artifact
 from tfx.utils import path_utils
 
-from fwfm_keras import FieldEncoder, serving
-from fwfm_keras.config import Config
-from fwfm_keras.runs import steps
-from fwfm_keras.store import files
-from fwfm_keras.store.lineage import Record
-from fwfm_keras.training import Trained
+from fwfm_keras import FieldEncoder
 from tfx_pipeline.state.lineage import PipelineLineage
+from tfx_pipeline.state.version import Version
 
 
 @dataclass(frozen=True)
@@ -43,19 +39,12 @@ class ModelArtifact:
     def report(self) -> str:
         return os.path.join(self.uri, "report.html")
 
-    def write(self, trained: Trained, config: Config, rows: steps.Batches, lineage: Record) -> None:
-        """Writes the export, the training state, and the report on the evaluation rows."""
-        results = steps.results(trained, config)
-        serving.write_saved_model(
-            trained.model, trained.encoder, self.saved_model, lineage=lineage, **results
-        )
-        trained.save(self.training_state)
-        steps.write_report(self.report, trained, config, rows)
+    @property
+    def version(self) -> Version:
+        return Version(self.saved_model)
 
     def lineage(self) -> PipelineLineage:
         return PipelineLineage.read(os.path.join(self.saved_model, PipelineLineage.FILE))
 
     def encoder(self) -> FieldEncoder:
-        path = os.path.join(self.saved_model, serving.served.EXTRAS, serving.served.ENCODER)
-        with files.local_source(path) as local:
-            return FieldEncoder.load(local)
+        return self.version.encoder()

@@ -13,7 +13,7 @@ def roll_back(config: Config, output: Location | None = None, to: int | None = N
     """Copies an earlier version in as the newest, and says what it did.
 
     The models in between no longer count as baselines and are never pushed again, and their
-    newest days are left out of later windows.
+    newest days and late files are left out of later windows.
 
     Args:
         to: the version. By default, the newest earlier model that was not rolled back.
@@ -35,12 +35,11 @@ def roll_back(config: Config, output: Location | None = None, to: int | None = N
         checksums.verify(paths[target])  # First, so that a damaged version changes no record.
 
         restored = lineages[target]
-        kept_day = restored and restored.source.newest.verdict_path
         for number, lineage in lineages.items():
-            if lineage and number > target and lineage.source.newest.verdict_path != kept_day:
-                lineage.source.newest.record("rolled back")
+            if lineage and number > target:
+                lineage.source.blame("rolled back", restored.source if restored else None)
         if restored:
-            restored.source.newest.record("passed")
+            restored.source.accept()
         # Before the copy, so that no crash can leave a bad model as the baseline.
         for name in {names[number] for number in names if number >= target} & models.keys():
             models[name].custom_properties[history.ROLLED_BACK].int_value = 1

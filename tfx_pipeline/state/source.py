@@ -1,8 +1,8 @@
-"""Which files a run reads: the window of days, and whether a model has trained on them."""
+"""Which files a run reads: the window of days, and the verdicts that leave some of them out."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Literal, Self
 
 import pydantic
@@ -20,20 +20,17 @@ _FILE_NAME = "source.json"
 
 
 class File(DataFile, frozen=True):
-    """One input file. `held_out` is its fraction of evaluation rows, and `key` chooses them."""
+    """One input file. `held_out` is 0 for training, 1 for evaluation, or a fraction for both."""
 
     key: str
     held_out: float
 
-    def may_leak_into(self, model_file: Self) -> bool:
-        """Whether this file's evaluation rows may be among those trained on in the other."""
-        if self.path != model_file.path and self.digest != model_file.digest:
-            return False
-        if (self.key, self.held_out) != (model_file.key, model_file.held_out):
-            return True
-        # Rows are held out by position, so a file that has only grown keeps its split.
-        same = self.digest == model_file.digest
-        return not (same or files.file_digest(self.path, model_file.size) == model_file.digest)
+
+class _Rejection(Document):
+    """The verdict on one file. That on a copy stands only as long as its `original` exists."""
+
+    verdict: Verdict
+    original: str | None = None
 
 
 class Day(pydantic.BaseModel):
@@ -69,7 +66,7 @@ class Source(Document):
     """The days to train on, oldest first. The last one gives the evaluation rows too.
 
     Attributes:
-        left_out: days of the window that are not trained on, each with the reason.
+        left_out: days and files of the window that are not trained on, each with the reason.
         rows: how many rows each split got.
     """
 
@@ -79,17 +76,30 @@ class Source(Document):
 
     @classmethod
     def find(cls, config: Config, root: str) -> Self:
-        """Looks at the files as they are now. The verdicts on days are kept under `root`."""
-        log, share = ClickLog(config), config.data.validation_share
-        parts, series = log.parts("train"), config.pipeline.days
-        if config.data.validation:
-            own = _describe(parts, 0) + _describe(log.parts("validation"), 1)
-            return cls(days=[Day.of("", own, root)])
-        groups = list(_by_day(parts, series.pattern).items())[-series.window :] if series else []
-        days = [Day.of(name, _describe(own, share), root) for name, own in groups or [("", parts)]]
-        verdicts = {day.name: day.verdict() for day in days[:-1]}
-        left_out = {name: text for name, text in verdicts.items() if text and text != "passed"}
-        return cls(days=[day for day in days if day.name not in left_out], left_out=left_out)
+        """Looks at the files as they are now, and leaves out those with a verdict against them."""
+        source, window = cls(days=[]), _window(config)
+        for name, own in window.items():
+            is_newest = name == list(window)[-1]
+            rejected = {file: verdict for file in own if (verdict := _rejection(root, file))}
+            kept = [file for file in own if file not in rejected]
+            if can_train_and_evaluate(kept):
+                source.left_out |= {file.path: verdict for file, verdict in rejected.items()}
+                day = Day.of(name, kept, root)
+                verdict = day.verdict()
+            else:
+                day, verdict = Day.of(name, own, root), next(iter(rejected.values()))
+            # The newest day is judged again, so that the run says what is wrong with it.
+            if is_newest or verdict in (None, "passed"):
+                source.days.append(day)
+            else:
+                source.left_out[name] = str(verdict)
+        return source
+
+    @classmethod
+    def pardon(cls, config: Config, root: str) -> None:
+        """Forgets the verdicts on the newest day's files, because the user accepts them."""
+        for file in list(_window(config).values())[-1]:
+            files.remove(_rejection_path(root, file))
 
     @classmethod
     def of(cls, examples_uri: str) -> Self:
@@ -103,24 +113,50 @@ class Source(Document):
         return self.days[-1]
 
     @property
-    def fingerprint(self) -> str:
-        return files.digest(*(file.digest for day in self.days for file in day.files))
+    def newest_rows(self) -> int:
+        return self.rows["train"] + self.rows["eval"]
 
     @property
-    def trained_files(self) -> list[File]:
-        return [file for day in self.days for file in day.files if file.held_out < 1]
+    def files(self) -> list[File]:
+        return [file for day in self.days for file in day.files]
 
-    def find_leak(self, trained_files: Iterable[File]) -> tuple[File, File] | None:
-        """A file of evaluation rows, and a file in which a model may have trained on them."""
-        evaluated: dict[str, list[File]] = {}
-        for file in self.newest.files:
-            for name in (file.path, file.digest) if file.held_out else ():
-                evaluated.setdefault(name, []).append(file)
-        for trained in trained_files:
-            for file in evaluated.get(trained.path, []) + evaluated.get(trained.digest, []):
-                if file.may_leak_into(trained):
-                    return file, trained
-        return None
+    @property
+    def fingerprint(self) -> str:
+        return files.digest(*(file.digest for file in self.files))
+
+    def new_files(self, known: Self | None) -> set[File]:
+        """Returns the files that no pushed model has learned from. A renamed file is not new."""
+        old = {
+            (day.span, f.digest, f.path) for day in (known.days if known else ()) for f in day.files
+        }
+        paths = {file.path for file in self.files}
+        moved = {(span, digest) for span, digest, path in old if path not in paths}
+        return {
+            file
+            for day in self.days
+            if day.verdict() != "passed"
+            for file in day.files
+            if (day.span, file.digest, file.path) not in old
+            and (day.span, file.digest) not in moved
+        }
+
+    def accept(self) -> None:
+        """Records that these files gave a model that passed."""
+        self.newest.record("passed")
+        for file in self.files:
+            files.remove(_rejection_path(self._root, file))
+
+    def blame(self, verdict: Verdict, known: Self | None) -> None:
+        """Records a verdict on all that has arrived since the model of `known`."""
+        late = self.new_files(known) - set(self.newest.files) if known else ()
+        for file in late:
+            self.reject(file, verdict)
+        self.newest.record(verdict)
+
+    def reject(self, file: File, verdict: Verdict, original: File | None = None) -> None:
+        """Leaves a file out of later runs, until its name or its content changes."""
+        rejection = _Rejection(verdict=verdict, original=original.path if original else None)
+        rejection.write(_rejection_path(self._root, file))
 
     def describe(self) -> str:
         """Such as `days 2025-03-01 to 2025-03-04`, or the first file's name."""
@@ -129,6 +165,37 @@ class Source(Document):
             return f"days {names[0]} to {names[-1]}" if names[1:] else f"day {names[0]}"
         others = len(self.newest.files) - 1
         return names[0] + (f" and {others} more" if others else "")
+
+    @property
+    def _root(self) -> str:
+        return os.path.dirname(os.path.dirname(self.newest.verdict_path))
+
+
+def can_train_and_evaluate(own: Collection[File]) -> bool:
+    return any(file.held_out < 1 for file in own) and any(file.held_out > 0 for file in own)
+
+
+def _window(config: Config) -> dict[str, list[File]]:
+    """Returns the files of each day in the window, oldest day first."""
+    log, series = ClickLog(config), config.pipeline.days
+    parts = log.parts("train")
+    if config.data.validation:
+        return {"": _describe(parts, 0) + _describe(log.parts("validation"), 1)}
+    days = (
+        list(_by_day(parts, series.pattern).items())[-series.window :] if series else [("", parts)]
+    )
+    return {name: _describe(own, config.data.validation_share) for name, own in days}
+
+
+def _rejection(root: str, file: File) -> Verdict | None:
+    if not files.exists(path := _rejection_path(root, file)):
+        return None
+    found = _Rejection.read(path)
+    return None if found.original and not files.exists(found.original) else found.verdict
+
+
+def _rejection_path(root: str, file: File) -> str:
+    return os.path.join(root, "files", files.digest(file.path, file.digest, file.held_out == 1))
 
 
 def _span(day: str) -> int:

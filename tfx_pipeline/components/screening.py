@@ -1,0 +1,175 @@
+"""Applies the data gates to each new file, so that the blame falls on the file at fault."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from fwfm_keras.config import Config
+from fwfm_keras.data.seen import RowSample
+from tfx_pipeline.components import records, statistics
+from tfx_pipeline.components.witness import Witness, testimony
+from tfx_pipeline.gates import copies
+from tfx_pipeline.gates.data import check_rows, check_statistics, check_unseen
+from tfx_pipeline.state.contents import Contents
+from tfx_pipeline.state.model_artifact import ModelArtifact
+from tfx_pipeline.state.source import Day, File, Source
+from tfx_pipeline.state.version import Version
+
+Group = tuple[File, ...]  # files that are judged together
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A reason to refuse some files. `original` is the file that they repeat, if that is why."""
+
+    files: Group
+    reason: str
+    original: File | None = None
+
+
+@dataclass
+class Screening:
+    """Judges the files of one run.
+
+    A bad model may have been pushed, and healthy rows must not be refused for being unlike it. So
+    there are two references and two witnesses where possible, and both must object.
+
+    Attributes:
+        examples: the location of ExampleGen's artifact.
+        statistics: the location of StatisticsGen's artifact.
+        references: earlier models of the pipeline, with whose data the rows are compared.
+        versions: the witnesses, which score the rows, starting with the served one.
+    """
+
+    config: Config
+    examples: str
+    statistics: str
+    references: list[ModelArtifact]
+    versions: list[Version]
+    source: Source = field(init=False)
+    contents: Contents = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.source, self.contents = Source.of(self.examples), Contents.of(self.examples)
+
+    def faults(self) -> list[Fault]:
+        """Returns what is wrong with single files, or with the new files of a day together."""
+        known = self.references[0].lineage().source if self.references else None
+        new = self.source.new_files(known)
+        faults = list(self._copies(new))
+        for find in (self._changes, self._misfits):
+            blamed = {file for fault in faults for file in fault.files}
+            faults += find(new - blamed, blamed)
+        return faults
+
+    def too_few_rows(self) -> Iterator[str]:
+        """Compares the newest day's size with the smallest of several ideas of a usual day."""
+        *earlier, newest = (self.contents.rows(day.files) for day in self.source.days)
+        usual = [reference.lineage().source.newest_rows for reference in self.references]
+        usual += [int(np.median(earlier))] if earlier else []
+        if usual and self.source.newest.verdict() != "passed":
+            for reason in check_rows(self.config, newest, min(usual)):
+                yield _in(reason, self.source.newest.files)
+
+    def _copies(self, new: set[File]) -> Iterator[Fault]:
+        samples = {file: self._sample(file) for file in self.source.files}
+        # Files of evaluation rows come last, and are never trusted, because they cause leaks.
+        suspects = {f: own for f, own in samples.items() if f in new or f.held_out == 1}
+        old = {file: own for file, own in samples.items() if file not in suspects}
+        for file, original in list(copies.find_copies(old, suspects)):
+            how = f"is a copy of {original.path}"
+            how = "is also trained on" if file.path == original.path else how
+            yield Fault((file,), f"leak: {file.path} {how}, so its rows are not new", original)
+            del suspects[file]
+        # The window may have moved past the original, but the model remembers its rows.
+        if not (self.references and (seen := self.references[0].version.seen)):
+            return
+        last = self.references[0].lineage().source.newest.span
+        for file in (file for day in self.source.days if day.span > last for file in day.files):
+            if file in suspects and seen.fraction_of(samples[file]) > copies.MOST_COPIED:
+                yield Fault((file,), f"leak: an earlier model has learned the rows of {file.path}")
+
+    def _sample(self, file: File) -> RowSample:
+        """Prefers the training rows, because the earlier days have no others here."""
+        pieces = self.contents.pieces_of([file])
+        trained = [piece for piece in pieces if piece.split != records.EVAL]
+        return RowSample().merged(*(piece.sample for piece in trained or pieces))
+
+    def _changes(self, new: set[File], blamed: set[File]) -> Iterator[Fault]:
+        """Judges whole days, because a healthy file may hold one hour or one country."""
+        for day in self.source.days if self.references else ():
+            own, suspects = _without(day, blamed), [file for file in day.files if file in new]
+            if not suspects:
+                continue
+            is_whole = day is self.source.newest and len(own) == len(day.files)
+            if not (changes := self._compare(own, is_whole)):
+                continue
+            culprits = []
+            for file in suspects if len(own) > 1 else ():
+                found = self._compare((file,), False)
+                culprits += [
+                    Fault((file,), _in(found[key], [file])) for key in changes if key in found
+                ]
+            yield from culprits or (
+                Fault(tuple(suspects), _in(reason, suspects)) for reason in changes.values()
+            )
+
+    def _compare(self, files: Group, is_newest_day: bool) -> dict[str, str]:
+        """Returns a key and a reason for each gate that the rows fail against every reference."""
+        rows = self._rows(files)
+        if is_newest_day:
+            splits = statistics.SPLITS
+            now = {key: statistics.read_statistics(self.statistics, key) for key in splits}
+        else:
+            now = {records.TRAIN: statistics.describe(rows.to_batches())}
+        reasons: dict[str, str] = {}
+        for reference in self.references:
+            found: dict[str, str] = {}
+            for split, own in now.items():
+                before = statistics.read_statistics(reference.statistics, split)
+                where = ", in the evaluation rows" * (split == records.EVAL)
+                for key, reason in check_statistics(self.config, *own.datasets, *before.datasets):
+                    found.setdefault(key, reason + where)
+            lineage = reference.lineage()
+            shares = statistics.unseen_shares(self.config, reference.encoder(), rows)
+            counts = len(rows), lineage.source.rows[records.EVAL]
+            found |= check_unseen(self.config, shares, lineage.unseen, counts)
+            is_first = reference is self.references[0]
+            reasons = found if is_first else {k: own for k, own in reasons.items() if k in found}
+            if not reasons:
+                break
+        return reasons
+
+    def _misfits(self, new: set[File], blamed: set[File]) -> Iterator[Fault]:
+        gates = self.config.pipeline.gates
+        if gates.data.max_loss_jump is None or not self.versions:
+            return
+        with contextlib.ExitStack() as stack:
+            witnesses = [stack.enter_context(Witness(self.config, v, gates)) for v in self.versions]
+            for day in self.source.days:
+                pieces = self.contents.pieces_of(day.files)
+                is_by_label = len(day.files) > 1 and not any(piece.is_mixed for piece in pieces)
+                rest = [file for file in day.files if file in new]
+                for file in [] if is_by_label or len(rest) == 1 else list(rest):
+                    if reason := testimony(witnesses, self._rows([file])):
+                        yield Fault((file,), _in(reason, [file]))
+                        rest.remove(file)
+                # Small files may show together what none of them shows alone.
+                together = _without(day, blamed) if is_by_label else rest
+                if rest and (reason := testimony(witnesses, self._rows(together))):
+                    yield Fault(tuple(rest), _in(reason, rest))
+
+    def _rows(self, files: Collection[File]) -> pa.Table:
+        return records.sample(self.contents.shards(files), self.config)
+
+
+def _in(reason: str, files: Sequence[File]) -> str:
+    others = f" and {len(files) - 1} more" if files[1:] else ""
+    return f"{reason} (in {files[0].path}{others})"
+
+
+def _without(day: Day, blamed: set[File]) -> Group:
+    return tuple(file for file in day.files if file not in blamed)

@@ -1,0 +1,96 @@
+"""A SavedModel that the gates consult, whoever made it."""
+
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from fwfm_keras import FieldEncoder
+from fwfm_keras.data import Columns
+from fwfm_keras.data.seen import Seen
+from fwfm_keras.serving import served
+from fwfm_keras.store import ModelStore, files
+from fwfm_keras.store.documents import reading
+from fwfm_keras.store.files import Location
+from fwfm_keras.store.model_store import SAVED_MODEL
+from tfx_pipeline.state.lineage import PipelineLineage
+
+# These say where the rows are, and not what is done with them.
+_LOCATIONS = {"data.train", "data.validation", "data.test"}
+
+
+@dataclass(frozen=True)
+class Version:
+    """Reads what a SavedModel records about itself. Any of the records may be missing."""
+
+    path: str
+
+    @classmethod
+    def all_in(cls, folder: Location) -> Iterator[Self]:
+        """Yields a model folder's versions, starting with the served one."""
+        return (cls(str(path)) for path in ModelStore(folder).versions().values())
+
+    @property
+    def identity(self) -> str:
+        """A text that changes if the version is deleted and another gets its number."""
+        return f"{self.path} {files.info(os.path.join(self.path, SAVED_MODEL)).mtime_ns}"
+
+    @functools.cached_property
+    def lineage(self) -> PipelineLineage | None:
+        return PipelineLineage.of(self.path)
+
+    @functools.cached_property
+    def seen(self) -> Seen | None:
+        return Seen.of(self.path)
+
+    @functools.cached_property
+    def metadata(self) -> dict[str, Any]:
+        if not files.exists(path := self._extra(served.METADATA)):
+            return {}
+        with reading(path, "an export's metadata", served.FORMAT_VERSION) as document:
+            return document
+
+    @functools.cached_property
+    def columns(self) -> Columns:
+        """The columns that it reads, or none if another program exported it."""
+        return self.encoder().columns if files.exists(self._extra(served.ENCODER)) else {}
+
+    def encoder(self) -> FieldEncoder:
+        with files.local_source(self._extra(served.ENCODER)) as local:
+            return FieldEncoder.load(local)
+
+    def is_copy_of(self, other: Self) -> bool:
+        return bool(self.lineage and other.lineage and self.lineage.id == other.lineage.id)
+
+    def settings_changed_in(self, later: Self) -> list[str] | None:
+        """Names the training settings that differ, or returns None if they were not recorded."""
+        before, now = self.metadata.get("config"), later.metadata.get("config")
+        if not (before and now):
+            return None
+        old, new = before["fields"], now["fields"]
+        changes = [f"`fields.{name}` was removed" for name in old if name not in new]
+        changes += [f"`fields.{name}` was added" for name in new if name not in old]
+        changes += [
+            f"`fields.{name}` was changed"
+            for name in new
+            if name in old and any(_differences(old[name], new[name]))
+        ]
+        tuned = (now["pipeline"]["tune"] or {}).get("space", {})
+        for section in ("data", "model", "train", "prune"):
+            changes += [
+                f"`{section}.{key}` was changed"
+                for key in _differences(before[section] or {}, now[section] or {})
+                if f"{section}.{key}" not in {*_LOCATIONS, *tuned}
+            ]
+        if bool(before["prune"]) != bool(now["prune"]):
+            changes.append("`prune` was changed")
+        return changes
+
+    def _extra(self, name: str) -> str:
+        return os.path.join(self.path, served.EXTRAS, name)
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """A key that only one side has belongs to another release, so it is no change."""
+    return [key for key in new if key in old and old[key] != new[key]]
