@@ -55,7 +55,7 @@ class Simulation:
             "name": "ads",
             "data": {"train": "logs", "label": "click"},
             "fields": {name: fk.data.click_fields()[name] for name in FIELDS},
-            "pipeline": {"days": {"window": 3}},
+            "pipeline": {"days": {}},
             "serving": {"keep_versions": 5},
             **settings,
         }

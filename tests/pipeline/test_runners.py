@@ -1,24 +1,40 @@
 """TFX's own runner on our pipeline, and the rows of `data.test`."""
 
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
 import pytest
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
 import fwfm_keras as fk
 import tfx_pipeline
+from tfx_pipeline.components import warm
 from tfx_pipeline.state import status
 from tfx_pipeline.state.lineage import PipelineLineage
+from tfx_pipeline.state.model_artifact import ModelArtifact
 
 
 def test_local_dag_runner_starts_in_a_new_folder_and_goes_on_the_next_night(
     tmp_path, make_config, deliver, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    config = make_config(tmp_path, pipeline={"days": {}})
+    config = make_config(tmp_path, data={"time": "second"}, pipeline={"days": {}})
     for day in (0, 1):
-        deliver(tmp_path, f"2025-01-0{day + 1}", day=day)
+        deliver(tmp_path, f"2025-01-0{day + 1}", day=day, second=np.arange(12_000) + day * 86_400)
         LocalDagRunner().run(tfx_pipeline.create_pipeline(config))
     assert fk.serving.load("saved_models/ads").path.name == "2"
-    assert PipelineLineage.of("saved_models/ads/2").base
+
+    # The warm start learns the first day's held-out rows, and the second day's others.
+    base = ModelArtifact(PipelineLineage.of("saved_models/ads/2").base)
+    examples = max(
+        Path("saved_models/ads.tfx/ExampleGen/examples").iterdir(), key=lambda path: int(path.name)
+    )
+    rows = pa.Table.from_batches(warm.unlearned_rows(config, base, str(examples)))
+    assert list(map(int, rows["second"].to_pylist())) == [
+        *range(9000, 12_000),
+        *range(86_400, 95_400),
+    ]
 
 
 def test_the_test_rows_are_reported_and_decide_nothing(tmp_path, make_config, deliver):

@@ -78,7 +78,8 @@ class Executor(base.BatchExecutor, StockExecutor):
             return
         slices = _slices(config, rows[~rows[_EARLIER]].reset_index(drop=True))
         _write_evaluation(outputs["evaluation"][0].uri, slices)
-        metrics, reasons = dict(slices[()].metrics), list(_judge(config, slices, rows))
+        is_routine = bool(baselines) and candidate.continues(baselines[0])
+        metrics, reasons = dict(slices[()].metrics), list(_judge(config, slices, rows, is_routine))
         if any(reason.startswith("max_regression") for reason in reasons):
             reasons += [f"note: {note}" for note in notes]
         for test_rows in tested:
@@ -220,9 +221,11 @@ def _slices(config: Config, rows: pd.DataFrame) -> dict[SliceKey, Scores]:
     return slices
 
 
-def _judge(config: Config, slices: Mapping[SliceKey, Scores], rows: pd.DataFrame) -> Iterator[str]:
+def _judge(
+    config: Config, slices: Mapping[SliceKey, Scores], rows: pd.DataFrame, is_routine: bool
+) -> Iterator[str]:
     gates = config.pipeline.gates
-    yield from check_model(slices[()], gates, _scores(config, rows))
+    yield from check_model(slices[()], gates, _scores(config, rows), is_routine)
     for limits in gates.model.slices:
         for key, scores in slices.items():
             if key and key[0] == limits.field and len(scores.labels) >= limits.min_rows:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -35,8 +36,8 @@ from tfx_pipeline.state.source import File, Source
 _SHARD_ROWS = 200_000
 # The size of the sample by which a file's rows are recognised in another file.
 _SAMPLE_ROWS = 2048
-# With fewer evaluation rows than this, two models are compared on the earlier days too.
-_ENOUGH_EVAL_ROWS = 10_000
+# With fewer evaluation rows than this, two models are compared on the last days' too.
+_ENOUGH_EVAL_ROWS = 3000
 _HOLDOUT = "holdout.json"
 
 Shards = dict[str, int]  # the rows in each file
@@ -66,6 +67,10 @@ class Executor(base.BatchExecutor):
         holdouts = {} if config.data.validation else self._plan_splits(config, source)
         if rule := holdouts.get(source.newest.name):
             files.write_bytes(os.path.join(examples.uri, _HOLDOUT), rule.model_dump_json().encode())
+            if config.data.time:
+                source.held_out_from = (
+                    rule.time if rule.fraction == 1 else math.nextafter(rule.time, math.inf)
+                )
         tasks = _plan(source, config.pipeline.readers)
         convert = functools.partial(_convert, config, holdouts, self._get_tmp_dir())
         pieces = _readable(source, dict(zip(tasks, self.attempt(convert, tasks), strict=True)))
@@ -80,8 +85,9 @@ class Executor(base.BatchExecutor):
             path = source.newest.files[-1 if source.rows[TRAIN] else 0].path
             raise InputError(f"{path} has too few rows to both train and evaluate on.")
         if source.rows[EVAL] < _ENOUGH_EVAL_ROWS and not config.data.time:
-            readable = [task for task in tasks if task.file.path not in source.left_out]
-            self._add_earlier_eval(examples, convert, readable)
+            days = source.days[-math.ceil(_ENOUGH_EVAL_ROWS / source.rows[EVAL]) : -1]
+            wanted = {f for day in days for f in day.files if f.path not in source.left_out}
+            self._add_earlier_eval(examples, convert, [own for own in tasks if own.file in wanted])
         with_rows = {piece.file for piece in pieces}
         for day in source.days:
             day.files = [file for file in day.files if file in with_rows]
@@ -109,7 +115,7 @@ class Executor(base.BatchExecutor):
     def _add_earlier_eval(
         self, examples: Artifact, convert: Callable[[_Task], Piece], tasks: list[_Task]
     ) -> None:
-        earlier = [task._replace(split=EARLIER_EVAL) for task in tasks if task.split == HISTORY]
+        earlier = [task._replace(split=EARLIER_EVAL) for task in tasks]
         pieces = self.spread(convert, earlier) if earlier else ()
         if shards := [shard for piece in pieces for shard in piece.shards]:
             add_split(examples, EARLIER_EVAL, shards)

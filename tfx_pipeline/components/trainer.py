@@ -19,7 +19,6 @@ from tfx.types import standard_artifacts as types
 
 from fwfm_keras import InputError, data, serving
 from fwfm_keras.config import Config
-from fwfm_keras.config.pipeline import Gates
 from fwfm_keras.data.seen import Seen
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.runs import steps
@@ -29,12 +28,11 @@ from fwfm_keras.store.files import Location
 from fwfm_keras.store.lineage import Record
 from fwfm_keras.training import Trained
 from fwfm_keras.training.warm import NotAlike
-from tfx_pipeline.components import base, records, search
+from tfx_pipeline.components import base, records, search, warm
 from tfx_pipeline.components.base import Artifacts, Properties
-from tfx_pipeline.components.records import EVAL, HISTORY, TRAIN
+from tfx_pipeline.components.records import EARLIER_EVAL, EVAL, HISTORY, TRAIN
 from tfx_pipeline.components.statistics import unseen_shares
 from tfx_pipeline.components.transform import read_encoder
-from tfx_pipeline.components.witness import Witness
 from tfx_pipeline.state import history
 from tfx_pipeline.state.history import SUMMARY
 from tfx_pipeline.state.lineage import PipelineLineage
@@ -52,13 +50,14 @@ class Executor(BaseExecutor):
         encoder = read_encoder(config, inputs["transform_graph"][0].uri)
         shards = records.shards(examples.uri, HISTORY, TRAIN), records.shards(examples.uri, EVAL)
         options = {"checkpoints": checkpoints, "logs": outputs["model_run"][0].uri}
-        earlier, start = _choose_base(inputs, source)
-        if earlier and _is_unfit(config, earlier, examples.uri):
-            earlier, start = None, "from scratch, because the earlier model does not fit new rows"
-        try:
-            trained = fit(config, encoder, *shards, earlier, **options)
-        except NotAlike as reason:
-            earlier, start = None, f"from scratch. {reason}"
+        offered = ModelArtifact.given(inputs, "base_model")
+        earlier, start = warm.choose_base(config, offered, examples.uri)
+        if earlier:
+            try:
+                trained = _fit_warm(config, encoder, examples.uri, earlier, **options)
+            except NotAlike as reason:
+                earlier, start = None, f"from scratch. {reason}"
+        if not earlier:
             trained = fit(config, encoder, *shards, **options)
 
         lineage = PipelineLineage(
@@ -205,20 +204,14 @@ def _tuned_settings(inputs: Artifacts) -> dict[str, Any]:
     return search.chosen(json.loads(files.read_bytes(path)))
 
 
-def _choose_base(inputs: Artifacts, source: Source) -> tuple[ModelArtifact | None, str]:
-    model = ModelArtifact.given(inputs, "base_model")
-    # On Vertex AI, the resolver may offer a model that has had today's rows already.
-    while model and (lineage := model.lineage()).source.newest.span >= source.newest.span:
-        model = ModelArtifact(lineage.base) if lineage.base else None
-    if not model:
-        return None, "from scratch"
-    return model, f"warm start from {lineage.source.newest.name or 'the served model'}"
-
-
-def _is_unfit(config: Config, model: ModelArtifact, examples_uri: str) -> bool:
-    """The rows have passed the data gates, so the fault is the model's, and would be inherited."""
-    with Witness(config, model.version, Gates()) as witness:
-        return bool(witness.objections(records.sample(records.shards(examples_uri, TRAIN), config)))
+def _fit_warm(
+    config: Config, encoder: FieldEncoder, examples: str, earlier: ModelArtifact, **options: Any
+) -> Trained:
+    new = warm.unlearned_rows(config, earlier, examples)
+    held_out = records.read_labelled(records.shards(examples, EVAL, EARLIER_EVAL), config)
+    options |= {"base": earlier.training_state, "progress": sys.stderr.isatty()}
+    trained = steps.fit(config, encoder, new, held_out, **options)
+    return warm.centred_on_window(config, trained, examples)
 
 
 def _checkpoints(inputs: Artifacts, properties: Properties) -> str | None:

@@ -16,9 +16,9 @@ from fwfm_keras.tasks import Task
 
 _EPSILON = 1e-7
 # However few the rows are, chance excuses at most this much more loss than `max_regression`.
-_MOST_EXCUSED = 0.01
-# The rows must also show, by this many standard errors, that the excess is under `_MOST_DOUBT`.
-_DOUBT_SIGMAS, _MOST_DOUBT = 2.0, 0.04
+_MOST_EXCUSED = 0.015
+# The rows must also show that the excess is less than this.
+_MOST_DOUBT = 0.04
 _FEWEST_GROUPS = 30
 
 
@@ -95,17 +95,20 @@ class Scores:
         return self.task.row_losses(self.labels, predictions)
 
 
-def check_model(scores: Scores, gates: Gates, pooled: Scores | None = None) -> Iterator[str]:
+def check_model(
+    scores: Scores, gates: Gates, pooled: Scores | None = None, is_routine: bool = False
+) -> Iterator[str]:
     """Yields the reasons to refuse a model, from all the evaluation rows.
 
-    `pooled` is those rows together with the earlier days' held-out rows, if there are any.
+    `pooled` is those rows together with the earlier days' held-out rows, if there are any. A
+    routine candidate is the baseline after another night's training, and is seldom much worse.
     """
     if gates.model.beat_base_rate:
         yield from _check_skill(scores, gates.sigmas)
     yield from (reasons := list(check_limits(scores, gates.model, gates.sigmas)))
     limit, paired = gates.model.max_regression, (pooled or scores).paired
     if limit is not None and paired and not any(own.startswith("max_regr") for own in reasons):
-        yield from _check_chance(paired, limit, gates.sigmas)
+        yield from _check_chance(paired, limit, min(gates.sigmas, 1 if is_routine else 2))
 
 
 def check_limits(scores: Scores, limits: Limits, sigmas: float) -> Iterator[str]:
@@ -133,7 +136,7 @@ def _check_chance(scores: Scores, limit: float, sigmas: float) -> Iterator[str]:
     """On few rows the standard error is large, and must not excuse a much worse model."""
     if _is_worse(scores, limit + _MOST_EXCUSED, 0):
         yield f"{_regression(scores)}; the limit is {limit:.1%}"
-    elif _is_worse(scores, limit + _MOST_DOUBT, -min(sigmas, _DOUBT_SIGMAS)):
+    elif _is_worse(scores, limit + _MOST_DOUBT, -sigmas):
         yield (
             f"{_regression(scores)}, and so few rows cannot rule out that it is "
             f"{limit + _MOST_DOUBT:.1%} worse. A larger `data.validation_share` gives more"

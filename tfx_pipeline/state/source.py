@@ -68,11 +68,13 @@ class Source(Document):
     Attributes:
         left_out: days and files of the window that are not trained on, each with the reason.
         rows: how many rows each split got.
+        held_out_from: with `data.time`, the time from which all rows are evaluation rows.
     """
 
     days: list[Day]
     left_out: dict[str, str] = pydantic.Field(default_factory=dict)
     rows: dict[str, int] = pydantic.Field(default_factory=dict)
+    held_out_from: float | None = None
 
     @classmethod
     def find(cls, config: Config, root: str) -> Self:
@@ -124,21 +126,26 @@ class Source(Document):
     def fingerprint(self) -> str:
         return files.digest(*(file.digest for file in self.files))
 
-    def new_files(self, known: Self | None) -> set[File]:
-        """Returns the files that no pushed model has learned from. A renamed file is not new."""
-        old = {
-            (day.span, f.digest, f.path) for day in (known.days if known else ()) for f in day.files
-        }
+    def files_since(self, known: Self | None) -> set[File]:
+        """Returns the files that an earlier source lacks. A renamed file is the same file."""
         paths = {file.path for file in self.files}
-        moved = {(span, digest) for span, digest, path in old if path not in paths}
+        # The key of a file whose name is gone matches any name.
+        old = {
+            (day.span, file.digest, file.path if file.path in paths else None)
+            for day in (known.days if known else ())
+            for file in day.files
+        }
         return {
             file
             for day in self.days
-            if day.verdict() != "passed"
             for file in day.files
-            if (day.span, file.digest, file.path) not in old
-            and (day.span, file.digest) not in moved
+            if old.isdisjoint((day.span, file.digest, path) for path in (file.path, None))
         }
+
+    def new_files(self, known: Self | None) -> set[File]:
+        """As `files_since`, without the days that have given a pushed model already."""
+        passed = (file for day in self.days if day.verdict() == "passed" for file in day.files)
+        return self.files_since(known).difference(passed)
 
     def accept(self) -> None:
         """Records that these files gave a model that passed."""

@@ -63,6 +63,11 @@ class Version:
     def is_copy_of(self, other: Self) -> bool:
         return bool(self.lineage and other.lineage and self.lineage.id == other.lineage.id)
 
+    def continues(self, other: Self) -> bool:
+        """Whether this is a warm start that follows a pipeline's model, with the same settings."""
+        is_warm = self.lineage and self.lineage.base and other.lineage
+        return bool(is_warm) and other.settings_changed_in(self) == []
+
     def settings_changed_in(self, later: Self) -> list[str] | None:
         """Names the training settings that differ, or returns None if they were not recorded."""
         before, now = self.metadata.get("config"), later.metadata.get("config")
