@@ -54,7 +54,7 @@ def judge(
         other = score(baseline, read(baseline.encoder.columns), data.label)
         if not other.kept[data.label].equals(own.kept[data.label]):
             raise InputError("The rows changed while they were being read.")
-        also_unfair = other.unfairness(paths)
+        also_unfair = [f"The baseline {text}" for text in other.unfairness(paths)]
         misfits = [text for text in baseline.misfits(other.sample) if text not in warnings]
         warnings += [*also_unfair, *(f"For the baseline: {text}" for text in misfits)]
         comparison = _compare(measured, other, outcomes, is_fair=not (unfair or also_unfair))

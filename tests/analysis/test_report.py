@@ -192,3 +192,9 @@ def test_a_report_replaces_no_data_and_enters_no_saved_model(model, encoder, row
         with pytest.raises(fk.InputError, match=message):
             fk.analysis.write_report(tmp_path / name, model, encoder, rows, label="click")
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_many_rows_get_the_same_scores_from_a_graph(model, encoder, rows, monkeypatch):
+    monkeypatch.setattr(sample, "_EAGER_CALLS", 0)
+    found = sample.predict(model, encoder, rows)
+    np.testing.assert_allclose(found, scores(model, encoder, rows), atol=1e-6)

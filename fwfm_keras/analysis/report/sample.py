@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 
 from fwfm_keras import tasks
 from fwfm_keras.analysis.outcomes import Outcomes
@@ -17,6 +18,7 @@ from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.tasks.auc import group_codes
 
 MAX_ROWS = 30_000
+_EAGER_CALLS = 12
 _MAX_SLOTS = 2**22  # The sample is smaller if each row has many slots.
 
 
@@ -84,7 +86,17 @@ def predict(model: keras.Model, encoder: FieldEncoder, data: Any) -> np.ndarray:
 
 
 def _scores(model: keras.Model, encoder: FieldEncoder, inputs: Any) -> np.ndarray:
-    # For so few rows, eager calls finish before `predict` would have compiled. Some models hold
-    # the products of all pairs at once, so the chunks get smaller as the number of fields grows.
-    size = int(np.clip(2**21 // encoder.layout.num_fields**2, 16, 4096))
-    return np.concatenate([model(piece, training=False) for piece in pieces(inputs, size)]).ravel()
+    def call(piece: Any) -> Any:
+        return model(piece, training=False)
+
+    # Some models hold the products of all pairs at once, so more fields mean smaller chunks.
+    chunks = list(pieces(inputs, int(np.clip(2**21 // encoder.layout.num_fields**2, 16, 4096))))
+    # A few eager calls finish before a graph would be made, and a graph before XLA would compile.
+    if len(chunks) > _EAGER_CALLS and keras.backend.backend() == "tensorflow":
+        spec = keras.tree.map_structure(
+            lambda a: tf.TensorSpec((None, a.shape[1]), a.dtype), inputs
+        )
+        graph = tf.function(call, autograph=False).get_concrete_function(spec)
+        tensors = (keras.tree.map_structure(tf.constant, chunk) for chunk in chunks)
+        return np.concatenate([graph(chunk) for chunk in tensors]).ravel()
+    return np.concatenate([call(chunk) for chunk in chunks]).ravel()
