@@ -48,18 +48,20 @@ def measure(settings: dict[str, Any]) -> dict[str, pd.DataFrame]:
     validation = fk.training.Rows(config, encoder, log.batches("validation"))
 
     raw, corrected = fk.analysis.mutual_information(encoder.layout, train.batches(2**16))
-    tables, aucs = {"raw": raw, "corrected": corrected}, {}
+    tables, centred, aucs = {"raw": raw, "corrected": corrected}, {}, {}
     for preset in PRESETS:
         config = fk.config.parse({**settings, "model": {"preset": preset}})
         trained = fk.training.fit(config, train, validation, progress=False)
-        batches = (batch.inputs for batch in train.batches(2**16))
-        tables[preset] = fk.analysis.pair_strength(trained.model, batches)
+        batches = [batch.inputs for batch in train.batches(2**16)]
+        tables[preset] = fk.analysis.interaction_strength(trained.model, batches)
+        centred[f"{preset}, centred"] = fk.analysis.pair_strength(trained.model, batches)
         aucs[preset] = trained.metrics["auc"]
     tables["FwFM's |r|"] = fk.analysis.pair_weights(trained.model).abs()
 
     found = fk.analysis.correlations(tables).iloc[2:, :2].assign(validation_auc=pd.Series(aucs))
     print(f"\n{config.name}, {len(train):,} rows: Pearson correlation with mutual information")
     print(found.round(4).to_string(na_rep=""))
+    tables |= centred
     for name, table in tables.items():
         print(f"strongest in {name}:", *fk.analysis.ranked_pairs(table).index[:3], flush=True)
     return tables
@@ -79,8 +81,8 @@ def main() -> None:
     if options.image:
         titles = {
             "corrected": "Mutual information",
-            "FM": "Learned by FM",
-            "FwFM": "Learned by FwFM",
+            "FM, centred": "Learned by FM",
+            "FwFM, centred": "Learned by FwFM",
         }
         figure = fk.analysis.heat_maps({title: tables[key] for key, title in titles.items()})
         options.image.parent.mkdir(parents=True, exist_ok=True)

@@ -176,3 +176,22 @@ def test_a_warm_start_keeps_the_times_that_earlier_rows_trained(adapted):
     new.adapt({"x": ["2025-03-08 23:00"]}, base=old)
     days = pd.to_datetime(["2025-03-06 09:00", "2025-03-07 17:00", "2025-03-08 23:00"])
     assert encode(new, days) == ids(days)
+
+
+def test_a_time_that_training_did_not_see_is_reported(adapted):
+    encoder = adapted(fk.Timestamp(), THURSDAY_AND_FRIDAY)
+    found = encoder.coverage({"x": ["2025-03-08 09:00", "2025-03-07 17:00", "1 Mar 2025", ""]})
+    assert found["unseen"].to_dict() == {"x.hour": 0.25, "x.weekday": 0.5}
+    assert found["blank"].tolist() == [0.25, 0.25]
+
+
+def test_a_new_weekday_starts_from_the_one_that_stood_in_for_it(adapted):
+    old, saturday = adapted(fk.Timestamp(), THURSDAY_AND_FRIDAY), {"x": ["2025-03-08 23:00"]}
+    new = fk.FieldEncoder(old.fields)
+    new.adapt(saturday, base=old)
+    before, after = fk.models.FM(old.layout), fk.models.FM(new.layout)
+    for weight in before.weights:
+        weight.assign(np.random.default_rng(0).normal(0, 0.3, weight.shape))
+    fk.warm_start(after, new, before, old)
+    assert new.encode(saturday).tolist() != old.encode(saturday).tolist()
+    np.testing.assert_allclose(after(new.encode(saturday)), before(old.encode(saturday)))
