@@ -6,8 +6,13 @@ import pandas as pd
 import pytest
 
 import fwfm_keras as fk
-from fwfm_keras.analysis import correlations, pair_strength, pair_weights, ranked_pairs
-from fwfm_keras.analysis.pairs import interaction_strength
+from fwfm_keras.analysis import (
+    correlations,
+    interaction_strength,
+    pair_strength,
+    pair_weights,
+    ranked_pairs,
+)
 
 LAYOUT = fk.FieldLayout({"c": 4, "a": 3, "b": 5})
 IDS = np.random.default_rng(0).integers(0, LAYOUT.sizes, (200, 3))
