@@ -1,6 +1,7 @@
 """Converts data in memory to typed Arrow batches."""
 
 import contextlib
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fwfm_keras.data import version1
 from fwfm_keras.data.columns import Chunk, Columns, ColumnType, ListColumn, find_columns
@@ -16,9 +18,13 @@ from fwfm_keras.data.tokens import is_list, to_tokens
 from fwfm_keras.errors import InputError
 
 BATCH_ROWS = 32_768
-_BATCH_BYTES = 2**26
+_BATCH_ITEMS = 2**21
 
 _TABLES = (pd.DataFrame, pa.Table, pa.RecordBatch, Mapping)
+_LISTS = (list, tuple, np.ndarray)
+
+# A column of Python's or NumPy's lists is converted a batch at a time, so that it is never copied.
+_Column = pa.Array | pa.ChunkedArray | list[Any]
 
 
 def to_batches(data: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
@@ -65,16 +71,16 @@ def memory_chunks(data: Any, names: Collection[str] | None) -> Iterator[Chunk]:
         columns = _named_columns(table)
         header = [name for name, _ in columns]
         found = find_columns(header, names, "The data")
-        arrays = {name: _to_arrow(name, columns[at][1]) for name, at in found.items()}
+        arrays = {name: _to_column(name, columns[at][1]) for name, at in found.items()}
         lengths = {len(array): name for name, array in arrays.items()}
         if len(lengths) > 1:
             counts = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
             raise InputError(f"The columns differ in length: {counts}.")
         length = max(lengths, default=0)
-        size = sum(array.nbytes for array in arrays.values() if is_list(array.type))
-        step = min(BATCH_ROWS, 1 + length * _BATCH_BYTES // (size + 1))
+        items = sum(map(_count_items, arrays.values()))
+        step = min(BATCH_ROWS, 1 + length * _BATCH_ITEMS // (items + 1))
         for start in range(0, length, step):
-            pieces = {name: _slice(array, start, step) for name, array in arrays.items()}
+            pieces = {name: _slice(name, array, start, step) for name, array in arrays.items()}
             yield Chunk(pieces, partial(_place, done + start))
         done += length
 
@@ -100,22 +106,33 @@ def _named_columns(table: Any) -> list[tuple[str, Any]]:
     return [(str(name), values) for name, values in table.items()]
 
 
-def _slice(array: pa.Array | pa.ChunkedArray, start: int, count: int) -> pa.Array:
-    piece = array.slice(start, count)
+def _to_column(name: str, values: Any) -> _Column:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if hasattr(values, "numpy"):  # a tensor
+        values = values.numpy()
+    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
+        raise InputError(f"Column {name!r} needs a list or an array, not {values!r:.60}.")
+    has_lists = any(isinstance(cell, _LISTS) for cell in itertools.islice(values, 8))
+    return list(values) if has_lists else _to_arrow(name, values)
+
+
+def _count_items(column: _Column) -> int:
+    if isinstance(column, list):
+        return sum(len(cell) for cell in column if isinstance(cell, _LISTS))
+    return pc.sum(pc.list_value_length(column), min_count=0).as_py() if is_list(column.type) else 0
+
+
+def _slice(name: str, column: _Column, start: int, count: int) -> pa.Array:
+    piece = column[start : start + count]
+    if isinstance(piece, list):
+        piece = _to_arrow(name, piece)
     if isinstance(piece, pa.ChunkedArray):
         return piece.chunk(0) if piece.num_chunks == 1 else pa.concat_arrays(piece.chunks)
     return piece
 
 
 def _to_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values
-    if hasattr(values, "numpy"):  # a tensor
-        values = values.numpy()
-    if isinstance(values, np.ndarray) and values.ndim == 2:
-        values = list(values)
-    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
-        raise InputError(f"Column {name!r} needs a list or an array, not {values!r:.60}.")
     with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
         return _with_uuids(pa.array(values, from_pandas=True))
     # The column has mixed types, or integers of more than 64 bits. As text, they lose nothing.
@@ -140,7 +157,7 @@ def _with_uuids(array: pa.Array) -> pa.Array:
 
 
 def _to_text(value: Any) -> Any:
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, _LISTS):
         return [_to_text(item) for item in value]
     if isinstance(value, bytes):
         return value

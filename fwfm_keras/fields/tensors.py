@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 _CELLS_AT_ONCE, _SLOTS_AT_ONCE, _BYTES_AT_ONCE = 2**22, 2**23, 2**26
 # As tensors, the items of lists take some thirty times the memory of their text.
-_TEXT_AT_ONCE = 2**21
+_TEXT_AT_ONCE = 2**20
 
 
 def in_tables(batches: Iterable[pa.RecordBatch], slots: int = 1) -> Iterator[pa.Table]:

@@ -49,8 +49,9 @@ def parse_examples(serialized: tf.Tensor, columns: Columns) -> dict[str, tf.Tens
         lambda: _decode(serialized, numbers, tokens, lists),
         lambda: _parse(serialized, numbers, tokens, lists),
     )
-    parsed = {}
-    for names, matrix in zip(filter(None, (numbers, tokens, lists)), matrices, strict=True):
+    parsed: dict[str, tf.Tensor] = {}
+    groups = [names for names, _ in signs if names]
+    for names, matrix in zip(groups, matrices, strict=True):
         parsed |= zip(names, tf.unstack(tf.reshape(matrix, [len(names), -1])), strict=True)
     return parsed
 

@@ -85,7 +85,8 @@ def test_the_pipeline_goes_on_with_a_warm_start_and_can_roll_back(stored):
     before = fk.serving.load("nightly").predict(rows)
     lineage = fk.store.ModelStore("nightly").lineage(2)
     assert (lineage.made_by, Path(lineage.data[-1].path).name) == ("pipeline", "2025-01-02.csv")
-    rows[::-1].to_csv("logs/2025-01-03.csv", index=False)
+    new = fk.data.generate_clicks(len(rows), seed=3, day=2).assign(time=rows["time"])
+    new.to_csv("logs/2025-01-03.csv", index=False)
     stages = run(config, "nightly")
     assert "warm start from 2025-01-02" in stages["Trainer"].summary
     assert "baseline" in stages["Evaluator"].summary
