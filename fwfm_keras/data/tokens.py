@@ -73,7 +73,8 @@ def plain(values: pa.Array) -> pa.Array:
 def only_items(lists: pa.Array) -> pa.Array:
     """Unwraps lists of at most one item, which is how tf.Example holds plain values."""
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    refuse(lengths > 1, lists, "{} is a list, which needs a multi_categorical field.")
+    advice = "which needs a multi_categorical field. A client needs that field in `separators`."
+    refuse(lengths > 1, lists, f"{{}} is a list, {advice}")
     return plain(lists.flatten()).take(pa.array(np.cumsum(lengths) - 1, mask=lengths == 0))
 
 
