@@ -30,7 +30,8 @@ def write(folder: Path) -> None:
     columns = {"site": random.integers(9, size=ROWS), "click": random.integers(2, size=ROWS)}
     table = pa.table({"history": history, **columns})
     pq.write_table(table, folder / "Parquet")
-    kinds = fk.FieldEncoder(FIELDS).columns | {"click": "token"}
+    kinds = fk.FieldEncoder(FIELDS).columns
+    kinds["click"] = "token"
     pyarrow.csv.write_csv(pa.Table.from_batches(fk.data.to_batches(table, kinds)), folder / "CSV")
 
 

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ _TABLES = (pd.DataFrame, pa.Table, pa.RecordBatch, Mapping)
 _LISTS = (list, tuple, np.ndarray)
 
 # A column of Python's or NumPy's lists is converted a batch at a time, so that it is never copied.
-_Column = pa.Array | pa.ChunkedArray | list[Any]
+_Column: TypeAlias = pa.Array | pa.ChunkedArray | list[Any]
 
 
 def to_batches(data: Any, columns: Columns) -> Iterator[pa.RecordBatch]:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fwfm_keras import data
 from fwfm_keras.data.columns import list_names, simplify
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields import Field
+from fwfm_keras.fields import Field, FieldEncoder
 
 CANDIDATES = "candidates"
 
@@ -47,10 +47,15 @@ class Catalog:
         cls,
         source: Any,
         item_key: str,
-        fields: Mapping[str, Field],
+        fields: Mapping[str, Field] | FieldEncoder,
         options: data.ReadOptions | None = None,
     ) -> Self:
-        """Reads and checks a file, a DataFrame, an Arrow table or a dict of arrays."""
+        """Reads and checks a file, a DataFrame, an Arrow table or a dict of arrays.
+
+        Give a stored encoder in place of its `fields`, so that cells are read as it expects.
+        """
+        encoder = fields if isinstance(fields, FieldEncoder) else FieldEncoder(fields)
+        fields, types = encoder.fields, encoder.columns
         is_file = isinstance(source, str | os.PathLike)
         where = f"The catalogue {source}" if is_file else "The catalogue"
         if is_file:
@@ -68,7 +73,7 @@ class Catalog:
         if CANDIDATES in context:
             raise InputError(f"`rank` has its own input {CANDIDATES!r}. Rename that field.")
         columns: dict[str, data.ColumnType] = {item_key: "token"}
-        columns |= {name: fields[name].column_type for name in items}
+        columns |= {name: types[name] for name in items}
         if columns[item_key] != "token":
             raise InputError(f"The item key {item_key!r} cannot be a number or a list field.")
 

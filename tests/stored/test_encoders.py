@@ -54,3 +54,8 @@ def test_a_warm_start_keeps_what_each_id_stands_for(old):
 
     for name in ("boolean", "decimal", "hashed uuid", "hashed words", "zoned.hour"):
         assert meanings(new, name) == meanings(old, name)
+
+
+def test_a_catalogue_is_read_as_the_old_encoder_expects(old):
+    items = {"id": [1, 2], "seconds": cells.DURATIONS[1:3]}
+    assert fk.serving.Catalog.read(items, "id", old).rows["seconds"].to_pylist() == [1500, 90_000]
