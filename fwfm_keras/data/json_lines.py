@@ -75,6 +75,8 @@ def _parse(text: bytes, lines: pa.Array) -> _Columns | None:
     opened = pc.add(pc.count_substring(lines, "["), pc.count_substring(lines, "{"))
     if not pc.all(pc.starts_with(lines, "{")).as_py() or pc.max(opened).as_py() > _MOST_BRACKETS:
         return None
+    if re.search(rb"\[\s*null", text):  # Arrow miscounts the items of such a list.
+        return None
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
 
     def read(text: bytes, schema: pa.Schema | None) -> pa.Table:

@@ -14,6 +14,8 @@ from fwfm_keras.data.files import open_file
 from fwfm_keras.data.partitions import Wanted
 from fwfm_keras.errors import InputError
 
+_BATCH_VALUES = 2**21
+
 # A file's schema, and a function that streams batches which have at least the given columns.
 Table = tuple[pa.Schema, Callable[[list[str]], Iterator[pa.RecordBatch]]]
 
@@ -65,8 +67,16 @@ def _parquet(file: BinaryIO) -> Table:
     if not parquet.num_row_groups:  # pyarrow 18 fails on such a file.
         return pa.schema([]), lambda _: iter(())
     return parquet.schema_arrow, lambda keys: parquet.iter_batches(
-        BATCH_ROWS, columns=keys, use_threads=False
+        _batch_rows(parquet.metadata.row_group(0), keys), columns=keys, use_threads=False
     )
+
+
+def _batch_rows(group: pq.RowGroupMetaData, keys: list[str]) -> int:
+    """Returns fewer rows where the lists are long, so that a batch cannot fill the memory."""
+    columns, wanted = map(group.column, range(group.num_columns)), tuple(keys)
+    values = [column.num_values for column in columns if column.path_in_schema.startswith(wanted)]
+    length = max(values, default=0) // max(group.num_rows, 1)
+    return min(BATCH_ROWS, 1 + _BATCH_VALUES // max(length, 1))
 
 
 def _feather(file: BinaryIO) -> Table:

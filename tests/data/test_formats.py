@@ -187,3 +187,10 @@ def test_a_stored_index_is_known(tmp_path, write):
         frame.to_parquet(path)
         assert stored_index(path) == index
     assert stored_index(str(write("x\n1\n"))) == []
+
+
+def test_long_lists_come_in_smaller_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr("fwfm_keras.data.tables._BATCH_VALUES", 400)
+    pq.write_table(pa.table({"x": [1] * 10, "tags": [[1] * 100] * 10}), tmp_path / "log")
+    for columns, sizes in [({"x": "token"}, [10]), ({"tags": COLUMNS["tags"]}, [5, 5])]:
+        assert list(map(len, fk.data.read(tmp_path / "log", columns))) == sizes

@@ -19,7 +19,8 @@ LIST = fk.data.ListColumn("|")
         ([1, "2.5", None, float("nan")], "number", [1, 2.5, None, None]),
         ([["a", 1], "b"], LIST, ["a|1", "b"]),
         ([None, None], "number", None),
-        ([[], [None]], LIST, ["", ""]),
+        ([[], []], LIST, ["", ""]),
+        ([[None, None], None], LIST, ["|", ""]),
     ],
     ids=lambda value: str(value)[-20:],
 )
