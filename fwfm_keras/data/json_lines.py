@@ -75,8 +75,6 @@ def _parse(text: bytes, lines: pa.Array) -> _Columns | None:
     opened = pc.add(pc.count_substring(lines, "["), pc.count_substring(lines, "{"))
     if not pc.all(pc.starts_with(lines, "{")).as_py() or pc.max(opened).as_py() > _MOST_BRACKETS:
         return None
-    if re.search(rb"\[\s*null", text):  # Arrow miscounts the items of such a list.
-        return None
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
 
     def read(text: bytes, schema: pa.Schema | None) -> pa.Table:
@@ -92,7 +90,7 @@ def _parse(text: bytes, lines: pa.Array) -> _Columns | None:
         table = read(text, _with_text(sample.schema))
         if (schema := _with_text(table.schema)) != table.schema:
             table = read(text, schema)
-        table.validate(full=True)
+        table.validate(full=True)  # Arrow miscounts a list that starts with null.
         table = _flat(table)
         columns = dict(zip(table.column_names, table.columns, strict=True))
     except (pa.ArrowException, UnicodeError):

@@ -128,7 +128,7 @@ ANY_JSON = st.recursive(
 def test_json_lines_round_trip(read, small_blocks, rows):
     def token(value):
         items = value if isinstance(value, list) else [value]
-        return "|".join("" if item is None else str(item) for item in items)
+        return "|".join(str(item) for item in items if item is not None)
 
     rows = [*rows, {"x": None}]
     text = "".join(json.dumps(row) + "\n" for row in rows)

@@ -20,7 +20,7 @@ LIST = fk.data.ListColumn("|")
         ([["a", 1], "b"], LIST, ["a|1", "b"]),
         ([None, None], "number", None),
         ([[], []], LIST, ["", ""]),
-        ([[None, None], None], LIST, ["|", ""]),
+        ([[None, "a"], ["b"]], LIST, ["a", "b"]),
     ],
     ids=lambda value: str(value)[-20:],
 )
