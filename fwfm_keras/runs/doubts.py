@@ -25,7 +25,7 @@ def doubts(
         # The user chose these rows, so the split could not keep them apart from the training rows.
         if getattr(config.data, split) and not (split == "validation" and config.refits):
             rows = sample_rows(log.batches(split), seen.columns, config.data.label)
-            if fraction := max(sample.fraction_of(rows) for sample in seen.samples):
+            if fraction := seen.fraction_of(rows):
                 yield (
                     f"About {fraction:.0%} of the rows of `data.{split}` are training rows too, so "
                     "its metrics are better than new rows will give."

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from fwfm_keras.data import ClickLog
 from fwfm_keras.data.seen import Seen
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.runs import steps
+from fwfm_keras.runs.continuing import Start, continued
 from fwfm_keras.runs.doubts import doubts
 from fwfm_keras.runs.reporting import write_run_report
 from fwfm_keras.store import Lineage, ModelStore
@@ -84,15 +86,21 @@ def train(
         _check_unguarded(store)
     log = ClickLog(config)
     _check(config, log, store)
-    base, base_version = _last_trained(store) if warm_start else (None, None)
-    paths = {part.path for part in (*log.parts("train"), *log.parts("validation"))}
-    data = [DataFile.at(path) for path in sorted(paths)] if is_chief else []
+    training_paths = {part.path for part in log.parts("all" if config.refits else "train")}
+    paths = sorted({part.path for part in log.parts("all")})
+    data = [DataFile.at(path) for path in paths]
+    log, base, base_version, note = (
+        continued(config, log, store, data) if warm_start else Start(log)
+    )
+    if note and progress:
+        print(note, file=sys.stderr)
 
     trained = steps.fit_and_refit(config, log, base, progress, logs=logs)
     result = {field.name: getattr(trained, field.name) for field in dataclasses.fields(Trained)}
     if not is_chief:
         return Run(**result)
-    lineage = Lineage(made_by="train", data=data, base=base_version)
+    held_out = [path for path in paths if path not in training_paths]
+    lineage = Lineage(made_by="train", data=data, held_out=held_out, base=base_version)
     return Run(**result, **_publish(config, log, store, trained, lineage))
 
 
@@ -125,6 +133,7 @@ def _publish(
     try:
         store.save_training_state(version, trained.save)
         about: dict[str, Any] = {"version": version, "previous": previous, "refit": config.refits}
+        about["paths"] = [part.path for part in log.parts("validation")]
         write_run_report(report, measured, config, log.batches("validation"), **about)
     except (FwfmError, OSError) as error:
         message = f"Exported {version}, but could not write its training state or report: {error}"
@@ -157,12 +166,3 @@ def _check(config: Config, log: ClickLog, store: ModelStore) -> None:
     serving.read_catalog(config)
     with store.draft(), store.locked():
         pass
-
-
-def _last_trained(store: ModelStore) -> tuple[Trained, str]:
-    """Returns the newest training state, and the location of the version that it belongs to."""
-    if not store.training_state():
-        raise InputError(f"{store.location} has no model from `fwfm train` to start from.")
-    with store.locked():  # Otherwise another run could replace the state while we read it.
-        state = str(store.training_state())
-        return Trained.load(state), os.path.join(store.location, os.path.basename(state))

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fwfm_keras import analysis, training
+from fwfm_keras import training
 from fwfm_keras.config import Config
 from fwfm_keras.data import ClickLog
 from fwfm_keras.fields import FieldEncoder
@@ -59,10 +59,3 @@ def _adapted(config: Config, rows: Batches, base: training.Trained | None) -> Fi
 def results(trained: training.Trained, config: Config) -> dict[str, Any]:
     """Returns what an export and a report record about a run, as their keyword arguments."""
     return {"config": config, "metrics": trained.metrics, "history": trained.history}
-
-
-def write_report(
-    location: Location, trained: training.Trained, config: Config, rows: Batches
-) -> None:
-    model, encoder = trained.model, trained.encoder
-    analysis.write_report(location, model, encoder, rows, **results(trained, config))

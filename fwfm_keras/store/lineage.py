@@ -43,6 +43,7 @@ class Lineage(Record):
     Attributes:
         made_by: "train", "pipeline", "export" or "catalog".
         data: the training and validation files. `fk.export` does not know them.
+        held_out: the paths of those files that only validated the model.
         base: the location of the model whose weights were the starting point, if there was one.
 
     Example:
@@ -54,6 +55,7 @@ class Lineage(Record):
 
     made_by: str
     data: list[DataFile] = pydantic.Field(default_factory=list)
+    held_out: list[str] = pydantic.Field(default_factory=list)
     base: str | None = None
 
     @classmethod

@@ -68,7 +68,7 @@ class Rows:
         self._open()
         self._count, self._clicks, self._moments = 0, 0, np.zeros(3)
         random = np.random.default_rng(config.train.seed)
-        for table in in_tables(batches):
+        for table in in_tables(batches, encoder.layout.num_slots):
             self._append(table, random)
         self._file.flush()
         if training and config.data.weight and "keep_negatives" in config.task.data_settings:
