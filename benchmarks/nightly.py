@@ -1,4 +1,4 @@
-"""A folder that gains a day of generated clicks each night, for the week and the faults."""
+"""A folder that gains a day of generated clicks each night, for `benchmarks.faults`."""
 
 import subprocess
 import sys

@@ -116,6 +116,14 @@ def test_a_refused_model_blames_a_late_file_as_well_as_the_newest_day(find, writ
     assert find({}).left_out == {str(late): "refused", "2025-01-02": "refused"}
 
 
+def test_a_late_file_does_not_bring_back_a_day_that_was_rolled_back(find, write):
+    write("2025-01-01.csv")
+    known, fallen = find({}), write("2025-01-02.csv")
+    find({}).blame("rolled back", known)
+    write("2025-01-02.late.csv"), write("2025-01-03.csv")
+    assert find({}).left_out == {str(fallen): "rolled back"}
+
+
 def test_a_newer_record_is_refused(find, write, tmp_path):
     write("a.csv")
     find().save(str(tmp_path))

@@ -68,9 +68,8 @@ class Executor(base.BatchExecutor):
         if rule := holdouts.get(source.newest.name):
             files.write_bytes(os.path.join(examples.uri, _HOLDOUT), rule.model_dump_json().encode())
             if config.data.time:
-                source.held_out_from = (
-                    rule.time if rule.fraction == 1 else math.nextafter(rule.time, math.inf)
-                )
+                later = math.nextafter(rule.time, math.inf)
+                source.held_out_from = rule.time if rule.fraction == 1 else later
         tasks = _plan(source, config.pipeline.readers)
         convert = functools.partial(_convert, config, holdouts, self._get_tmp_dir())
         pieces = _readable(source, dict(zip(tasks, self.attempt(convert, tasks), strict=True)))
@@ -107,9 +106,10 @@ class Executor(base.BatchExecutor):
         plans = list(self.attempt(ClickLog(config).plan, parts))
         if isinstance(newest := plans[-1], FwfmError):
             raise newest
+        copies = [plan.copies if isinstance(plan, Holdout) else Copies() for plan in plans]
         return {
-            day.name: newest.model_copy(update={"copies": getattr(plan, "copies", Copies())})
-            for day, plan in zip(source.days, plans, strict=True)
+            day.name: newest.model_copy(update={"copies": own})
+            for day, own in zip(source.days, copies, strict=True)
         }
 
     def _add_earlier_eval(

@@ -43,12 +43,12 @@ class Executor(BaseExecutor):
         served = next(Version.all_in(store.location), None)
         _check(inputs, folder, served)
 
-        if is_served := bool(served and served.is_copy_of(folder.version)):
-            assert served
-            path: Location = served.path
+        path: Location
+        if served and served.is_copy_of(folder.version):
+            path, is_served = served.path, True
         else:
             _check_baseline(blessing, served)
-            path = _publish(store, folder, blessing)
+            path, is_served = _publish(store, folder, blessing), False
         lineage.source.accept()
         files.copy(folder.report, store.report(path))
         version = files.name(path)
@@ -65,6 +65,8 @@ class Executor(BaseExecutor):
 
 class Pusher(base.Component):
     """Adds a version to a model folder, or raises `Refused` if the model was not blessed.
+
+    It also refuses if the model is served already and the logs have stopped coming.
 
     Args:
         config: the run's configuration.
@@ -95,9 +97,8 @@ def _check(inputs: Artifacts, folder: ModelArtifact, served: Version | None) -> 
         raise Refused([reason])
     if not model_utils.is_model_blessed(blessing):
         reasons = blessing.get_string_custom_property("blessing_message").splitlines()
-        raise Refused(
-            [*(reasons or ["the Evaluator did not bless the model"]), *_blame(folder, served)]
-        )
+        reasons = reasons or ["the Evaluator did not bless the model"]
+        raise Refused([*reasons, *_blame(folder, served)])
     if not all(map(model_utils.is_infra_validated, inputs.get("infra_blessing", []))):
         raise Refused(["infra: TF Serving could not load the model or answer with it"])
 

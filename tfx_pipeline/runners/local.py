@@ -26,6 +26,9 @@ from tfx_pipeline.state import history
 from tfx_pipeline.state.source import Source
 from tfx_pipeline.state.workspace import Workspace
 
+# A bad file that is still being written is a new file in each attempt.
+_MOST_ATTEMPTS = 4
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -82,12 +85,13 @@ def run(
         if accept_data:
             Source.pardon(config, workspace.root)
         left_out: list[str] = []
-        # Each refusal leaves out at least one more file, so this ends.
-        while True:
+        for attempt in range(1, _MOST_ATTEMPTS + 1):
             try:
                 stages = _attempt(config, workspace, pipeline, report)
                 break
             except FilesRefused as refusal:
+                if attempt == _MOST_ATTEMPTS:
+                    raise
                 left_out += refusal.reasons
                 warnings.warn(f"Going on without these files:\n{refusal}", FilesLeftOutWarning, 2)
     if left_out and not stages["Pusher"].is_new_version:

@@ -155,8 +155,10 @@ class Source(Document):
 
     def blame(self, verdict: Verdict, known: Self | None) -> None:
         """Records a verdict on all that has arrived since the model of `known`."""
-        late = self.new_files(known) - set(self.newest.files) if known else ()
-        for file in late:
+        arrived = self.files_since(known) if known else set()
+        if verdict == "refused":  # The newest day gets another chance if the rest of it arrives.
+            arrived &= self.new_files(known) - set(self.newest.files)
+        for file in arrived:
             self.reject(file, verdict)
         self.newest.record(verdict)
 

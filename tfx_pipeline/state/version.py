@@ -85,10 +85,10 @@ class Version:
         for section in ("data", "model", "train", "prune"):
             changes += [
                 f"`{section}.{key}` was changed"
-                for key in _differences(before[section] or {}, now[section] or {})
+                for key in _differences(before.get(section) or {}, now[section] or {})
                 if f"{section}.{key}" not in {*_LOCATIONS, *tuned}
             ]
-        if bool(before["prune"]) != bool(now["prune"]):
+        if bool(before.get("prune")) != bool(now["prune"]):
             changes.append("`prune` was changed")
         return changes
 
