@@ -34,7 +34,7 @@ def test_search_and_batch_scoring_of_a_weighted_regression(tmp_path, make_config
     kinds = ("categorical", "multi_categorical", "bucketized", "hashed", "numeric")
     config = make_config(
         tmp_path,
-        data={"train": "log.parquet", "label": "stars", "weight": "weight", "group": "a.b"},
+        data={"train": "log.parquet", "label": "stars", "weight": "weight", "group": "row"},
         fields={name: {"kind": kind} for name, kind in zip(log, kinds, strict=False)},
         model={"task": "regression"},
         pipeline={

@@ -82,10 +82,10 @@ class Source(Document):
         source, window = cls(days=[]), _window(config)
         for name, own in window.items():
             is_newest = name == list(window)[-1]
-            rejected = {file: verdict for file in own if (verdict := _rejection(root, file))}
+            rejected = {file: found for file in own if (found := _rejection(root, file))}
             kept = [file for file in own if file not in rejected]
             if can_train_and_evaluate(kept):
-                source.left_out |= {file.path: verdict for file, verdict in rejected.items()}
+                source.left_out |= {file.path: found for file, found in rejected.items()}
                 day = Day.of(name, kept, root)
                 verdict = day.verdict()
             else:
