@@ -37,7 +37,11 @@ def train(
         return
     for split, values in (("validation", run.metrics), ("test", run.test_metrics)):
         if values:
-            print(f"{split:<10}", *(f"{name} {x:.4f}" for name, x in values.items()), sep="  ")
+            print(f"{split:<10}", *(_cell(*item) for item in values.items()), sep="  ")
     if config.refits:
         print("The validation metrics were measured before the model learned from those rows too.")
     print(f"Exported {run.version}\nWrote {run.report}")
+
+
+def _cell(name: str, value: float) -> str:
+    return f"{name} {value:.0f}" if name == "skipped_groups" else f"{name} {value:.4f}"

@@ -15,7 +15,7 @@ from fwfm_keras.data import planning
 from fwfm_keras.data.columns import Chunk, ColumnType, refuse
 from fwfm_keras.data.files import Location, find_files
 from fwfm_keras.data.fingerprints import fingerprints, scramble
-from fwfm_keras.data.holdout import EARLIEST, Holdout, places
+from fwfm_keras.data.holdout import EARLIEST, Copies, Holdout, contents, places
 from fwfm_keras.data.reader import read_ahead, read_file
 from fwfm_keras.data.spool import Spool
 from fwfm_keras.data.units import Units
@@ -57,11 +57,9 @@ class _Piece(NamedTuple):
     key: str
 
     def of(self, split: Split, holdout: Holdout) -> pa.RecordBatch:
-        if split == "validation":
-            return self.batch.filter(holdout.mask(self.marks, self.start, self.key))
         left_out = holdout.copies.mask(self.marks)
-        if split == "train":
-            left_out |= holdout.mask(self.marks, self.start, self.key)
+        if split != "all":
+            left_out |= holdout.mask(self.marks, self.start, self.key) != (split == "validation")
         return self.batch.filter(~left_out) if left_out.any() else self.batch
 
 
@@ -80,7 +78,7 @@ class ClickLog:
     A batch has the fields' columns, the label as float32, and the weight, the group and the time if
     the configuration names them. Without `data.validation`, the first call of `batches` reads
     `data.train` into a temporary file and decides which rows to hold out. Later calls use that.
-    Rows that were delivered more than once then come only once in "train" and "all".
+    Rows that were delivered more than once then come only once.
 
     Args:
         config: a configuration, as `fk.config.load` returns it.
@@ -102,7 +100,7 @@ class ClickLog:
             name: field.column_type for name, field in config.fields.items()
         }
         self._identity = self.columns.keys() - {data.time}
-        self._circumstances = list(filter(None, (data.weight, data.group, data.time)))
+        self._circumstances = list(filter(None, (data.weight, data.group)))
         self.columns[data.label] = self.task.label_type
         if data.weight:
             self.columns.setdefault(data.weight, "number")
@@ -210,9 +208,22 @@ class ClickLog:
                 "the latest rows cannot be found. Change or remove `data.time`."
             )
         holdout = planning.plan(units, self.data.validation_share, bool(self.data.group))
-        if self._circumstances:
-            units = Units(batch.set_column(0, "unit", batch["content"]) for batch in marks)
-        return holdout.model_copy(update={"copies": planning.find_copies(units)})
+        return holdout.model_copy(update={"copies": self._find_copies(marks, units)})
+
+    def _find_copies(self, marks: Spool, units: Units) -> Copies:
+        data = self.data
+        if not (data.time or self._circumstances):  # Then the units are the contents.
+            return planning.find_copies(units, by_time=False)
+
+        def find(by_time: bool) -> Copies:
+            alike = (
+                batch.set_column(0, "unit", pa.array(contents(batch, by_time))) for batch in marks
+            )
+            return planning.find_copies(Units(alike), by_time)
+
+        copies = find(by_time=bool(data.time))
+        # A retry may have a later time. But in a log of weighted totals, each time has its own.
+        return find(by_time=False) if data.time and not (copies.count or data.weight) else copies
 
     def _pieces(self, parts: Iterable[Part]) -> Iterator[_Piece]:
         for part in parts:

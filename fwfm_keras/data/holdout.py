@@ -18,21 +18,25 @@ class _Rule(pydantic.BaseModel, frozen=True, ser_json_bytes="base64", val_json_b
 
 
 class Copies(_Rule, frozen=True):
-    """Names the rows that were delivered more than once, and the one delivery that counts.
+    """Names the rows that were delivered more than once, and the last delivery, which counts.
 
     Attributes:
         contents: the hash of each such row's values, in order.
         picks: the `places` of the deliveries that count, in order.
         count: the number of the other deliveries.
+        changed: the number of rows whose label is not the same in all their deliveries.
+        by_time: whether rows must have the same time to be copies.
     """
 
     contents: bytes = b""
     picks: bytes = b""
     count: int = 0
+    changed: int = 0
+    by_time: bool = False
 
     def mask(self, marks: pa.RecordBatch) -> np.ndarray:
-        """Says which rows to leave out, from each row's `content` and `place`."""
-        is_repeated = _among(marks["content"].to_numpy(), self.contents)
+        """Says which rows to leave out, from each row's `content`, `time` and `place`."""
+        is_repeated = _among(contents(marks, self.by_time), self.contents)
         return is_repeated & ~_among(marks["place"].to_numpy(), self.picks)
 
 
@@ -48,7 +52,7 @@ class Holdout(_Rule, frozen=True):
         scattered: units that repeat so often by chance that each of their rows is new evidence.
         fraction: the fraction of those rows at that time that is held out, by position.
         kept: units that are never held out, because they began earlier or are too large.
-        copies: the rows that training leaves out.
+        copies: the rows that are left out of both sides.
     """
 
     time: float
@@ -88,6 +92,12 @@ def every_nth(start: int, count: int, fraction: float, key: str) -> np.ndarray:
     mask = np.zeros(count, bool)
     mask[chosen[(chosen >= 0) & (chosen < count)]] = True
     return mask
+
+
+def contents(marks: pa.RecordBatch, by_time: bool) -> np.ndarray:
+    """Returns the hashes that are equal for a row and its copies."""
+    hashes = marks["content"].to_numpy()
+    return hashes ^ scramble(marks["time"].to_numpy().view(np.uint64)) if by_time else hashes
 
 
 def places(positions: np.ndarray, key: str) -> np.ndarray:

@@ -49,11 +49,11 @@ def plan(units: Units, share: float, grouped: bool) -> Holdout:
     )
 
 
-def find_copies(units: Units) -> Copies:
+def find_copies(units: Units, by_time: bool) -> Copies:
     """Returns the repeats among rows that are alike in all but the label, if they are copies.
 
-    Which row of a unit counts does not depend on the labels. So if some repeats are there by chance
-    after all, leaving them out loses rows but biases no score.
+    The last row counts, whatever its label. So a correction replaces what it corrects. And if some
+    repeats are there by chance after all, leaving them out loses rows but biases no score.
     """
     if not units.rows:
         return Copies()
@@ -66,8 +66,13 @@ def find_copies(units: Units) -> Copies:
     if repeated.mean() < HARMLESS or _are_independent(units.sample, repeated):
         return Copies()
     [found] = _listed(units, is_repeated)
-    count = int(found["rows"].sum()) - len(found)
-    return Copies(contents=packed(found["unit"]), picks=packed(found["pick"]), count=count)
+    return Copies(
+        contents=packed(found["unit"]),
+        picks=packed(found["pick"]),
+        count=int(found["rows"].sum()) - len(found),
+        changed=int(found["mixed"].sum()),
+        by_time=by_time,
+    )
 
 
 class _Traits:
@@ -135,6 +140,8 @@ def _listed(units: Units, *choices: Choice) -> list[pd.DataFrame]:
     found: list[pd.DataFrame | None] = [None] * len(choices)
     for table in units:
         for at, choice in enumerate(choices):
-            both = pd.concat([found[at], table.loc[choice(table), ["unit", "rows", "pick"]]])
+            both = pd.concat(
+                [found[at], table.loc[choice(table), ["unit", "rows", "mixed", "pick"]]]
+            )
             found[at] = both.nlargest(MOST_LISTED, "rows") if len(both) > MOST_LISTED else both
     return [table for table in found if table is not None]

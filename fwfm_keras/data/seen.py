@@ -55,9 +55,20 @@ class RowSample(pydantic.BaseModel, frozen=True, ser_json_bytes="base64", val_js
         own, theirs = own // np.gcd.reduce(own), theirs // np.gcd.reduce(theirs)
         # A fresh row matches by chance as often as one of these rows matches another (Good-Turing).
         chance = (own[own > 1].sum() + 1) / (own.sum() + 2)
+        chance = max(chance, self._twin_rate())
         error = np.sqrt(chance * (1 - chance) * (1 / theirs.sum() + 2 / own.sum()))
         excess = matched - chance
         return float(excess / (1 - chance)) if excess > _SIGMAS * error else 0.0
+
+    def _twin_rate(self) -> float:
+        """Returns the largest fraction of one label's rows that are here with another label too.
+
+        In a log of weighted totals no row repeats, and only this shows that its values are few.
+        """
+        _, at, alike = np.unique(self.hashes >> 8, return_inverse=True, return_counts=True)
+        labels = (self.hashes & 0xFF).astype(int)
+        # The added rows keep a rare label from deciding.
+        return float(np.max(np.bincount(labels, alike[at] > 1) / (np.bincount(labels) + 10)))
 
     @classmethod
     def _lowest(cls, hashes: np.ndarray, counts: np.ndarray, limit: int, size: int) -> Self:
@@ -150,5 +161,5 @@ def sample_rows(
 
 
 def _hashes(batch: pa.RecordBatch, columns: Iterable[str], label: str) -> np.ndarray:
-    # The label is hashed apart, so that its name does not matter.
-    return scramble(fingerprints(batch, columns) ^ fingerprints(batch, [label]))
+    # The last byte is the label's, so that rows which differ only in it are sampled together.
+    return scramble(fingerprints(batch, columns)) << 8 | fingerprints(batch, [label]) & 0xFF

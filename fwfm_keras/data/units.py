@@ -19,14 +19,14 @@ _TOTALS = {
     "last": "max",
     "lowest": "min",
     "highest": "max",
-    "pick": "min",
+    "pick": "last",
 }
 
 
 class Units:
     """Describes each unit: its `rows`, its `first` and `last` time, and if its labels are `mixed`.
 
-    `pick` is the lowest `place` among its rows, and so names one of them at random.
+    `pick` is the `place` of its last row.
 
     Args:
         marks: batches with each row's `unit` and `place` (two hashes), `time` and `label`.
@@ -82,7 +82,8 @@ class Units:
 
 
 def _totals(batches: list[pa.RecordBatch]) -> pa.Table:
-    totals = pa.Table.from_batches(batches).group_by("unit").aggregate(list(_TOTALS.items()))
+    by_unit = pa.Table.from_batches(batches).group_by("unit", use_threads=False)  # keeps the order
+    totals = by_unit.aggregate(list(_TOTALS.items()))
     return totals.rename_columns({f"{name}_{how}": name for name, how in _TOTALS.items()})
 
 

@@ -38,8 +38,10 @@ def fit_and_refit(
     # A refitted base may have learned from today's validation rows. The model before it has not.
     start = base and (base.before_refit or base)
     encoder = _adapted(config, log.batches("train"), start)
-    if progress and not config.data.validation and (copies := log.holdout.copies.count):
-        print(f"{copies:,} rows are copies of others, and count once in training.", file=sys.stderr)
+    if progress and not config.data.validation and (copies := log.holdout.copies).count:
+        changes = f" It changes the label of {copies.changed:,}." if copies.changed else ""
+        note = f"{copies.count:,} rows came again later. Only the last delivery counts.{changes}"
+        print(note, file=sys.stderr)
     rows = log.batches("train"), log.batches("validation")
     trained = fit(config, encoder, *rows, base=start, progress=progress, **options)
     if not config.refits:

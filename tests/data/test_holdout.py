@@ -59,7 +59,14 @@ def test_a_copy_is_never_on_the_other_side(rich, split, repeated):
     copies = rows.sample(frac=repeated, replace=repeated > 1, random_state=0)
     train, validation = split(pd.concat([rows, copies]))
     assert in_common(train, validation) == 0
-    assert sorted(train["user"]) == sorted(split(rows)[0]["user"])  # Each is learned from once.
+    for side, clean in zip((train, validation), split(rows), strict=True):
+        assert sorted(side["user"]) == sorted(clean["user"])
+
+
+def test_a_second_delivery_corrects_the_labels_of_the_first(rich, split):
+    rows = rich()
+    early = rows.assign(click=rows["click"].mask(rows.index % 5 == 0, 0))
+    assert pd.concat(split(pd.concat([early, rows])))["click"].sum() == rows["click"].sum()
 
 
 def test_a_file_that_comes_twice_is_learned_from_once(rich, split, tmp_path):
@@ -94,7 +101,7 @@ def test_common_rows_are_shared_while_copies_of_rare_ones_are_not(rich, split, r
     is_common = validation["user"] == "anonymous"
     assert validation["ad"][is_common].nunique() == 20
     assert in_common(train, validation[~is_common]) == 0
-    assert is_common.mean() == pytest.approx(0.6, abs=0.05)
+    assert is_common.mean() == pytest.approx(0.75, abs=0.05)
 
 
 def test_a_storm_of_one_row_stays_out_of_validation(rich, split):
@@ -153,7 +160,7 @@ def test_the_latest_rows_validate(rich, split, form):
 def test_a_whole_day_validates_unless_it_is_too_much(rich, split, days, expected):
     rows = rich().assign(day=1 + np.arange(4000) % days)
     train, validation = split(pd.concat([rows, rows]), time="day")
-    assert len(validation) / 8000 == pytest.approx(expected, abs=0.02)
+    assert len(validation) / 4000 == pytest.approx(expected, abs=0.02)
     assert train["day"].astype(int).max() <= validation["day"].astype(int).min()
     assert in_common(train, validation) == 0
 
@@ -163,6 +170,7 @@ def test_rows_that_come_again_with_a_later_time_do_not_validate(rich, split):
     train, validation = split(pd.concat([rows, rows[-800:-400].assign(day=11)]), time="day")
     assert in_common(train, validation) == 0
     assert set(validation["day"]) <= {"9", "10", "11"}
+    assert len(train) + len(validation) == 4000
 
 
 def test_rows_that_recur_by_chance_validate_by_their_time(rich, split, random):

@@ -64,3 +64,10 @@ def test_a_sample_in_pieces_equals_the_sample_of_the_whole():
     log = draw(100_000, 50_000, 0)
     whole = RowSample.of(hashes(record(log[:1]), log), size=500)
     assert sample_rows(batches(log), ["site", "price"], "click", size=500) == whole
+
+
+def test_new_totals_of_the_same_few_values_are_no_copies():
+    cells = [{"site": str(n // 2), "click": float(n % 2)} for n in range(600)]
+    [totals] = fk.data.to_batches(pd.DataFrame(cells), {"site": "token", "click": "number"})
+    seen = Seen.record([totals], ["site"], "click")
+    assert seen.fraction(seen.hashes(totals, "click")) == 0
