@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fwfm_keras.autoconfig.bookkeeping import find_deliveries, find_weight
 from fwfm_keras.autoconfig.draft import Advice, Draft
 from fwfm_keras.autoconfig.guess import choose_reading
 from fwfm_keras.autoconfig.label import LabelReader, with_column_names
@@ -14,7 +15,7 @@ from fwfm_keras.autoconfig.leaks import check_leak, find_ratios
 from fwfm_keras.autoconfig.readings.base import Reading
 from fwfm_keras.autoconfig.readings.lists import are_grouped_digits
 from fwfm_keras.autoconfig.readings.quantities import NumberStyle
-from fwfm_keras.autoconfig.split import choose_split
+from fwfm_keras.autoconfig.split import choose_split, given_column
 from fwfm_keras.autoconfig.survey import Survey, survey
 from fwfm_keras.data import ReadOptions, column_names, find_files
 from fwfm_keras.data.batches import memory_chunks
@@ -34,6 +35,7 @@ def infer(
     positive_label: str | None = None,
     time: str | None = None,
     group: str | None = None,
+    weight: str | None = None,
     options: ReadOptions | None = None,
 ) -> Draft:
     """Reads the data once, and chooses a field for each column or a reason to leave it out.
@@ -47,6 +49,7 @@ def infer(
         positive_label: the label that means a click, if that is not 1, true or yes.
         time: the column that says when each row happened, or "" for none. By default it is found.
         group: the column of requests or sessions, or "" for none. By default it is found.
+        weight: the column of sample weights, or "" for none. By default it is found.
         options: how to read a text file.
 
     Returns:
@@ -76,10 +79,16 @@ def infer(
     group = roles.get("group") if group is None else group
     split = choose_split(log, readings, labels, time, group, source)
     unused = {name: f"the {role} of a row" for role, name in roles.items()} | split.unused
+    if weight is None:
+        weight = roles.get("weight") or find_weight(log, labels)
+    if weight := given_column(weight or "", log, source):
+        unused[weight] = "the weight of a row"
     # The split reads the time with its field's format, so that field must stay.
     others = {name: reading for name, reading in readings.items() if name != split.time}
     readings |= _without_leaks(log, others, labels, task == "binary")
     readings |= {name: Reading(None, reason) for name, reason in unused.items()}
+    for name in find_deliveries(log, readings, labels, split.time):
+        readings[name] = Reading(None, "it only tells rows from their copies, as a batch's id does")
 
     advice = [
         Advice(name, *readings[name][:2], len(column.values), column.blanks / log.rows)
@@ -94,7 +103,7 @@ def infer(
         positive_label,
         split.time,
         split.group,
-        roles.get("weight"),
+        weight,
     )
     if not draft.fields:
         reasons = "".join(f"\n  {one.name!r}: {one.reason}" for one in advice[:20])

@@ -25,6 +25,8 @@ OUTCOME = (
     r"^(is |has |was )?(click(ed)?|conver(sion|ted)|purchased?|bought|book(ed|ing)|install"
     r"|liked?|label|target)( ?\d| flag| bool| label)?$"
 )
+SAMPLE_WEIGHT = r"^(sample|sampling|instance|row|example|importance) ?(weight|wt)s?$"
+WEIGHT = rf"{SAMPLE_WEIGHT}|\b(weight|wt|wgt|w)s?$"
 STORED_INDEX = r"^(unnamed \d+|index level \d+|level 0)$"
 TIME_ID = r"\b(date|day|time) ?(id|key)$"
 TIME = r"\b(time|timestamp|datetime|ts|dt|ds|date|day|week|hour|period|step|epoch|at|when)\b"

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fwfm_keras.autoconfig import names
 from fwfm_keras.autoconfig.event_time import find_time
 from fwfm_keras.autoconfig.groups import find_groups
 from fwfm_keras.autoconfig.names import is_named
 from fwfm_keras.autoconfig.readings.base import Reading
-from fwfm_keras.autoconfig.survey import Column, Survey
+from fwfm_keras.autoconfig.survey import Survey
 from fwfm_keras.data.columns import find_columns
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import Categorical, Hashed, Timestamp
@@ -35,13 +34,13 @@ def choose_split(
 ) -> Split:
     """Finds the time and the group, unless they are given. An empty name stands for none."""
     columns, fields = log.columns, {name: one.field for name, one in readings.items()}
-    time = time and _given(time, log, source)
+    time = time and given_column(time, log, source)
     seconds, numbers = {}, {}
     for name, (field, _, read) in readings.items():
         if read is not None and isinstance(field, Timestamp):
             seconds[name] = read
         elif read is not None and (name == time or is_named(name, names.TIME)):
-            numbers[name] = _plain_numbers(columns[name])
+            numbers[name] = columns[name].plain_numbers
     time = find_time(log, seconds, numbers, labels) if time is None else time or None
     if time and time not in seconds and np.isnan(numbers.get(time, np.nan)).mean() > 0.5:
         found = readings[time].reason or "text"
@@ -52,7 +51,7 @@ def choose_split(
     if group != "":
         others = [columns[name] for name in ids if name != time]
         groups = find_groups(log, others, seconds.get(time or ""))
-    group = next(iter(groups), None) if group is None else _given(group, log, source)
+    group = next(iter(groups), None) if group is None else given_column(group, log, source)
     if group and group == time:
         raise InputError("`data.time` and `data.group` must be different columns.")
 
@@ -64,13 +63,9 @@ def choose_split(
     return Split(time, group, reasons)
 
 
-def _given(name: str, log: Survey, source: str) -> str | None:
+def given_column(name: str, log: Survey, source: str) -> str | None:
+    """Finds the column that the user named. An empty name stands for none."""
     header = list(log.columns)
     return (
         header[find_columns(header, [name], f"Beside the label, {source}")[name]] if name else None
     )
-
-
-def _plain_numbers(column: Column) -> np.ndarray:
-    """Reads a column as the split does, in float64. Any other cell gives NaN."""
-    return pd.to_numeric(column.sample.to_pandas(), errors="coerce").to_numpy(np.float64)

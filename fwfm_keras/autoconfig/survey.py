@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -60,6 +61,11 @@ class Column:
     @functools.cached_property
     def is_filled(self) -> np.ndarray:
         return np.asarray(pc.not_equal(self.sample, ""))
+
+    @property
+    def plain_numbers(self) -> np.ndarray:
+        """The sampled cells in float64. A cell that is not a plain number gives NaN."""
+        return pd.to_numeric(self.sample.to_pandas(), errors="coerce").to_numpy(np.float64)
 
     def add(self, raw: pa.Array, are_entries: bool) -> pa.Array:
         """Takes note of some more cells, and returns them as tokens."""

@@ -42,6 +42,9 @@ def init(
         str | None,
         typer.Option(help="The column of sessions, or '' for none.", show_default="found"),
     ] = None,
+    weight: Annotated[
+        str | None, typer.Option(help="The column of sample weights, or '' for none.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the output file.")] = False,
 ) -> None:
     """Inspect FILE and write a commented configuration that is ready to train."""
@@ -61,6 +64,7 @@ def init(
         "positive_label": positive_label,
         "time": time,
         "group": group,
+        "weight": weight,
     }
     with read_options(flags | choices, {}) as options, console.hidden_stderr():
         draft = fk.config.infer(paths, label, options=options, **choices)
@@ -133,6 +137,8 @@ def _show(draft: "Draft") -> None:
         typer.echo(f"With no header, columns are named by position from 0. The label is {place}.")
     if draft.time:
         typer.echo(f"The time of a row is {draft.time!r}. Choose another column with --time.")
+    if draft.weight:
+        typer.echo(f"The weight of a row is {draft.weight!r}. Choose another column with --weight.")
     if draft.group:
         typer.echo(f"The group of a row is {draft.group!r}. Choose another column with --group.")
     typer.echo(

@@ -77,7 +77,7 @@ def _score(
 
     import fwfm_keras as fk
     from fwfm_keras.cli.cells import Cells
-    from fwfm_keras.fields.tensors import in_tables
+    from fwfm_keras.data.tensors import in_tables
 
     cells = Cells(file, names, options) if names else None
     for table in in_tables(fk.data.read(file, served.encoder.columns, options, for_scoring=True)):

@@ -1,30 +1,45 @@
 """A number for each row that follows from its values alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+import tensorflow as tf
+
+from fwfm_keras.data.spellings import canonical_column
+from fwfm_keras.data.tensors import to_tensor
 
 
 def fingerprints(batch: pa.RecordBatch, names: Iterable[str]) -> np.ndarray:
     """Returns a 64-bit hash of the named columns of each row, in a batch from `fk.data.read`.
 
-    The hash does not depend on the file's format, on the order of its rows or columns, or on the
-    machine.
+    The hash does not depend on the file's format, on how it spells a value such as true, on the
+    order of its rows or columns, or on the machine.
     """
     columns = [batch[name] for name in sorted(names)]
+    numbers = [_bits(column) for column in columns if pa.types.is_floating(column.type)]
+    tokens = [column for column in columns if not pa.types.is_floating(column.type)]
     hashes = np.zeros(len(batch), np.uint64)
-    if tokens := [column for column in columns if not pa.types.is_floating(column.type)]:
-        joined = pc.binary_join_element_wise(*tokens, "\x1f").cast(pa.binary())
-        hashes = pd.util.hash_array(joined.to_numpy(zero_copy_only=False), categorize=False)
-    for column in columns:
-        if pa.types.is_floating(column.type):
-            # Adding zero turns -0 into 0, and NaN has many bit patterns.
-            numbers = np.nan_to_num(column.to_numpy().astype(np.float32) + 0, nan=np.inf)
-            hashes = scramble(hashes ^ numbers.view(np.uint32))
+    for values in (*numbers, *_token_hashes(tokens)):
+        hashes = scramble(hashes ^ values)
     return hashes
+
+
+def _bits(numbers: pa.Array) -> np.ndarray:
+    # Adding zero turns -0 into 0, and NaN has many bit patterns.
+    return np.nan_to_num(numbers.to_numpy().astype(np.float32) + 0, nan=np.inf).view(np.uint32)
+
+
+def _token_hashes(columns: list[pa.Array]) -> Iterator[np.ndarray]:
+    """Hashes the distinct tokens of all the columns at once, because each call has a cost."""
+    if not columns:
+        return
+    encoded = [column.dictionary_encode() for column in columns]
+    distinct = canonical_column(pa.concat_arrays([column.dictionary for column in encoded]))
+    hashes = tf.strings.to_hash_bucket_fast(to_tensor(distinct), 2**62).numpy().view(np.uint64)
+    for column in encoded:
+        yield hashes.take(column.indices)
+        hashes = hashes[len(column.dictionary) :]
 
 
 def scramble(numbers: np.ndarray) -> np.ndarray:

@@ -12,10 +12,9 @@ import pydantic
 import tensorflow as tf
 
 from fwfm_keras.data import ColumnType
+from fwfm_keras.data.tensors import in_pieces, to_arrow
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields.spellings import canonical_column
 from fwfm_keras.fields.tally import Tally, add_up
-from fwfm_keras.fields.tensors import in_pieces, to_arrow
 
 # Every field reserves its first two ids: one for out-of-vocabulary values, one for blanks.
 UNSEEN, MISSING, FIRST_ID = 0, 1, 2
@@ -101,13 +100,6 @@ class Kind(abc.ABC):
             own = pa.table({"key": to_arrow(keys), "count": counts[piece].take(rows.numpy())})
             tally.add(add_up([own]))
         return tally.total()
-
-    def comparable(self, column: pa.Array) -> pa.Array:
-        """Returns a batch's column in a form in which all spellings of one value are equal."""
-        if self.column_type == "number":
-            return column
-        encoded = column.dictionary_encode()
-        return canonical_column(encoded.dictionary).take(encoded.indices)
 
     def estimate_size(self, distinct: int) -> int:
         """Returns about how many ids a column with this many distinct values will need."""

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
+from fwfm_keras.data.tensors import as_read, in_tables, map_columns
 from fwfm_keras.fields.base import Field
 from fwfm_keras.fields.tally import SCHEMA, Tally, merge_counts
-from fwfm_keras.fields.tensors import as_read, in_tables, map_columns
 
 # Where the fields share one stream of keys, each key starts with its field's position and a colon.
 _ROWS_KEY = "-1:"

@@ -14,12 +14,12 @@ import tensorflow as tf
 
 from fwfm_keras.data import ColumnType, to_batches, version1
 from fwfm_keras.data.limits import MAX_FIELDS
+from fwfm_keras.data.tensors import in_pieces, in_tables, map_columns
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields.base import FIRST_ID, KINDS, MISSING, UNSEEN, Field, Fitted
 from fwfm_keras.fields.counting import Counts, count_by_field, split_by_field
 from fwfm_keras.fields.migration import FORMAT_VERSION, migrate
 from fwfm_keras.fields.rules import Rules
-from fwfm_keras.fields.tensors import in_pieces, in_tables, map_columns
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.store.documents import reading, write_document
 

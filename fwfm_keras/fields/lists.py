@@ -4,9 +4,9 @@ from typing import Any, Literal, NamedTuple
 
 import tensorflow as tf
 
+from fwfm_keras.data.spellings import NULL
+from fwfm_keras.data.tensors import replace_where
 from fwfm_keras.data.tokens import QUOTED, WRITTEN_LIST
-from fwfm_keras.fields.spellings import NULL
-from fwfm_keras.fields.tensors import replace_where
 
 Keep = Literal["ends", "first", "last"]
 

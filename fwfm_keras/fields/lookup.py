@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from fwfm_keras.data.spellings import canonical
+from fwfm_keras.data.tensors import to_tensor
 from fwfm_keras.fields.base import MISSING, UNSEEN
-from fwfm_keras.fields.spellings import canonical
-from fwfm_keras.fields.tensors import to_tensor
 
 
 def fingerprint(tokens: tf.Tensor) -> tf.Tensor:

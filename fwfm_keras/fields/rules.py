@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from fwfm_keras.data.tensors import as_read
 from fwfm_keras.fields.base import Encoded, Fitted
 from fwfm_keras.fields.lookup import TokenTable
-from fwfm_keras.fields.tensors import as_read
 
 
 class Rules:

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fwfm_keras.data.spellings import FALSE, NULLS, TEMPORAL, TRUE, canonical_column, matches
+from fwfm_keras.data.tensors import to_tensor
 from fwfm_keras.fields.base import FIRST_ID, Fitted, Part
 from fwfm_keras.fields.lookup import fingerprint
-from fwfm_keras.fields.spellings import FALSE, NULLS, TEMPORAL, TRUE, canonical_column, matches
 from fwfm_keras.fields.tally import SCHEMA
-from fwfm_keras.fields.tensors import to_tensor
 
 _BOOLEAN = f"{TRUE}|{FALSE}"
 _NOT_TEXT = rf"{_BOOLEAN}|{TEMPORAL}|-?\d[-+\d.eE]*"

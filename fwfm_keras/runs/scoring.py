@@ -10,9 +10,9 @@ import pyarrow as pa
 from fwfm_keras.data import reservoir
 from fwfm_keras.data.fingerprints import fingerprints
 from fwfm_keras.data.seen import Seen
+from fwfm_keras.data.tensors import in_tables
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
-from fwfm_keras.fields.tensors import in_tables
 from fwfm_keras.serving import Served
 from fwfm_keras.serving.coverage import SAMPLE_ROWS
 from fwfm_keras.store import Lineage, files

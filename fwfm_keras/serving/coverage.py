@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pydantic
 
 from fwfm_keras.data import reservoir, to_batches
+from fwfm_keras.data.tensors import to_tensor
 from fwfm_keras.fields import MISSING, UNSEEN, FieldEncoder, Fitted, Part, Timestamp
-from fwfm_keras.fields.tensors import to_tensor
 
 SAMPLE_ROWS = 10_000
 

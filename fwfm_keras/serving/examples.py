@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from fwfm_keras.data import Columns, ListColumn
 from fwfm_keras.data.numbers import BLANKS
-from fwfm_keras.fields.spellings import FALSE, TRUE
+from fwfm_keras.data.spellings import FALSE, TRUE
 
 # What follows a feature's name, if it is not of the usual type: the feature's length, of one to
 # three bytes, and then 0A for bytes, 12 for floats or 1A for integers. `\C` is any byte.

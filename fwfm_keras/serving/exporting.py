@@ -135,7 +135,7 @@ def write_saved_model(
     table_dtype = table_dtype or (config.serving if config else ServingConfig()).table_dtype
     if table_dtype not in (dtypes := typing.get_args(TableDtype)):
         raise InputError(f"`table_dtype` is one of {dtypes}, not {table_dtype!r}.")
-    items = _read_catalog(encoder.fields, config, catalog, item_key)
+    items = _read_catalog(encoder, config, catalog, item_key)
     metadata = {
         "name": config.name if config else model.name,
         "preset": model.name,
@@ -184,7 +184,7 @@ def refresh_catalog(
     item_key = item_key or (old.metadata["catalog"] or {}).get("item_key")
     if item_key is None:
         raise InputError(f"{old.path} has no catalogue yet, so name the new one's item key.")
-    items = Catalog.read(catalog, item_key, old.encoder.fields, options)
+    items = Catalog.read(catalog, item_key, old.encoder, options)
     data = old.lineage.data if old.lineage else []
     lineage = Lineage(made_by="catalog", data=data, base=str(old.path))
     store = ModelStore(folder_of(old.path))
@@ -214,7 +214,10 @@ def read_catalog(config: Config) -> Catalog | None:
 
 
 def _read_catalog(
-    fields: Mapping[str, Field], config: Config | None, catalog: Any, item_key: str | None
+    fields: Mapping[str, Field] | FieldEncoder,
+    config: Config | None,
+    catalog: Any,
+    item_key: str | None,
 ) -> Catalog | None:
     options = None
     if config:

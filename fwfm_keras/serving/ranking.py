@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from fwfm_keras import layers
+from fwfm_keras.data.tensors import as_read, to_tensor
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FIRST_ID, UNSEEN, FieldEncoder
 from fwfm_keras.fields.lookup import TokenTable
-from fwfm_keras.fields.tensors import as_read, to_tensor
 from fwfm_keras.models.structure import LINEAR, Call, read
 from fwfm_keras.serving.catalog import Catalog
 

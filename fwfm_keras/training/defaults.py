@@ -20,7 +20,9 @@ def patience(config: Config, rows: Rows) -> int:
     return config.train.patience or (3 if len(rows) < 1_000_000 else 1)
 
 
-def optimizer(config: Config, model: keras.Model, rows: Rows) -> RowSparseOptimizer:
+def optimizer(
+    config: Config, model: keras.Model, rows: Rows, base: keras.Model | None = None
+) -> RowSparseOptimizer:
     """The constants here were fitted on validation rows, of logs of 2,000 to 700,000 rows."""
     settings = config.train
     own, fields, l2 = training_defaults(model), rows.encoder.layout.num_fields, settings.l2
@@ -30,6 +32,8 @@ def optimizer(config: Config, model: keras.Model, rows: Rows) -> RowSparseOptimi
         l2 = 1.7 * growth * math.sqrt(fields) / len(rows)
         if own.has_unweighted_pairs:
             l2 *= max(1, fields / 10) ** 1.5
+        # A warm start rests on its base's rows too. One day's stronger prior would undo them.
+        l2 = min(l2, getattr(getattr(base, "optimizer", None), "l2", l2))
     if settings.optimizer == "adam":
         return SparseAdam(settings.learning_rate or 0.01, l2)
     rate = own.learning_rate * min(growth, 2)

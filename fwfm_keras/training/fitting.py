@@ -45,7 +45,8 @@ def prepare(config: Config, model: keras.Model, rows: Rows, base: Trained | None
     if parts.bias:
         parts.bias.bias.assign([objective.bias])
     with model.distribute_strategy.scope():
-        optimizer, weight = defaults.optimizer(config, model, rows), objective.unit**-2
+        optimizer = defaults.optimizer(config, model, rows, base.model if base else None)
+        weight = objective.unit**-2
         model.compile(optimizer, objective.loss, loss_weights=weight, auto_scale_loss=False)
         optimizer.build(model.trainable_variables)
     if base is not None:

@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from fwfm_keras.config import Config
+from fwfm_keras.data.tensors import in_tables
 from fwfm_keras.fields import FieldEncoder
-from fwfm_keras.fields.tensors import in_tables
 
 # Rows are shuffled as they are written. A pass then fills a buffer with blocks from all over the
 # file and shuffles that, so even a sorted log gives batches that look like the whole.

@@ -88,7 +88,7 @@ def test_tables_counted_apart_give_the_same_encoder(encoder, rows):
 
 def test_batches_in_any_order_give_the_same_encoder(encoder, rows, monkeypatch):
     monkeypatch.setattr(tally, "_MERGE_AFTER", 0)
-    monkeypatch.setattr("fwfm_keras.fields.tensors._CELLS_AT_ONCE", 100 * len(FIELDS))
+    monkeypatch.setattr("fwfm_keras.data.tensors._CELLS_AT_ONCE", 100 * len(FIELDS))
     streamed = fk.FieldEncoder(FIELDS)
     streamed.adapt(rows[start : start + 60] for start in range(240, -1, -60))
     assert streamed.fitted == encoder.fitted

@@ -11,8 +11,8 @@ import pytest
 import tensorflow as tf
 
 import fwfm_keras as fk
+from fwfm_keras.data.tensors import to_arrow
 from fwfm_keras.fields import FIRST_ID, MISSING, Encoded, Fitted, Kind, Part, base, tally
-from fwfm_keras.fields.tensors import to_arrow
 
 ROWS = {"query": ["a", "abc", "", "abcde", "ab"], "site": list("xxyyy")}
 

@@ -68,8 +68,8 @@ def test_long_lists_are_worked_on_a_few_at_a_time(adapted, monkeypatch):
     lists = np.random.default_rng(0).integers(50, size=(12, 20))
     whole = adapted(fk.MultiCategorical(), lists)
     expected = encode(whole, lists)
-    monkeypatch.setattr(fk.fields.tensors, "_TEXT_AT_ONCE", 200)
-    monkeypatch.setattr(fk.fields.tensors, "_SLOTS_AT_ONCE", 100)
+    monkeypatch.setattr(fk.data.tensors, "_TEXT_AT_ONCE", 200)
+    monkeypatch.setattr(fk.data.tensors, "_SLOTS_AT_ONCE", 100)
     monkeypatch.setattr(fk.data.tokens, "_ITEMS_AT_ONCE", 50)
     assert adapted(fk.MultiCategorical(), lists).fitted == whole.fitted
     assert encode(whole, lists) == expected

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import fwfm_keras as fk
+from fwfm_keras.data.fingerprints import fingerprints
 
 UUID = uuid.UUID("6f9619ff-8b86-d011-b42d-00c04fc964ff")
 ALIKE = [
@@ -85,11 +86,9 @@ def test_a_printed_dict_is_a_weighted_list(adapted):
     assert encoder.encode({"x": ['{"a": 3, "b": 1}']})["values"].tolist() == [[0.75, 0.25]]
 
 
-def test_comparable_columns_are_equal_for_equal_values():
-    tokens = fk.Categorical().comparable(pa.array(["True", "t", "1", "2.50", "2.5", "a"]))
-    lists = fk.MultiCategorical().comparable(pa.array(["[1.0, 2]", "1|2", "2|1", "[]", ""]))
-    assert tokens.dictionary_encode().indices.to_pylist() == [0, 0, 0, 1, 1, 2]
-    assert lists.dictionary_encode().indices.to_pylist() == [0, 0, 1, 2, 2]
+def test_a_row_has_one_fingerprint_however_it_is_spelt():
+    batch = pa.record_batch({"x": ["True", "t", "1", "2.50", "2.5", "a"]})
+    assert pd.factorize(fingerprints(batch, ["x"]))[0].tolist() == [0, 0, 0, 1, 1, 2]
 
 
 def test_other_layouts_of_arrow_and_pandas(adapted):

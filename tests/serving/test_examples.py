@@ -1,12 +1,14 @@
 """`serving_default` reads an Example as training reads a file of them."""
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 import tensorflow as tf
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import fwfm_keras as fk
+from fwfm_keras.data.spellings import canonical_column
 from fwfm_keras.serving import examples
 
 FIELDS = {
@@ -58,9 +60,17 @@ def test_features_of_any_type_are_read_as_from_their_file(tmp_path, data):
     [expected] = fk.data.read(tmp_path / "rows.tfrecord", COLUMNS, fk.data.ReadOptions(decimal="."))
     [found] = fk.data.to_batches(parse(records), COLUMNS)
     for name, field in FIELDS.items():
-        np.testing.assert_array_equal(
-            *(field.comparable(batch[name]) for batch in (found, expected))
-        )
+        np.testing.assert_array_equal(*(respelt(field, batch[name]) for batch in (found, expected)))
+
+
+def respelt(field, column):
+    """The cells, or a list's items, in one spelling."""
+    if field.column_type == "number":
+        return column
+    if isinstance(field, fk.MultiCategorical):
+        cells = pc.split_pattern(column, field.separator)
+        return [repr(list(filter(None, canonical_column(c.values).to_pylist()))) for c in cells]
+    return canonical_column(column)
 
 
 @pytest.mark.parametrize("count", [1, 122, 124, 1300, 20_000])

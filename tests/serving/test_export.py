@@ -31,7 +31,7 @@ def test_load_gives_back_the_model_the_encoder_and_the_metadata(exported, encode
 
 def test_predict_keeps_the_order_across_batches(exported, rows, monkeypatch):
     monkeypatch.setattr(served, "_BATCH_ROWS", 4)
-    monkeypatch.setattr("fwfm_keras.fields.tensors._CELLS_AT_ONCE", 1)
+    monkeypatch.setattr("fwfm_keras.data.tensors._CELLS_AT_ONCE", 1)
     loaded = fk.serving.load(exported.version)
     scores = loaded.predict([rows[:1], rows[1:], rows, rows[:3]])
     np.testing.assert_allclose(scores, np.resize(exported.scores, 15), rtol=0, atol=1e-6)

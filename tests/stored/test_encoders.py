@@ -31,7 +31,7 @@ def test_every_source_gives_the_old_ids(old, tmp_path):
     assert_as_before(old.encode(cells.ROWS))
     assert_as_before(old.encode(fk.data.read(file, old.columns)))
     [batch] = fk.data.to_batches(cells.ROWS, old.columns)
-    request = {name: fk.fields.tensors.to_tensor(batch[name]) for name in old.columns}
+    request = {name: fk.data.tensors.to_tensor(batch[name]) for name in old.columns}
     assert_as_before({name: tensor.numpy() for name, tensor in old.rules(request).items()})
 
 

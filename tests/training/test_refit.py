@@ -60,3 +60,11 @@ def test_a_validation_file_is_learned_from_only_on_request(configure):
     assert not configure(train={"refit": False}).refits
     assert not configure({"validation": "log.csv"}).refits
     assert configure({"validation": "log.csv"}, {"refit": True}).refits
+
+
+def test_a_warm_start_on_few_rows_keeps_the_weaker_penalty(configure, tmp_path):
+    config = configure(train={"epochs": 1, "refit": False})
+    base = steps.fit_and_refit(config, fk.data.ClickLog(config), None, progress=False)
+    pd.read_csv(tmp_path / "log.csv")[:300].to_csv(tmp_path / "log.csv", index=False)
+    warm = steps.fit_and_refit(config, fk.data.ClickLog(config), base, progress=False)
+    assert warm.model.optimizer.l2 == base.model.optimizer.l2

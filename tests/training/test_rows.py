@@ -15,7 +15,7 @@ def numbered(monkeypatch):
     """A sorted log whose label is the row's number, many times the size of the buffer."""
     monkeypatch.setattr(rows, "BLOCK_BYTES", 128)
     monkeypatch.setattr(rows, "BUFFER_BYTES", 2**14)
-    monkeypatch.setattr("fwfm_keras.fields.tensors._CELLS_AT_ONCE", 2000)
+    monkeypatch.setattr("fwfm_keras.data.tensors._CELLS_AT_ONCE", 2000)
     data = {"train": "unread", "label": "y", "weight": "w"}
     fields = {"site": fk.Categorical()}
     config = fk.config.parse({"name": "a", "data": data, "fields": fields})

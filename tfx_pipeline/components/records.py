@@ -11,7 +11,7 @@ from tfx_bsl.coders import example_coder
 
 from fwfm_keras.config import Config
 from fwfm_keras.data import ClickLog, Columns, reservoir
-from fwfm_keras.fields.tensors import to_arrow
+from fwfm_keras.data.tensors import to_arrow
 from fwfm_keras.store import files
 
 # The newest day's training rows, its held-out rows, and the earlier days' training rows.

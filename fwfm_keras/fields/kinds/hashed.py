@@ -7,9 +7,9 @@ import pyarrow as pa
 import pydantic
 import tensorflow as tf
 
+from fwfm_keras.data.spellings import canonical
 from fwfm_keras.fields.base import FIRST_ID, MISSING, Encoded, Fitted, Kind, Lookup, Part
 from fwfm_keras.fields.lookup import fingerprint
-from fwfm_keras.fields.spellings import canonical
 from fwfm_keras.fields.tally import SCHEMA
 
 

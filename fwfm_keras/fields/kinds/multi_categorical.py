@@ -11,10 +11,9 @@ import pydantic
 import tensorflow as tf
 
 from fwfm_keras.data import ColumnType, ListColumn
+from fwfm_keras.data.tensors import in_pieces
 from fwfm_keras.fields import lists
 from fwfm_keras.fields.base import MISSING, Encoded, Kind, Lookup, Part
-from fwfm_keras.fields.spellings import canonical
-from fwfm_keras.fields.tensors import in_pieces, to_arrow
 from fwfm_keras.fields.vocabulary import WithVocabulary, choose_tokens, json_aliases
 
 _Length = Annotated[int, pydantic.Field(ge=1, le=4096)]
@@ -97,14 +96,6 @@ class MultiCategorical(Kind):
             tf.concat([tokens, _LENGTH_MARK + tf.strings.as_string(lengths)], 0),
             tf.concat([items.lists, tf.range(tf.size(column))], 0),
         )
-
-    def comparable(self, column: pa.Array) -> pa.Array:
-        pieces = []
-        for _, cells in in_pieces(column):
-            items, lengths = _split(self, cells)
-            rows = tf.RaggedTensor.from_row_lengths(canonical(items.texts), lengths, validate=False)
-            pieces.append(to_arrow(tf.strings.reduce_join(rows, 1, separator=self.separator)))
-        return pa.concat_arrays(pieces)
 
 
 class FittedMultiCategorical(WithVocabulary):

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pydantic
 import tensorflow as tf
 
+from fwfm_keras.data.tensors import map_columns, to_tensor
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import times
 from fwfm_keras.fields.base import FIRST_ID, MISSING, UNSEEN, Encoded, Fitted, Kind, Lookup, Part
-from fwfm_keras.fields.tensors import map_columns, to_tensor
 
 _BLANK = r"(?i)|na|n/a|nan|nat|null|none|\\N"
 # What databases write where they have no time: zeros, -1, or the calendar's first or last day.

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from fwfm_keras.data import WHOLE_NUMBER
 from fwfm_keras.data.columns import slices
+from fwfm_keras.data.tokens import WHOLE_NUMBER
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from fwfm_keras.fields.tensors import replace_where, to_arrow, to_tensor
+from fwfm_keras.data.tensors import replace_where, to_arrow, to_tensor
 
 TRUE, FALSE = "t|T|true|True|TRUE", "f|F|false|False|FALSE"
 NULLS = ("\\N", "NA", "<NA>", "NaN", "nan", "NaT", "None", "NULL", "null")
