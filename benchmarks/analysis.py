@@ -19,7 +19,7 @@ from sklearn.metrics import mutual_info_score, roc_auc_score
 
 import fwfm_keras as fk
 from benchmarks.workload import WORKLOADS
-from fwfm_keras.comparison import compare
+from fwfm_keras.runs.comparison import compare
 
 BATCH_ROWS = 2**15
 # scikit-learn would take minutes on all 741 pairs, so it gets every 57th, and its time is scaled.
