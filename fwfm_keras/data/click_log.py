@@ -207,23 +207,23 @@ class ClickLog:
                 f"{self.data.source}: most rows have no time in the column {self.data.time!r}, so "
                 "the latest rows cannot be found. Change or remove `data.time`."
             )
-        holdout = planning.plan(units, self.data.validation_share, bool(self.data.group))
-        return holdout.model_copy(update={"copies": self._find_copies(marks, units)})
+        # A field's values must be learned, so lasting ones cannot be held out as wholes.
+        by_content = self.data.group in self._identity and planning.are_lasting(units)
+        units = _alike(marks, by_time=False) if by_content else units
+        grouped = bool(self.data.group) and not by_content
+        holdout = planning.plan(units, self.data.validation_share, grouped)
+        copies = self._find_copies(marks, units)
+        return holdout.model_copy(update={"by_content": by_content, "copies": copies})
 
     def _find_copies(self, marks: Spool, units: Units) -> Copies:
         data = self.data
         if not (data.time or self._circumstances):  # Then the units are the contents.
             return planning.find_copies(units, by_time=False)
-
-        def find(by_time: bool) -> Copies:
-            alike = (
-                batch.set_column(0, "unit", pa.array(contents(batch, by_time))) for batch in marks
-            )
-            return planning.find_copies(Units(alike), by_time)
-
-        copies = find(by_time=bool(data.time))
+        copies = planning.find_copies(_alike(marks, bool(data.time)), bool(data.time))
         # A retry may have a later time. But in a log of weighted totals, each time has its own.
-        return find(by_time=False) if data.time and not (copies.count or data.weight) else copies
+        if data.time and not (copies.count or data.weight):
+            return planning.find_copies(_alike(marks, by_time=False), by_time=False)
+        return copies
 
     def _pieces(self, parts: Iterable[Part]) -> Iterator[_Piece]:
         for part in parts:
@@ -276,6 +276,11 @@ class ClickLog:
             chunk.convert(weight, lambda raw: refuse(bad, raw, "the weight {} is not 0 or more."))
         values = chunk.convert(label, lambda _: labels(batch[label]))
         return batch.set_column(batch.schema.get_field_index(label), label, values)
+
+
+def _alike(marks: Spool, by_time: bool) -> Units:
+    """Counts the rows that have the same content as units."""
+    return Units(each.set_column(0, "unit", pa.array(contents(each, by_time))) for each in marks)
 
 
 def _not_empty(batches: Iterator[pa.RecordBatch], problem: str) -> Iterator[pa.RecordBatch]:

@@ -52,6 +52,7 @@ class Holdout(_Rule, frozen=True):
         scattered: units that repeat so often by chance that each of their rows is new evidence.
         fraction: the fraction of those rows at that time that is held out, by position.
         kept: units that are never held out, because they began earlier or are too large.
+        by_content: whether a row's `content` stands for its `unit`, because the groups come again.
         copies: the rows that are left out of both sides.
     """
 
@@ -60,17 +61,19 @@ class Holdout(_Rule, frozen=True):
     scattered: bytes = b""
     fraction: float = 0.0
     kept: bytes = b""
+    by_content: bool = False
     copies: Copies = Copies()
 
     def mask(self, marks: pa.RecordBatch, start: int, key: str) -> np.ndarray:
         """Says which rows are held out.
 
         Args:
-            marks: each row's `unit` and `time`.
+            marks: each row's `unit`, `content` and `time`.
             start: the position of the first row in its file.
             key: a name for the file, which varies the choice by position.
         """
-        units, times = marks["unit"].to_numpy(), marks["time"].to_numpy()
+        units = marks["content" if self.by_content else "unit"].to_numpy()
+        times = marks["time"].to_numpy()
         drawn = units <= np.uint64(self.last_unit)
         if self.scattered and self.fraction:
             by_position = every_nth(start, len(units), self.fraction, key)

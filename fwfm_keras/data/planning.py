@@ -12,6 +12,7 @@ from fwfm_keras.data.units import Units
 FEW_UNITS = 256
 # Below this many repeats, a copy would be too large a part of what is known about a row.
 FREQUENT = 8
+LONGEST_SESSION, FEWEST_SESSIONS = 100, 100
 MOST_LISTED = 2**22
 # Fewer copies than this fraction of the rows do no harm, and are hard to tell from chance.
 HARMLESS = 0.01
@@ -47,6 +48,12 @@ def plan(units: Units, share: float, grouped: bool) -> Holdout:
     return Holdout(
         time=time, last_unit=last_unit, scattered=scattered, fraction=fraction, kept=kept
     )
+
+
+def are_lasting(groups: Units) -> bool:
+    """Whether groups are too few or too large to be requests or sessions, as sites would be."""
+    is_typical = groups.rows and groups.sample["rows"].median() <= LONGEST_SESSION
+    return not is_typical or groups.distinct < FEWEST_SESSIONS
 
 
 def find_copies(units: Units, by_time: bool) -> Copies:

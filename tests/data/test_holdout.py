@@ -130,6 +130,15 @@ def test_a_group_stays_on_one_side(rich, split, random):
     assert 0.05 < fraction(train, validation) < 0.125
 
 
+def test_a_lasting_group_that_is_a_field_is_learned_and_validated(rich, split):
+    rows = rich().assign(ad=np.arange(4000) % 5)
+    train, validation = split(pd.concat([rows, rows]), group="ad")
+    assert (train["ad"].nunique(), validation["ad"].nunique()) == (5, 5)
+    assert in_common(train, validation) == 0
+    sessions = rich().assign(ad=np.arange(4000) // 8)
+    assert in_common(*split(sessions, group="ad"), ["ad"]) == 0
+
+
 def test_even_three_groups_are_split(rich, split):
     train, validation = split(rich(300).assign(shop=np.arange(300) % 3), group="shop")
     assert (len(train), len(validation)) == (200, 100)
