@@ -38,6 +38,8 @@ def choose_reading(column: Column, labels: np.ndarray, log: Survey, style: Numbe
 def _as_ids(column: Column, numbers: np.ndarray | None, log: Survey) -> Reading:
     if log.is_row_id(column):
         return Reading(None, "like a row id, its values hardly ever repeat", numbers)
+    if column.has_large_floats:
+        return Reading(None, "ids, but as floats too large to tell one from the next", numbers)
     if not column.is_counted:
         return Reading(Hashed(_HASH_BUCKETS), "too many values for a vocabulary", numbers)
     if numbers is None:

@@ -139,8 +139,7 @@ def _without_leaks(
             log.columns[name], numbers.get(name), labels, is_binary
         )
         if verdict and verdict.is_leak:
-            checked[name] = Reading(None, f"it gives the label away: {verdict.evidence}")
+            checked[name] = Reading(None, verdict.reason)
         elif verdict:
-            reason = f"check that it is known before the label is: {verdict.evidence}"
-            checked[name] = readings[name]._replace(reason=reason)
+            checked[name] = readings[name]._replace(reason=verdict.reason)
     return checked

@@ -22,10 +22,19 @@ _NOTHING = (
 
 
 class Verdict(NamedTuple):
-    """Whether a column gives the label away, and the evidence for that or for a suspicion."""
+    """Whether a column is left out as a leak, and the evidence for that or for a suspicion."""
 
     is_leak: bool
     evidence: str
+    is_measured: bool = True
+
+    @property
+    def reason(self) -> str:
+        if not self.is_leak:
+            return f"check that it is known before the label is: {self.evidence}"
+        if self.is_measured:
+            return f"it gives the label away: {self.evidence}"
+        return f"{self.evidence}; add it if it is known before the label is"
 
 
 def check_leak(
@@ -80,7 +89,7 @@ def _by_presence(column: Column, labels: np.ndarray, is_binary: bool) -> Verdict
     if _implies(is_positive, is_set):
         return Verdict(is_outcome, f"it is always set where the label is {positive}")
     if is_outcome and len(column.values) <= 2:
-        return Verdict(True, "it is named like a second label")
+        return Verdict(True, "it is named like another label", is_measured=False)
     return None
 
 

@@ -17,6 +17,13 @@ ENTITY = (
 ID = (
     rf"{ENTITY}|{OCCASION}|(\b|user|item)(id|uid|uuid|key|code|zip|postcode|no|hash|type|category)$"
 )
+ID_SUFFIX = r"(id|ids|idx|key|hash|token|no|number|code|type|category)$"
+# The last word of `days_since_last_visit` or `clicks_per_user` does not make it an id.
+MEASURE = (
+    r"\b(since|per|until)\b"
+    r"|\b(time|days|hours|minutes|mins|seconds|secs|ms) (in|on|to|from|after|before)\b"
+)
+VERSION = r"\b(version|ver|release|build|firmware|sdk|os)( (no|number|name))?$"
 AMOUNT = (
     r"^(n|num|number|count|total) |\b(count|cnt|num|total|price|amount|cost|spend|revenue|income"
     r"|salary|bid|age|years?|days|hours|minutes|seconds|duration|length|views|visits|clicks)\b"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fwfm_keras.data import reservoir
 from fwfm_keras.data.columns import BadCell, Chunk, text_of
-from fwfm_keras.data.tokens import is_list, to_tokens
+from fwfm_keras.data.tokens import is_list, only_items, to_tokens, too_large_for_ids
 
 SAMPLE_ROWS = 100_000
 MOST_DISTINCT = 500_000
@@ -32,6 +32,7 @@ class Column:
         blanks: how many of its cells are blank.
         has_lists: whether it holds real lists, which are joined by `JOINER` here.
         has_durations: whether its type is a duration, whose token is a number of seconds.
+        has_large_floats: whether it holds floats that are too large to be ids.
         has_entries: whether it holds the `index:value` entries of libFM and its like.
         most_entries: the largest number of those in a cell.
         problem: the reason why it cannot be read at all, or None.
@@ -43,6 +44,7 @@ class Column:
     blanks: int = 0
     has_lists: bool = False
     has_durations: bool = False
+    has_large_floats: bool = False
     has_entries: bool = False
     most_entries: int = 0
     problem: str | None = None
@@ -73,6 +75,10 @@ class Column:
             self.has_lists = True
             if _has_decimals(raw.flatten()):  # As text, they would take long and fill the memory.
                 self.problem = VECTORS
+        elif is_list(raw.type) and pa.types.is_floating(raw.type.value_type):
+            raw = only_items(raw)  # as tf.Example holds plain values
+        if raw.type in (pa.float32(), pa.float64()):
+            self.has_large_floats |= too_large_for_ids(raw.to_numpy(zero_copy_only=False)).any()
         self.has_durations |= pa.types.is_duration(raw.type)
         if self.problem:
             return pa.repeat("", len(raw))

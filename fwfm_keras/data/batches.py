@@ -12,7 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fwfm_keras.data import version1
-from fwfm_keras.data.columns import Chunk, Columns, ColumnType, ListColumn, find_columns
+from fwfm_keras.data.columns import (
+    Chunk,
+    Columns,
+    ColumnType,
+    ListColumn,
+    find_columns,
+    leaves,
+    member,
+)
 from fwfm_keras.data.numbers import to_numbers
 from fwfm_keras.data.tokens import is_list, to_tokens
 from fwfm_keras.errors import InputError
@@ -102,7 +110,11 @@ def _tables(data: Any) -> Iterator[Any]:
 
 def _named_columns(table: Any) -> list[tuple[str, Any]]:
     if isinstance(table, pa.Table | pa.RecordBatch):
-        return list(zip(table.column_names, table.columns, strict=True))
+        return [
+            (leaf, member(column, path))
+            for name, column in zip(table.column_names, table.columns, strict=True)
+            for leaf, path in leaves(name, column.type)
+        ]
     return [(str(name), values) for name, values in table.items()]
 
 

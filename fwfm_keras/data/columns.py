@@ -5,7 +5,7 @@ import itertools
 import re
 import reprlib
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -55,6 +55,19 @@ class Chunk:
             return function(self.columns[name])
         except BadCell as error:
             raise InputError(f"{self.place(error.row)}, column {name!r}: {error}") from None
+
+
+def leaves(name: str, kind: pa.DataType) -> Iterator[tuple[str, list[int]]]:
+    """Yields a column, or the members of a struct as `geo.lat`, with paths for `member`."""
+    if not pa.types.is_struct(kind):
+        yield name, []
+        return
+    for at, own in enumerate(kind):
+        yield from ((leaf, [at, *path]) for leaf, path in leaves(f"{name}.{own.name}", own.type))
+
+
+def member(column: pa.Array, path: list[int]) -> pa.Array:
+    return pc.struct_field(column, path) if path else column
 
 
 def place_of_row(path: str, start: int, row: int) -> str:

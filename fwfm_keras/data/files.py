@@ -107,5 +107,8 @@ def _explained(path: str) -> Iterator[None]:
         yield
     except (EOFError, zlib.error, lzma.LZMAError, pa.ArrowInvalid) as error:
         raise InputError(f"{path} is damaged or cut short: {error}") from None
+    except pa.ArrowNotImplementedError as error:
+        advice = "Save the column that has this type as text."
+        raise InputError(f"{path} has a type that Arrow cannot read: {error}. {advice}") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None

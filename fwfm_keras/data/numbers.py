@@ -55,7 +55,7 @@ def to_numbers(
 
 def find_decimal_mark(columns: Iterable[pa.Array]) -> str | None:
     """Returns the decimal mark that the first unambiguous column shows, or None."""
-    for strings in columns:
+    for strings in map(_as_text, columns):
         for mark, other in _OTHER_MARK.items():
             if types.is_string(strings.type) and holds(strings, mark.encode()):
                 marked = _bare(strings.filter(pc.match_substring(strings, mark)))
@@ -64,6 +64,17 @@ def find_decimal_mark(columns: Iterable[pa.Array]) -> str | None:
                     if pc.all(pc.match_substring_regex(numbers, _THOUSANDS)).as_py() is False:
                         return meaning
     return None
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    """Returns text of any layout as plain strings, and other values as they are."""
+    values = plain(values)
+    if is_list(values.type):
+        values = plain(values.flatten())
+    if values.type in (pa.large_string(), pa.binary(), pa.large_binary()):
+        with contextlib.suppress(pa.ArrowInvalid):  # `to_numbers` names the cell.
+            return values.cast(pa.string())
+    return values
 
 
 def _parse(strings: pa.Array, mark: str, doubtful: str) -> pa.Array:

@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fwfm_keras.data.batches import BATCH_ROWS
-from fwfm_keras.data.columns import Chunk, place_of_row
+from fwfm_keras.data.columns import Chunk, leaves, member, place_of_row
 from fwfm_keras.data.files import open_file
 from fwfm_keras.data.partitions import Wanted
 from fwfm_keras.errors import InputError
 
 _BATCH_VALUES = 2**21
+_DAY = 86_400_000  # milliseconds
 
 # A file's schema, and a function that streams batches which have at least the given columns.
 Table = tuple[pa.Schema, Callable[[list[str]], Iterator[pa.RecordBatch]]]
@@ -42,12 +44,17 @@ def table_chunks(table: Table, path: str, wanted: Wanted) -> Iterator[Chunk]:
     schema, batches = table
     if not schema.names:  # Spark and Dask write an empty part in this way.
         return
-    keys = {name: schema.names[at] for name, at in wanted.find(schema.names, path).items()}
+    header, places = [], []
+    for column in schema:
+        for leaf, inside in leaves(column.name, column.type):
+            header.append(leaf)
+            places.append((column.name, inside))
+    found = {name: places[at] for name, at in wanted.find(header, path).items()}
     done = 0
-    for whole in batches(list(keys.values())):
+    for whole in batches(list(dict.fromkeys(key for key, _ in found.values()))):
         for start in range(0, len(whole), BATCH_ROWS):
             batch = whole.slice(start, BATCH_ROWS)
-            columns = {name: batch[key] for name, key in keys.items()}
+            columns = {name: member(batch[key], inside) for name, (key, inside) in found.items()}
             yield Chunk(columns, partial(place_of_row, path, done))
             done += len(batch)
 
@@ -66,9 +73,24 @@ def _parquet(file: BinaryIO) -> Table:
     parquet = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
     if not parquet.num_row_groups:  # pyarrow 18 fails on such a file.
         return pa.schema([]), lambda _: iter(())
-    return parquet.schema_arrow, lambda keys: parquet.iter_batches(
-        _batch_rows(parquet.metadata.row_group(0), keys), columns=keys, use_threads=False
-    )
+    intervals = {column.path for column in parquet.schema if column.converted_type == "INTERVAL"}
+
+    def batches(keys: list[str]) -> Iterator[pa.RecordBatch]:
+        rows = _batch_rows(parquet.metadata.row_group(0), keys)
+        for batch in parquet.iter_batches(rows, columns=keys, use_threads=False):
+            for name in intervals.intersection(keys):
+                at = batch.schema.get_field_index(name)
+                batch = batch.set_column(at, name, _durations(batch[name]))
+            yield batch
+
+    return parquet.schema_arrow, batches
+
+
+def _durations(intervals: pa.Array) -> pa.Array:
+    """Arrow gives an INTERVAL as the bytes of its months, days and milliseconds."""
+    parts = np.frombuffer(intervals.buffers()[1], "<u4", 3 * len(intervals), 12 * intervals.offset)
+    milliseconds = parts.reshape(-1, 3) @ np.array([30 * _DAY, _DAY, 1])
+    return pa.array(milliseconds, pa.duration("ms"), mask=np.asarray(intervals.is_null()))
 
 
 def _batch_rows(group: pq.RowGroupMetaData, keys: list[str]) -> int:

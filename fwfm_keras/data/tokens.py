@@ -67,6 +67,8 @@ def plain(values: pa.Array) -> pa.Array:
         return plain(values.dictionary).take(values.indices)
     if types.is_run_end_encoded(kind):
         return plain(pc.run_end_decode(values))
+    if types.is_string_view(kind) or types.is_binary_view(kind):  # Arrow can do little with views.
+        return values.cast(pa.string() if types.is_string_view(kind) else pa.binary())
     return values
 
 
@@ -82,6 +84,11 @@ def to_seconds(values: pa.Array) -> pa.Array:
     """Converts durations, or times of day, to float64 seconds."""
     ticks = values.view(pa.int32() if values.type.bit_width == 32 else pa.int64())
     return pc.divide(ticks.cast(pa.float64(), safe=False), _TICKS_PER_SECOND[values.type.unit])
+
+
+def too_large_for_ids(floats: np.ndarray) -> np.ndarray:
+    """Returns which floats are beyond the range in which their type has every whole number."""
+    return np.abs(floats) > 2.0 ** (np.finfo(floats.dtype).nmant + 1)
 
 
 def clock_times(instants: pa.Array) -> pa.Array:
@@ -179,9 +186,8 @@ def _floats_to_strings(values: pa.Array) -> pa.Array:
         values = pa.array(values.to_numpy(zero_copy_only=False).astype(str).astype(np.float64))
     numbers = values.to_numpy(zero_copy_only=False)
     refuse(np.isinf(numbers), values, "{} is not finite.")
-    exact_up_to = 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
     refuse(
-        np.abs(numbers) > exact_up_to,
+        too_large_for_ids(numbers),
         values,
         "{} is a float too large to tell one id from the next. Load the column as text.",
     )

@@ -33,6 +33,7 @@ def test_a_rare_value_may_meet_only_clicks_by_chance():
 def test_a_second_label_is_left_out_and_a_precondition_is_kept():
     found = reasons(is_like=SOME, converted=SOME & CLICK, logged_in=SOME | CLICK, bot=SOME & ~CLICK)
     assert [name for name, (is_kept, _) in found.items() if not is_kept] == ["is_like", "converted"]
+    assert found["is_like"][1].startswith("it is named like another label")
     assert "always set where the label is positive" in found["logged_in"][1]
     assert "never set where the label is positive" in found["bot"][1]
 

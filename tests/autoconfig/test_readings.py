@@ -40,6 +40,8 @@ IDS = {
     "by_popularity": np.minimum(RANDOM.zipf(1.2, 400), 10**4)[SHOP] * 400 + SHOP,
     "addresses": [f"10.2.{n // 20}.{n % 20}" for n in SHOP],
     "agents": [f"Android {n % 20}; Model {n // 20}" for n in SHOP],
+    "places": [f"{40 + n % 40 / 77:.4f}, {-74 + n % 40 / 91:.4f}" for n in SHOP],
+    "one_fixed_word": [f"JPY {n}" for n in np.exp(8 + NOISE).astype(int)],
     "titles": [f"The {n % 20} of {n // 20}" for n in SHOP],
 }
 LISTS = {
@@ -60,6 +62,9 @@ FORMATS = {
     "%d.%m.%Y %H:%M:%S": 1,
     "%d/%b/%Y:%H:%M:%S +0000": 1,
     "%Y%m%d%H": 3600,
+    "[%d/%b/%Y:%H:%M:%S +0000]": 1,
+    "%Y年%m月%d日 %H:%M": 60,
+    "%Y-%m-%d %H:%M:%S.000 Europe/London": 1,
 }
 # Each column of times, and the seconds that it is rounded down to.
 CLOCKS = {
@@ -72,6 +77,16 @@ LEFT_OUT = {
     "spoilt_whole": (first_is("ask", QUANTITIES["seldom_repeats"]), "'ask' is not a number"),
     "weighed": ([f"{x:.1f} kg" for x in 50 + 9 * NOISE], "unit cannot be read"),
     "spoilt_times": (first_is("soon", TIMES), "'soon' is not one"),
+    "currency_code": ([f"EUR {x:,.2f}" for x in np.exp(6 + NOISE)], "unit cannot be read"),
+    "other_mark": (
+        [f"R$ {x:_.2f}".replace(".", ",").replace("_", ".") for x in np.exp(6 + NOISE)],
+        "the file's decimal mark is '.'",
+    ),
+    "zone_names": (
+        TIMES.tz_localize("UTC").tz_convert("America/New_York").strftime("%F %T %Z"),
+        "the zone name 'E",
+    ),
+    "odd_times": (TIMES.strftime("%Y/%m/%d (%a) at %H:%M"), "times, but"),
     "vector": ([str(row) for row in RANDOM.normal(size=(ROWS, 3)).round(3).tolist()], "vectors"),
     "spaced_vector": ([f"{x:.3f} {y:.3f}" for x, y in RANDOM.normal(size=(ROWS, 2))], "vectors"),
     "Unnamed: 0": (np.arange(ROWS) % 2000, "index of a DataFrame"),
@@ -131,6 +146,38 @@ def test_typed_columns(tmp_path):
         "year": fk.Bucketized(),
     }
     assert "vectors" in draft.left_out["image"]
+
+
+def test_a_name_that_only_ends_like_an_id():
+    gap = np.exp(9 + 2 * LEVEL).astype(int)
+    quantities = {
+        "days_since_last_visit": gap // 1000,
+        "pages_per_session": SHOP % 60,
+        "since_last_visit": (1000 * np.exp(9 + 2 * LEVEL)).astype(int),
+        "gap_last_visit": gap,
+    }
+    log = {"click": CLICK, "visit": np.arange(ROWS) // 3, **quantities}
+    draft = fk.config.infer(log, "click")
+    assert {name: field.kind for name, field in draft.fields.items()} == dict.fromkeys(
+        quantities, "bucketized"
+    )
+    assert draft.group == "visit"
+
+
+def test_versions_are_ids_and_keep_their_last_zero():
+    versions = ["17.1", "17.10", "16.4", "17.0"]
+    log = {"click": CLICK, "os_version": np.array(versions)[SHOP % 4]}
+    encoder = fk.FieldEncoder(fk.config.infer(log, "click").fields)
+    encoder.adapt(log)
+    assert sorted(encoder.encode({"os_version": versions}).ravel()) == [2, 3, 4, 5]
+
+
+def test_large_floats_in_lists_of_one_are_amounts_but_no_ids():
+    floats = {"revenue": np.exp(12 + 3 * NOISE), "user_id": 2**25 + 4 * SHOP}
+    log = {name: list(cells.astype(np.float32)[:, None]) for name, cells in floats.items()}
+    draft = fk.config.infer({"click": CLICK, **log}, "click")
+    assert draft.fields == {"revenue": fk.Bucketized()}
+    assert "too large" in draft.left_out["user_id"]
 
 
 def test_a_quantity_gets_more_buckets_if_they_predict_better():

@@ -5,6 +5,7 @@ import json
 import lzma
 import os
 import pickle
+import struct
 import tarfile
 import zipfile
 
@@ -194,3 +195,51 @@ def test_long_lists_come_in_smaller_batches(tmp_path, monkeypatch):
     pq.write_table(pa.table({"x": [1] * 10, "tags": [[1] * 100] * 10}), tmp_path / "log")
     for columns, sizes in [({"x": "token"}, [10]), ({"tags": COLUMNS["tags"]}, [5, 5])]:
         assert list(map(len, fk.data.read(tmp_path / "log", columns))) == sizes
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pa.array(["133,62", "1.234,5"], pa.large_string()),
+        pa.array(["133,62", "1.234,5"], pa.string_view()),
+        pa.DictionaryArray.from_arrays([1, 0], pa.array(["1.234,5", "133,62"], pa.string_view())),
+        pa.array([[b"133,62"], [b"1.234,5"]]),
+    ],
+)
+def test_text_of_any_layout_shows_its_decimal_mark(tmp_path, gather, cells):
+    pyarrow.feather.write_feather(pa.table({"x": cells, "id": cells}), tmp_path / "log")
+    found = gather(fk.data.read(tmp_path / "log", {"x": "number", "id": "token"}))
+    assert found == {"x": pytest.approx([133.62, 1234.5]), "id": ["133,62", "1.234,5"]}
+
+
+@pytest.mark.parametrize(
+    "save", [pq.write_table, pyarrow.feather.write_feather, pyarrow.orc.write_table]
+)
+def test_the_members_of_a_struct_are_columns(tmp_path, gather, save):
+    table = pa.table({"geo": [{"city": {"name": "a"}, "lat": 1.5}, None], "n": [1, 2]})
+    save(table, str(tmp_path / "log"))
+    assert fk.data.column_names(tmp_path / "log") == ["geo.city.name", "geo.lat", "n"]
+    wanted = {"geo.city.name": "token", "geo.lat": "number"}
+    expected = {"geo.city.name": ["a", ""], "geo.lat": [1.5, None]}
+    assert gather(fk.data.read(tmp_path / "log", wanted)) == expected
+    assert gather(fk.data.to_batches(table, wanted)) == expected
+
+
+def test_a_parquet_interval_is_a_duration(write, gather):
+    cells = [struct.pack("<3I", 1, 2, 1500), None]
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table({"wait": pa.array(cells, pa.binary(12))}), sink, store_schema=False)
+    # Arrow cannot write the type, so it is added to the column's entry in the footer.
+    content = sink.getvalue().to_pybytes().replace(b"\x18\x04wait\0", b"\x18\x04wait\x25\x2a\0")
+    (size,) = struct.unpack("<I", content[-8:-4])
+    path = write(content[:-8] + struct.pack("<I", size + 2) + b"PAR1")
+    assert gather(fk.data.read(path, {"wait": "number"})) == {"wait": [32 * 86_400 + 1.5, None]}
+
+
+def test_a_type_that_arrow_lacks_is_refused(write):
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, pa.schema({"id": pa.int64()})):
+        pass
+    content = sink.getvalue().to_pybytes().replace(b"\x01\x40\0\0\0", b"\x01\x80\0\0\0")
+    with pytest.raises(fk.InputError, match="Arrow cannot read: Integers with more than 64 bits"):
+        fk.data.column_names(write(content))

@@ -47,11 +47,13 @@ def as_list(column: Column, labels: np.ndarray) -> Reading | None:
     if fraction(cells, WRITTEN_LIST) > 0.5:
         bare = pc.replace_substring_regex(cells, r"^\w*[\[{(]|[\]})]$|np\.\w+\(|\)", "")
         items = _Items.of(pc.split_pattern_regex(bare, r"[,\s]+"))
-        return _reading(items, "|", "lists in brackets")
+        return None if _are_places(cells, items) else _reading(items, "|", "lists in brackets")
     for separator in _SURE + _LIKELY + _POSSIBLE:
         if not holds(cells, separator.encode()):
             continue
         items = _Items.of(pc.split_pattern(cells, separator))
+        if _are_places(cells, items):
+            return None
         if len(items.texts) and (_are_vectors(items) or _fits(separator, cells, items, labels)):
             return _reading(items, separator, f"lists with {separator!r} between the items")
     return None
@@ -90,6 +92,9 @@ def _fits(separator: str, cells: pa.Array, items: _Items, labels: np.ndarray) ->
     if separator in _POSSIBLE.strip() and not varies:
         return False
     whole, parts = to_codes(cells), to_codes(_without_weights(items.texts))
+    # In `JPY 1500` or `12 items`, one of the two parts never changes.
+    if (items.lengths == 2).all() and not np.ptp(parts.reshape(-1, 2), axis=0).all():
+        return False
     are_fewer = parts.max() < whole.max() * (0.5 if separator == " " else 1)
     recur_more = evidence.known_fraction(parts) > max(evidence.known_fraction(whole) + 0.2, 0.6)
     are_easier = (are_fewer or recur_more) and separator in _LIKELY + " "
@@ -117,6 +122,12 @@ def _with_tame_weights(field: MultiCategorical, items: pa.Array, reason: str) ->
         return Reading(field, reason)
     reason += "; some weights are large, so their logarithms are used"
     return Reading(dataclasses.replace(field, log_weights=True), reason)
+
+
+def _are_places(cells: pa.Array, items: _Items) -> bool:
+    """Checks for short vectors that recur, as the coordinates of shops do. They work as ids."""
+    is_short = items.lengths.max() <= 3
+    return is_short and _are_vectors(items) and evidence.known_fraction(to_codes(cells)) > 0.9
 
 
 def _are_vectors(items: _Items) -> bool:

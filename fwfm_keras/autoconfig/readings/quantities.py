@@ -14,12 +14,17 @@ from fwfm_keras.autoconfig.survey import Column, Survey
 from fwfm_keras.data.columns import BadCell
 from fwfm_keras.data.numbers import find_decimal_mark, to_numbers
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields import Bucketized
+from fwfm_keras.fields import Bucketized, Categorical
 
 _FINE, _FINEST = 64, 256
+_BY_TREND = "close numbers have similar labels"
 # One number, perhaps with a sign or a symbol beside it.
 _NUMBER_LIKE = r"^[^\pL\pN]*\pN[\pN.,'\x{ff0e} ]*([eE][-+]?\d+)?[^\pL\pN]*$"
-_WITH_UNIT = r"^[-+]?\d+([.,]\d+)? ?\pL{1,3}$"
+_GROUPED = r"\d{1,3}(\.\d{3})+,\d+|\d{1,3}(,\d{3})+\.\d+"
+_WITH_UNIT = (
+    rf"^[-+]?(\d+([.,]\d+)?|{_GROUPED}) ?\pL{{1,3}}$|^[A-Z]{{3}}\pZ-?(\d+[.,]\d\d?|{_GROUPED})$"
+)
+_MONEY = r"^[-+(]?(\pL{0,2}\p{Sc}\pZ?-?\d[\d.,'\pZ]*|\d[\d.,'\pZ]*\p{Sc})\)?$"
 # No amount has leading zeros, or 16 digits. 12e345 is a hexadecimal id.
 _ID_LIKE = r"^0\d+$|^-?\d{16,}$|^\d{2,}[eE]\d+$"
 
@@ -86,11 +91,12 @@ def as_spoilt_quantity(
 ) -> Reading | None:
     """Recognises a quantity that has units or some text among its numbers, and names a cell."""
     values = column.values
+    is_money = fraction(values, _MONEY) > 0.9
     if len(values) <= FEW:
-        return None
+        return Reading(Categorical()) if is_money else None
     if fraction(values, _WITH_UNIT) > 0.9 and fraction(values, r"[.,]| ") > 0.5:
         return Reading(None, f"a quantity, but its unit cannot be read, as in {str(values[0])!r}")
-    if fraction(values, _NUMBER_LIKE) < 0.8:
+    if not is_money and fraction(values, _NUMBER_LIKE) < 0.8:
         return None
     try:
         style.read(values)
@@ -104,10 +110,15 @@ def as_spoilt_quantity(
         numbers[is_number] = style.read(column.sample.filter(is_number))
     except BadCell:
         # Addresses and versions have several marks. Amounts have one, whatever else is wrong.
-        is_quantity = fraction(values, r"^\PN*\pN+[.,\x{ff0e}]\pN+\PN*$") > 0.9
+        is_quantity = fraction(values, rf"^\PN*(\pN+[.,\x{{ff0e}}]\pN+|{_GROUPED})\PN*$") > 0.9
     else:
         is_quantity = _why_quantity(column, numbers, labels, log) is not None
-    return Reading(None, f"a quantity, but {bad!r:.40} is not a number") if is_quantity else None
+    if not (is_money or is_quantity):
+        return None
+    if style.decimal and are_numbers(values):
+        cause = f"the file's decimal mark is {style.decimal!r}, and {bad!r:.40} has another"
+        return Reading(None, f"a quantity, but {cause}")
+    return Reading(None, f"a quantity, but {bad!r:.40} is not a number")
 
 
 def _why_quantity(
@@ -117,20 +128,28 @@ def _why_quantity(
     known, labels = numbers[is_known], labels[is_known]
     if not len(known) or fraction(column.values, _ID_LIKE):
         return None
+    name = column.name
+    is_measure = is_named(name, names.MEASURE) and not is_named(name, names.ID_SUFFIX)
+    if is_named(name, names.VERSION) and not (is_measure or is_named(name, names.AMOUNT)):
+        return None
     if (known % 1).any():
         return "numbers with decimals"
     if column.has_durations or matches(some(column.values, 100), r"[\p{Sc}%:]|day").any():
         return "amounts with a unit, or durations"
-    if is_named(column.name, names.ID):
-        return None
-    by_name = "named like a quantity" if is_named(column.name, names.AMOUNT) else None
     distinct, codes, counts = np.unique(known, return_inverse=True, return_counts=True)
+    if is_named(name, names.ID) and not is_measure:
+        # `gap_last_visit` only ends like an id. The numbers of real visits are evenly spread.
+        is_open = is_named(name, names.OCCASION) and not is_named(name, names.ID_SUFFIX)
+        if is_open and len(distinct) > FEW and _is_skewed(known):
+            return _BY_TREND if _has_trend(codes, counts, labels) else None
+        return None
+    by_name = "named like a quantity" if is_measure or is_named(name, names.AMOUNT) else None
     if len(distinct) <= FEW:
         return by_name if len(distinct) > 2 else None
     if log.is_row_id(column) and _is_counter(known, log):
         return None
     if _has_trend(codes, counts, labels):
-        by_order = "close numbers have similar labels"
+        by_order = _BY_TREND
     elif _is_uneven(known) and (counts.mean() < 2 or _is_smooth(counts)):
         by_order = "its numbers are spread as a count or an amount is"
     else:
@@ -163,6 +182,12 @@ def _is_smooth(counts: np.ndarray) -> bool:
     busiest = np.argsort(lower + upper)[-FEW:]
     beyond_chance = np.abs(np.log(lower / upper)) - 2 / np.sqrt(np.minimum(lower, upper))
     return bool(np.median(beyond_chance[busiest]) < 0.3)
+
+
+def _is_skewed(numbers: np.ndarray) -> bool:
+    """Checks that the upper half of the numbers spreads far more widely than the lower half."""
+    low, middle, high = np.quantile(numbers, [0.05, 0.5, 0.95])
+    return bool(high - middle > 2 * (middle - low))
 
 
 def _is_uneven(numbers: np.ndarray) -> bool:

@@ -27,8 +27,13 @@ _DATE = (
 _PACKED = ("%Y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S")
 # Many ids fit these too.
 _PACKED_IF_NAMED = ("%y%m%d", "%y%m%d%H", "%y%m%d%H%M", "%y%m%d%H%M%S", SPREADSHEET)
-# pandas does not guess the formats of web servers' logs and of Twitter.
-_UNGUESSED = ("%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S %z %Y")
+# pandas does not guess the formats of web servers' logs, of Twitter, or of China and Japan.
+_UNGUESSED = ("%d/%b/%Y:%H:%M:%S %z", "[%d/%b/%Y:%H:%M:%S %z]", "%a %b %d %H:%M:%S %z %Y")
+_EASTERN = tuple(f"%Y年%m月%d日{clock}" for clock in ("", " %H:%M", " %H:%M:%S"))
+# A short text with a year and a time of day.
+_YEAR, _CLOCK = r"^.{0,30}\b(19|20)\d\d\b.{0,45}$", r"(^|\D)[0-2]?\d:[0-5]\d"
+_REGION = r" [A-Z][a-z]+/[A-Z][\w/+-]+$"
+_ZONE_NAME = rf"{_REGION}| (?!GMT)[A-Z]{{1,3}}T\b"
 
 
 def as_time(column: Column, log: Survey) -> Reading | None:
@@ -36,19 +41,28 @@ def as_time(column: Column, log: Survey) -> Reading | None:
         fits = _fits_of_numbers(column, log)
     elif fraction(column.values, _DATE) >= 0.5:
         fits = _fits_of_text(column)
+        if not fits and min(fraction(column.values, part) for part in (_YEAR, _CLOCK)) > 0.9:
+            return _left_out(str(column.values[0]), "has a format that cannot be read")
     else:
         return None
     if not fits:
         return None
     readable = [field for field in fits if _trains(field, column.values)]
     if not readable:
-        return Reading(None, f"times, but {_unreadable(fits[0], column.values)!r:.40} is not one")
+        return _left_out(_unreadable(fits[0], column.values), "is not one")
     seconds = {field: field.seconds(column.sample) for field in readable}
     field, *others = _tightest(seconds)
     if others:
         formats = " or ".join(sorted(repr(one.format) for one in (field, *others)))
         return Reading(None, f"times, but their format may be {formats}")
     return Reading(field, "times, whose hour and weekday become fields", seconds[field])
+
+
+def _left_out(cell: str, fault: str) -> Reading:
+    if zone := re.search(_ZONE_NAME, cell):
+        advice = "write an offset such as -05:00"
+        return Reading(None, f"times, but the zone name {zone[0][1:]!r} cannot be read; {advice}")
+    return Reading(None, f"times, but {cell!r:.40} {fault}")
 
 
 def _fits_of_numbers(column: Column, log: Survey) -> list[Timestamp]:
@@ -96,7 +110,8 @@ def _fits_of_text(column: Column) -> list[Timestamp]:
         return [Timestamp()]
     fits = {Timestamp(): fit(Timestamp())}
     guesses = [guess for cell in some(cells, 10).to_pylist() for guess in _guesses(cell)]
-    for format in dict.fromkeys([*guesses, *_UNGUESSED]):
+    guesses += _EASTERN if fraction(cells, "年") else _UNGUESSED
+    for format in dict.fromkeys(guesses):
         with contextlib.suppress(ValueError):  # It has no day, or a part that cannot be read.
             fits[Timestamp(format)] = fit(Timestamp(format))
     return sorted((field for field in fits if fits[field] >= 0.5), key=lambda field: -fits[field])
@@ -104,6 +119,10 @@ def _fits_of_text(column: Column) -> list[Timestamp]:
 
 def _guesses(cell: str) -> Iterator[str]:
     """Yields pandas' guesses. It needs a year of four digits, and an hour of the morning."""
+    # Where all the times are in one region, its name is a fixed part of the format.
+    if region := re.search(_REGION, cell):
+        yield from (guess + region[0] for guess in _guesses(cell[: region.start()]))
+        return
     cell = re.sub(r"(?i)\d\d?(:\d\d(:\d\d)?(\.\d+)? ?)[ap]m\b", r"09\1AM", cell[:100])
     variants = {cell: "%Y"}
     # Versions such as 10.2.14 are no dates, so dots need a day and a month of two digits.
