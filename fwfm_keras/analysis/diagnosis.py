@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from fwfm_keras import tasks
 
 
-def diagnose(metrics: Mapping[str, float], task: str = "binary") -> list[str]:
+def diagnose(
+    metrics: Mapping[str, float], task: str = "binary", *, rows_fit: bool = True
+) -> list[str]:
     """Says if a model does not beat the base rate, or if a metric is undefined, and why.
 
     The base rate is the mean label. Predicting it for every row needs no model.
@@ -13,6 +15,7 @@ def diagnose(metrics: Mapping[str, float], task: str = "binary") -> list[str]:
     Args:
         metrics: What `metrics` returned, or the metrics in an export's metadata.
         task: "binary" or "regression".
+        rows_fit: False if some fields do not fit these rows, which is then the likely cause.
 
     Returns:
         A message for each problem, with its likely cause. It is empty for a healthy model.
@@ -24,4 +27,13 @@ def diagnose(metrics: Mapping[str, float], task: str = "binary") -> list[str]:
         >>> problem.split(":")[0]
         'The model does not beat the base rate'
     """
-    return list(tasks.get(task).problems(metrics))
+    problems = tasks.get(task).problems(metrics)
+    return [problem if rows_fit else _blame_fields(problem) for problem in problems]
+
+
+def _blame_fields(problem: str) -> str:
+    """Replaces the cause that was guessed from the metrics alone, after the first sentence."""
+    finding = problem.partition(". ")[0]
+    if "base rate" not in finding:
+        return problem
+    return f"{finding}. The likely cause is that some fields do not fit these rows."

@@ -30,7 +30,8 @@ _INSTANT = (
     r" ?(?:Z|UTC|([-+])(\d\d):?(\d\d)?)?)?"
 )
 _ANY_PERIOD = r"-?P(?:-?\d+D)?T[\d.HMS]*\d[HMS]"  # `PT` alone is Portugal.
-TEMPORAL = "|".join([_CLOCK, _DAYS, _ANY_PERIOD, _INSTANT])
+DURATION = "|".join([_CLOCK, _DAYS, _ANY_PERIOD])
+TEMPORAL = f"{DURATION}|{_INSTANT}"
 _ANY = "|".join([TRUE, FALSE, NULL, _PADDED, _SCIENTIFIC, _UUID, TEMPORAL])
 
 

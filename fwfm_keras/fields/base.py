@@ -201,6 +201,10 @@ class Fitted(pydantic.BaseModel, abc.ABC):
         """Returns the same field without stand-ins, which shows what training did not cover."""
         return self
 
+    def usual_range(self) -> tuple[float, float] | None:
+        """Returns numbers between which most training values lay, if the field knows them."""
+        return None
+
     def count_cut(self, column: pa.ChunkedArray) -> int:
         """Returns the number of rows that lose a part of their value when they are encoded."""
         return 0

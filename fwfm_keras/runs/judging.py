@@ -47,7 +47,9 @@ def judge(
     )
     outcomes = _outcomes(config, own)
     measured, unfair = outcomes.measure(own.scores), own.unfairness(paths)
-    warnings = [*unfair, *diagnose(measured.values, config.model.task), *model.misfits(own.sample)]
+    misfits = model.misfits(own.sample)
+    problems = diagnose(measured.values, config.model.task, rows_fit=not misfits)
+    warnings = [*unfair, *problems, *misfits]
 
     other, comparison = None, None
     if baseline:

@@ -20,17 +20,21 @@ _FEWEST_ROWS, _REQUEST_ROWS = 20, 1000
 _FAR, _SIGMAS = 0.6, 3
 # An export with no record is warned about only when most values are unknown.
 _UNRECORDED = {"unseen": 0.5}
+# A range leaves out this fraction at each end. It is far off as if `_BEYOND` were usual, since one
+# segment of the rows may well have many extreme numbers.
+_TAIL, _BEYOND = 0.001, 0.1
 _STATES = {"unseen": "out-of-vocabulary", "blank": "blank", "cut": "cut short"}
 
 
 class Coverage(pydantic.BaseModel, frozen=True):
     """Records how often each field was out-of-vocabulary, blank or cut in some rows.
 
-    It holds no value from the rows.
+    It holds no token from the rows.
 
     Attributes:
         rows: the number of rows that were measured.
         fields: for each field of the layout, the fractions `unseen`, `blank` and `cut`.
+        ranges: for each field of numbers, its 0.1% and 99.9% quantiles.
 
     Example:
         >>> encoder = fk.FieldEncoder({"site": fk.Categorical(1)})
@@ -41,12 +45,19 @@ class Coverage(pydantic.BaseModel, frozen=True):
 
     rows: int
     fields: dict[str, dict[str, float]]
+    ranges: dict[str, tuple[float, float]] = {}
 
     @classmethod
     def of(cls, encoder: FieldEncoder, data: Any) -> Self:
         """Measures a random sample of rows that the encoder was not adapted to."""
         sample = _sample(encoder, data)
-        return cls(rows=len(sample), fields=encoder.coverage(sample).to_dict("index"))
+        ranges = {
+            field.name: np.quantile(numbers, [_TAIL, 1 - _TAIL]).tolist()
+            for field in encoder.fitted
+            if len(numbers := _numbers(field, sample)) >= _FEWEST_ROWS
+        }
+        fields = encoder.coverage(sample).to_dict("index")
+        return cls(rows=len(sample), fields=fields, ranges=ranges)
 
 
 def misfits(encoder: FieldEncoder, expected: Coverage | None, data: Any) -> list[str]:
@@ -74,7 +85,37 @@ def misfits(encoder: FieldEncoder, expected: Coverage | None, data: Any) -> list
                 + (f", against {usual:.0%} in validation." if expected else ".")
                 + _examples(field, part, state, values)
             )
+    for field in encoder.fitted:
+        if expected and (message := _out_of_range(field, expected, sample)):
+            found.setdefault(field.name, message)
     return list(found.values())
+
+
+def _out_of_range(field: Fitted, expected: Coverage, sample: pa.Table) -> str | None:
+    numbers, trained = _numbers(field, sample), field.usual_range()
+    if not trained or field.name not in expected.ranges or len(numbers) < _FEWEST_ROWS:
+        return None
+    # The latest rows, which validate, may have only a part of what training had.
+    ends = [*expected.ranges[field.name], *trained]
+    low, high = min(ends), max(ends)
+    beyond = numbers[(numbers < low) | (numbers > high)]
+    rate = len(beyond) / len(numbers)
+    if not _is_far(rate, _BEYOND, 1 / len(numbers) + 1 / expected.rows):
+        return None
+    return (
+        f"The field {field.name!r} is out of its usual range in {rate:.0%} of the rows that have "
+        f"it. It has values such as {_listed(beyond[:100].tolist())}. The model expects numbers "
+        f"from {low:.4g} to {high:.4g}. Check the column's unit, and that it is not swapped or "
+        "filled with a default."
+    )
+
+
+def _numbers(field: Fitted, sample: pa.Table) -> np.ndarray:
+    """Returns a field's numbers without the blanks. A field of tokens has none."""
+    if field.field.column_type != "number" or not len(sample):
+        return np.empty(0)
+    numbers = sample[field.name].to_numpy().astype(np.float64)
+    return numbers[~np.isnan(numbers)]
 
 
 def _sample(encoder: FieldEncoder, data: Any) -> pa.Table:
@@ -121,5 +162,5 @@ def _examples(field: Fitted, part: Part, state: str, values: list[Any]) -> str:
 
 
 def _listed(values: list[Any]) -> str:
-    shown = (f"{v:.4g}" if isinstance(v, float) else reprlib.repr(v) for v in values[:3])
-    return ", ".join(shown)
+    shown = (f"{v:.4g}" if isinstance(v, float) else reprlib.repr(v) for v in values[:100])
+    return ", ".join(list(dict.fromkeys(shown))[:3])

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from fwfm_keras.data import Columns, ListColumn
 from fwfm_keras.data.numbers import BLANKS
-from fwfm_keras.data.spellings import FALSE, TRUE
+from fwfm_keras.data.spellings import DURATION, FALSE, TRUE, canonical
 
 # What follows a feature's name, if it is not of the usual type: the feature's length, of one to
 # three bytes, and then 0A for bytes, 12 for floats or 1A for integers. `\C` is any byte.
@@ -182,8 +182,9 @@ def _to_tokens(floats: tf.Tensor) -> tf.Tensor:
 
 @_traced_once(_STRINGS)
 def _to_numbers(texts: tf.Tensor) -> tf.Tensor:
-    """Reads numbers and amounts that have a decimal point. Other text fails the request."""
+    """Reads durations, and amounts that have a decimal point. Other text fails the request."""
     texts = tf.strings.strip(texts)
+    texts = tf.where(tf.strings.regex_full_match(texts, DURATION), canonical(texts), texts)
     is_blank = tf.strings.regex_full_match(texts, "(?i)" + "|".join(map(re.escape, BLANKS)))
     is_grouped = tf.strings.regex_full_match(texts, r"-?[$£¥₹].*,\d{3}|.*,\d{3}[.,].*")
     texts = tf.where(is_grouped, tf.strings.regex_replace(texts, ",", ""), texts)

@@ -45,3 +45,10 @@ def test_an_undefined_metric_gets_its_cause(task, labels, groups, cause):
     [problem] = diagnose(metrics(labels, [0.2, 0.8], task, groups=list(groups)), task)
     assert "undefined" in problem
     assert cause in problem
+
+
+def test_fields_that_do_not_fit_replace_the_guessed_cause():
+    metrics = {"auc": 0.7, "calibration": 3.0, "normalized_entropy": 1.25}
+    [problem] = diagnose(metrics, rows_fit=False)
+    assert problem.endswith("label. The likely cause is that some fields do not fit these rows.")
+    assert "1.250 times" in problem

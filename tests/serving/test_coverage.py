@@ -60,3 +60,18 @@ def test_without_a_record_only_a_field_that_is_nearly_all_unknown_is_named(check
     assert check(rows(2).assign(price=np.nan), recorded=False) == []
     [message] = check(rows(2).assign(site="NEWS"), recorded=False)
     assert "'site' is out-of-vocabulary in 100% of these rows." in message
+
+
+@pytest.mark.parametrize("kind", [fk.Bucketized(), fk.Numeric()])
+def test_numbers_far_from_those_of_training_are_named(kind):
+    random = np.random.default_rng(0)
+    log = pd.DataFrame({"price": random.lognormal(3, 1, 3000), "day": np.arange(3000) // 100 + 1})
+    encoder = fk.FieldEncoder({"price": kind, "day": kind})
+    encoder.adapt(log[:2500])
+    coverage = fk.serving.Coverage.of(encoder, log[2500:])
+    for price in (0, 100 * log["price"]):
+        [message] = misfits(encoder, coverage, log.assign(price=price))
+        assert "'price' is out of its usual range" in message
+    assert "such as 0. " in misfits(encoder, coverage, log.assign(price=0))[0]
+    few, dearest, one_day = log[:10].assign(price=0), log.nlargest(60, "price"), log[200:300]
+    assert [misfits(encoder, coverage, part) for part in (log, few, dearest, one_day)] == [[]] * 4

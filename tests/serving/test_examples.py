@@ -110,3 +110,9 @@ def test_an_export_scores_integers_and_real_lists(session):
     row = {name: [value] for name, value in (row | {"user": "", "visits": np.nan}).items()}
     scores = session.run("serving_default", {"inputs": [record]})
     assert scores["outputs"] == session.run("columns", row)["outputs"]
+
+
+def test_a_duration_as_text_is_its_seconds():
+    texts = [b"21:30:00", b"1 days 00:00:01.5", b"2 days", b"PT1M30S"]
+    parsed = parse([example(id=("bytes_list", [text])) for text in texts])
+    assert parsed["id"].tolist() == [77_400, 86_401.5, 172_800, 90]

@@ -71,6 +71,12 @@ class FittedBucketized(Fitted):
         digits = 7 if len({f"{bound:.7g}" for bound in bounds}) == len(bounds) else 9
         return [f"[{a:.{digits}g}, {b:.{digits}g})" for a, b in itertools.pairwise(bounds)]
 
+    def usual_range(self) -> tuple[float, float] | None:
+        if len(self.edges) < 2:
+            return None
+        # The outer buckets are taken to be as wide as their neighbours.
+        return 2 * self.edges[0] - self.edges[1], 2 * self.edges[-1] - self.edges[-2]
+
     def samples(self) -> list[Any]:
         return [0.0, *self.edges[:3], *self.edges[-2:]]
 

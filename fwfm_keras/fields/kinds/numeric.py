@@ -74,8 +74,15 @@ class FittedNumeric(Fitted):
     def labels(self, part: Part) -> Sequence[str]:
         return ["value"]
 
+    def usual_range(self) -> tuple[float, float] | None:
+        low, high = self._raw(-3.0, 3.0)
+        return low, high
+
     def samples(self) -> list[Any]:
-        numbers = self.mean + self.deviation * np.array([-1.0, 0.0, 0.5])
+        return self._raw(-1.0, 0.0, 0.5)
+
+    def _raw(self, *standardised: float) -> list[float]:
+        numbers = self.mean + self.deviation * np.array(standardised)
         if self.field.log:
             numbers = np.sign(numbers) * np.expm1(np.abs(numbers))
         return numbers.clip(-LARGEST, LARGEST).tolist()
