@@ -1,6 +1,6 @@
 """Many nights of the real pipeline with default gates, a third of them on spoiled logs.
 
-    python -m benchmarks.nights [--nights 100] [--rows 4000 20000] [--seed 0]
+    python -m benchmarks.nights [--nights 100] [--rows 4000 20000] [--seed 0] [--time]
 
 After each night, the served model is compared with the one that was served before it, on fresh
 healthy rows of that day. The run fails if any night made that over 2% worse, or if over 2% of the
@@ -31,6 +31,7 @@ from tfx_pipeline.gates import FilesLeftOutWarning
 HEALTHY = "healthy"
 MOST_WORSE, MOST_REFUSED = 0.02, 0.02
 FRESH_ROWS = 30_000
+FIRST_DAY = datetime.date(2025, 1, 1)
 FIELDS = ("site", "ad", "device", "advertiser", "price", "user")
 
 
@@ -48,10 +49,12 @@ class Night:
 class Simulation:
     """A folder of logs and a model folder. Each way of spoiling a night is a method."""
 
-    def __init__(self, folder: Path, rows: int, seed: int, **settings: Any) -> None:
+    def __init__(
+        self, folder: Path, rows: int, seed: int, timed: bool = False, **settings: Any
+    ) -> None:
         self.folder, self.rows, self.seed, self.day = folder, rows, seed, 0
         self.random = np.random.default_rng([seed, rows])
-        self.settings = {
+        self.settings: dict[str, Any] = {
             "name": "ads",
             "data": {"train": "logs", "label": "click"},
             "fields": {name: fk.data.click_fields()[name] for name in FIELDS},
@@ -59,24 +62,33 @@ class Simulation:
             "serving": {"keep_versions": 5},
             **settings,
         }
+        if timed:
+            self.settings["data"]["time"] = "ts"
+            self.settings["fields"]["ts"] = fk.Timestamp()
         self.tonight: dict[str, Any] = {}
         (folder / "logs").mkdir()
 
     def night(self, kind: str) -> Night:
         """Delivers a day of this kind, runs the pipeline, and measures what is served."""
         self.tonight, store = {}, fk.store.ModelStore(self.folder / "served")
-        fresh = fk.data.generate_clicks(FRESH_ROWS, seed=3 * self.seed + 2, day=self.day)
+        fresh = self.generate(FRESH_ROWS, 2, self.day)
         old = store.newest()
         before = _loss(old, fresh) if old else None
-        KINDS[kind](self, fk.data.generate_clicks(self.rows, seed=3 * self.seed, day=self.day))
+        KINDS[kind](self, self.generate(self.rows, 0, self.day))
         said = self._run(store.location)
         is_pushed = store.newest() != old
         after = _loss(store.newest(), fresh) if is_pushed or before is None else before
         self.day += 1
         return Night(kind, is_pushed, said, after, after / (before or after) - 1)
 
+    def generate(self, rows: int, stream: int, day: int) -> pd.DataFrame:
+        """Returns healthy rows, spread evenly over a day."""
+        seconds = pd.to_timedelta(86_400 * day + np.arange(rows) * 86_400 // rows, "s")
+        log = fk.data.generate_clicks(rows, seed=3 * self.seed + stream, day=day)
+        return log.assign(ts=(pd.Timestamp(FIRST_DAY) + seconds).astype(str))
+
     def deliver(self, log: pd.DataFrame, days_ago: int = 0, suffix: str = "") -> None:
-        date = datetime.date(2025, 1, 1) + datetime.timedelta(self.day - days_ago)
+        date = FIRST_DAY + datetime.timedelta(self.day - days_ago)
         log.to_csv(self.folder / "logs" / f"{date}{suffix}.csv", index=False)
 
     def shuffled(self, log: pd.DataFrame, column: str, fraction: float) -> pd.DataFrame:
@@ -85,7 +97,7 @@ class Simulation:
         return log.assign(**{column: values})
 
     def late_file(self, log: pd.DataFrame) -> None:
-        late = fk.data.generate_clicks(3 * self.rows, seed=3 * self.seed + 1, day=self.day - 1)
+        late = self.generate(3 * self.rows, 1, self.day - 1)
         self.deliver(self.shuffled(late, "click", 1), days_ago=1, suffix=".late")
         self.deliver(log)
 
@@ -172,13 +184,15 @@ def main() -> None:
     parser.add_argument("--nights", type=int, default=100)
     parser.add_argument("--rows", type=int, nargs="+", default=[4000, 20_000])
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--time", action="store_true", help="validate on the latest rows")
     options, met = parser.parse_args(), []
     logging.disable()
     gc.freeze()  # The collector would otherwise walk TensorFlow's modules many times a night.
     for rows in options.rows:
         print(f"\n{rows:,} rows a day")
         nights = []
-        for night in simulate(schedule(options.nights, options.seed), rows, options.seed):
+        kinds = schedule(options.nights, options.seed)
+        for night in simulate(kinds, rows, options.seed, timed=options.time):
             nights.append(night)
             measured = f"{night.loss:.4f} {night.change:+6.1%}"
             print(f"{len(nights):3} {night.kind:<31} {measured}  {night.said:.250}", flush=True)
