@@ -134,6 +134,9 @@ KINDS: dict[str, Callable[[Simulation, pd.DataFrame], None]] = {
     "70% of clicks lost": lambda s, log: s.deliver(
         log.assign(click=log["click"] * (s.random.random(len(log)) < 0.3))
     ),
+    "one device's clicks lost": lambda s, log: s.deliver(
+        log.assign(click=log["click"] * (log["device"] != log["device"].mode()[0]))
+    ),
     "a column out of step": lambda s, log: s.deliver(s.shuffled(log, "site", 1)),
     "a column blank": lambda s, log: s.deliver(log.assign(site="")),
     "prices in cents": lambda s, log: s.deliver(log.assign(price=log["price"] * 100)),

@@ -86,7 +86,7 @@ class ClickLog:
     Example:
         >>> fk.data.generate_clicks(100).assign(second=range(100)).to_csv("clicks.csv", index=False)
         >>> data = {"train": "clicks.csv", "label": "click", "time": "second"}
-        >>> fields = {"position": fk.Categorical()}
+        >>> fields = {"device": fk.Categorical()}
         >>> config = fk.config.parse({"name": "ads", "data": data, "fields": fields})
         >>> [batch] = fk.data.ClickLog(config).batches("validation")
         >>> len(batch), batch["second"][0].as_py()
@@ -142,12 +142,15 @@ class ClickLog:
             keys = {path: key for path, key in keys.items() if path not in others} or keys
         return [Part(path, key, n, per_file) for path, key in keys.items() for n in range(per_file)]
 
-    def plan(self, parts: Iterable[Part]) -> Holdout:
-        """Reads some parts once, and returns the rule that holds out a fraction of their rows."""
+    def plan(self, parts: Iterable[Part], fewest: int = 0) -> Holdout:
+        """Reads some parts once, and returns the rule that holds out a fraction of their rows.
+
+        If that would be under `fewest` rows, the fraction rises, up to a third.
+        """
         marks = Spool()
         for piece in self._pieces(parts):
             marks.append(piece.marks)
-        return self._plan(marks)
+        return self._plan(marks, fewest)
 
     def read_part(
         self, part: Part, split: Split, holdout: Holdout | None = None
@@ -200,7 +203,7 @@ class ClickLog:
             if len(batch := _Piece(batches[at], marks[at], *position).of(split, holdout)):
                 yield batch
 
-    def _plan(self, marks: Spool) -> Holdout:
+    def _plan(self, marks: Spool, fewest: int = 0) -> Holdout:
         units = Units(marks)
         if self.data.time and units.rows and (units.sample["time"] == EARLIEST).mean() > 0.5:
             raise InputError(
@@ -211,8 +214,9 @@ class ClickLog:
         by_content = self.data.group in self._identity and planning.are_lasting(units)
         units = _alike(marks, by_time=False) if by_content else units
         grouped = bool(self.data.group) and not by_content
-        holdout = planning.plan(units, self.data.validation_share, grouped)
         copies = self._find_copies(marks, units)
+        needed = min(fewest / max(units.rows - copies.count, 1), 1 / 3)
+        holdout = planning.plan(units, max(self.data.validation_share, needed), grouped)
         return holdout.model_copy(update={"by_content": by_content, "copies": copies})
 
     def _find_copies(self, marks: Spool, units: Units) -> Copies:

@@ -1,11 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.config.pipeline import Gates
 from tfx_pipeline.components import records, statistics
+from tfx_pipeline.gates.ageing import allowing_for
 from tfx_pipeline.gates.data import check_rows, check_statistics, check_unseen
-from tfx_pipeline.gates.fit import check_fit, usual_loss
+from tfx_pipeline.gates.fit import check_fit, check_segments, usual_loss
 from tfx_pipeline.gates.model import Scores, check_model
 
 
@@ -53,8 +55,18 @@ def test_an_ignored_field_may_change(make_config):
     log = fk.data.generate_clicks(1000)
     assert not compare(config, log.assign(site=""), log)
     shares, rows = {"site": 1.0, "ad": 1.0, "device": 0.3}, (1000, 1000)
-    [(_, reason)] = check_unseen(config, shares, dict.fromkeys(shares, 0.1), rows)
+    [(_, reason)] = check_unseen(config.pipeline.gates, shares, dict.fromkeys(shares, 0.1), rows)
     assert reason.startswith("max_unseen_jump: 'ad'")
+
+
+def test_a_model_that_has_missed_a_week_does_not_refuse_new_values():
+    def reasons(age):
+        gates = allowing_for(Gates(), age, 1000)
+        return list(check_unseen(gates, {"ad": 0.9}, {"ad": 0.1}, (1000, 1000)))
+
+    assert (len(reasons(1)), len(reasons(8))) == (1, 0)
+    limits = [allowing_for(Gates(), age, 10**8).data.max_loss_jump for age in (0, 1, 8)]
+    assert limits == pytest.approx([0.1, 0.1, 0.31], abs=1e-3)
 
 
 def test_a_day_needs_a_fifth_of_the_usual_rows(config):
@@ -126,6 +138,19 @@ def test_the_served_models_loss_shows_wrong_labels_and_not_its_own_age():
     aged = np.where(np.arange(20_000) % 2, served, labels.mean())
     assert usual_loss(fk.analysis.metrics(labels, aged)) > 1.1 * usual
     assert not misfit(labels, aged, usual)
+
+
+def test_a_segment_that_has_lost_its_clicks_is_named():
+    labels, logits, random = draw(0)
+    tokens = pd.DataFrame({"device": random.choice(["phone", "desktop", "tv"], len(labels))})
+
+    def reasons(labels):
+        scores = Scores(fk.tasks.get("binary"), labels, np.ones(len(labels)), sigmoid(logits))
+        return list(check_segments(scores, tokens))
+
+    assert not reasons(labels)
+    [reason] = reasons(np.where(tokens["device"] == "desktop", 0, labels))
+    assert "'device' is 'desktop' there are 0 clicks" in reason
 
 
 def test_a_regression_shows_labels_in_another_unit():

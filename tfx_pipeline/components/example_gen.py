@@ -103,7 +103,9 @@ class Executor(base.BatchExecutor):
     def _plan_splits(self, config: Config, source: Source) -> dict[str, Holdout]:
         """The newest day's rule divides every day, but each day has its own repeated rows."""
         parts = [[Part(file.path, file.key) for file in day.files] for day in source.days]
-        plans = list(self.attempt(ClickLog(config).plan, parts))
+        # With a time, the served model has learned the earlier days' held-out rows since.
+        fewest = _ENOUGH_EVAL_ROWS if config.data.time and config.pipeline.days else 0
+        plans = list(self.attempt(functools.partial(ClickLog(config).plan, fewest=fewest), parts))
         if isinstance(newest := plans[-1], FwfmError):
             raise newest
         copies = [plan.copies if isinstance(plan, Holdout) else Copies() for plan in plans]

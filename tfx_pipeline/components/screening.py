@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from fwfm_keras.config import Config
+from fwfm_keras.config.pipeline import Gates
 from fwfm_keras.data.seen import RowSample
 from tfx_pipeline.components import records, statistics
 from tfx_pipeline.components.witness import Witness, testimony
 from tfx_pipeline.gates import copies
+from tfx_pipeline.gates.ageing import allowing_for
 from tfx_pipeline.gates.data import check_rows, check_statistics, check_unseen
 from tfx_pipeline.state.contents import Contents
 from tfx_pipeline.state.model_artifact import ModelArtifact
@@ -136,7 +138,7 @@ class Screening:
             lineage = reference.lineage()
             shares = statistics.unseen_shares(self.config, reference.encoder(), rows)
             counts = len(rows), lineage.source.rows[records.EVAL]
-            found |= check_unseen(self.config, shares, lineage.unseen, counts)
+            found |= check_unseen(self._gates(reference.version), shares, lineage.unseen, counts)
             is_first = reference is self.references[0]
             reasons = found if is_first else {k: own for k, own in reasons.items() if k in found}
             if not reasons:
@@ -144,11 +146,13 @@ class Screening:
         return reasons
 
     def _misfits(self, new: set[File], blamed: set[File]) -> Iterator[Fault]:
-        gates = self.config.pipeline.gates
-        if gates.data.max_loss_jump is None or not self.versions:
+        if self.config.pipeline.gates.data.max_loss_jump is None or not self.versions:
             return
         with contextlib.ExitStack() as stack:
-            witnesses = [stack.enter_context(Witness(self.config, v, gates)) for v in self.versions]
+            witnesses = [
+                stack.enter_context(Witness(self.config, version, self._gates(version)))
+                for version in self.versions
+            ]
             for day in self.source.days:
                 pieces = self.contents.pieces_of(day.files)
                 is_by_label = len(day.files) > 1 and not any(piece.is_mixed for piece in pieces)
@@ -161,6 +165,11 @@ class Screening:
                 together = _without(day, blamed) if is_by_label else rest
                 if rest and (reason := testimony(witnesses, self._rows(together))):
                     yield Fault(tuple(rest), _in(reason, rest))
+
+    def _gates(self, version: Version) -> Gates:
+        earlier = version.lineage.source if version.lineage else None
+        rows = earlier.rows[records.EVAL] if earlier else None
+        return allowing_for(self.config.pipeline.gates, self.source.days_since(earlier), rows)
 
     def _rows(self, files: Collection[File]) -> pa.Table:
         return records.sample(self.contents.shards(files), self.config)

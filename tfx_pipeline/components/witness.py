@@ -31,8 +31,12 @@ class Witness(contextlib.ExitStack):
             predicted = np.concatenate([self._predict(batch) for batch in rows.to_batches()])
         except ExportError:
             return None
-        scores = Scores.of(self.config, rows.to_pandas(), predicted)
-        return list(fit.check_fit(scores, usual, self.gates)) if scores.weights.any() else None
+        scores = Scores.of(self.config, frame := rows.to_pandas(), predicted)
+        if not scores.weights.any():
+            return None
+        tokens = [name for name, own in self.config.fields.items() if own.column_type == "token"]
+        reasons = list(fit.check_fit(scores, usual, self.gates))
+        return reasons or list(fit.check_segments(scores, frame[tokens]))
 
     @functools.cached_property
     def _predict(self) -> Predict:

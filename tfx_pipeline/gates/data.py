@@ -11,6 +11,7 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import (
 )
 
 from fwfm_keras.config import Config
+from fwfm_keras.config.pipeline import Gates
 
 
 def check_statistics(
@@ -52,11 +53,10 @@ def check_statistics(
 
 
 def check_unseen(
-    config: Config, now: Mapping[str, float], before: Mapping[str, float], rows: tuple[int, int]
+    gates: Gates, now: Mapping[str, float], before: Mapping[str, float], rows: tuple[int, int]
 ) -> Iterator[tuple[str, str]]:
     """As `check_statistics`, for each field's out-of-vocabulary fraction under a model."""
-    limits = config.pipeline.gates.data
-    noise = config.pipeline.gates.sigmas * _share_error(*rows)
+    limits, noise = gates.data, gates.sigmas * _share_error(*rows)
     for name, share in now.items():
         jump = share - before[name]
         if name not in limits.ignore and _exceeds(jump, limits.max_unseen_jump, noise):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from fwfm_keras.config.pipeline import Gates
@@ -10,6 +11,7 @@ from tfx_pipeline.gates.model import Scores
 
 # How far from 1 the calibration slope of a sound model may be on sound rows, apart from noise.
 _SLOPE_MARGIN = 0.05
+_FEWEST_CLICKS = 30
 
 
 def usual_loss(metrics: Mapping[str, float | None]) -> float | None:
@@ -48,6 +50,21 @@ def check_fit(scores: Scores, usual: float, gates: Gates) -> Iterator[str]:
             f"max_loss_jump: the served model's normalised loss is {loss:.3f}, up from {usual:.3f} "
             f"on its validation rows; the limit is a rise of {limit:.0%}"
         )
+
+
+def check_segments(scores: Scores, tokens: pd.DataFrame) -> Iterator[str]:
+    """Yields a reason if a common value has lost nearly all its clicks, as a tracker may."""
+    if "calibration" not in scores.task.metric_names:
+        return
+    rows = pd.DataFrame({"rows": 1, "predicted": scores.candidate, "real": scores.labels})
+    for name, values in tokens.items():
+        sums = rows.groupby(values.to_numpy()).sum()
+        is_large = (sums["rows"] >= 0.05 * len(rows)) & (sums["predicted"] >= _FEWEST_CLICKS)
+        for value, own in sums[is_large & (sums["real"] < sums["predicted"] / 10)].iterrows():
+            yield (
+                f"max_loss_jump: where {name!r} is {value!r:.60} there are {own['real']:,.0f} "
+                f"clicks, and the served model expects {own['predicted']:,.0f}"
+            )
 
 
 def _is_miscalibrated(scores: Scores, predicted: np.ndarray, sigmas: float) -> bool:

@@ -1,5 +1,7 @@
 """Which files a run reads: the window of days, and the verdicts that leave some of them out."""
 
+import contextlib
+import datetime
 import os
 import re
 from collections.abc import Collection
@@ -121,6 +123,15 @@ class Source(Document):
     @property
     def files(self) -> list[File]:
         return [file for day in self.days for file in day.files]
+
+    def days_since(self, earlier: Self | None) -> int:
+        """Returns the days from an earlier source's newest to this one's."""
+        spans = [str(source.newest.span) for source in (self, earlier) if source]
+        if len(spans) == 2 and all(len(span) == 8 for span in spans):
+            with contextlib.suppress(ValueError):
+                now, then = map(datetime.date.fromisoformat, spans)
+                return (now - then).days
+        return 1 + len(self.left_out)  # Without dates, each refusal stands for a missed day.
 
     @property
     def fingerprint(self) -> str:
