@@ -4,10 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
-
-from fwfm_keras.data.spellings import canonical_column
-from fwfm_keras.data.tensors import to_tensor
 
 
 def fingerprints(batch: pa.RecordBatch, names: Iterable[str]) -> np.ndarray:
@@ -32,6 +28,12 @@ def _bits(numbers: pa.Array) -> np.ndarray:
 
 def _token_hashes(columns: list[pa.Array]) -> Iterator[np.ndarray]:
     """Hashes the distinct tokens of all the columns at once, because each call has a cost."""
+    # Imported here, because the models import this package and also run without TensorFlow.
+    import tensorflow as tf
+
+    from fwfm_keras.data.spellings import canonical_column
+    from fwfm_keras.data.tensors import to_tensor
+
     if not columns:
         return
     encoded = [column.dictionary_encode() for column in columns]

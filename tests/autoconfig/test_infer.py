@@ -149,7 +149,7 @@ def test_later_tables_may_spell_the_label_differently(log):
 @settings(max_examples=60, deadline=None)
 def test_any_text_survives_the_yaml(names):
     field = fk.MultiCategorical(separator="".join(names[:1]) or " ", weighted=True)
-    advice = [Advice(name, field, name, 2, 0.0) for name in ["=", *names]]
+    advice = [Advice(name, field, name, 2, 0.0) for name in dict.fromkeys(["=", *names])]
     options = fk.data.ReadOptions(label="no", columns=("007", *names), delimiter="\t")
     text = fk.config.Draft(advice, 9, options, "binary", "1e3").to_yaml("1e3", "~")
     read = parse_yaml(text.encode())
