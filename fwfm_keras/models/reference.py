@@ -139,10 +139,12 @@ def _nested(
     hashes = pd.util.hash_array(slots.ravel(), categorize=False).reshape(slots.shape)
     codes = np.add.reduceat(hashes, starts, axis=1)  # one number for each field's whole value
     # The copy of a row agrees with it in every field, and so is no evidence.
-    is_first = ~pd.DataFrame(codes).duplicated().to_numpy()
-    codes, is_known = codes[is_first], ids[is_first][:, starts] != 0
-    strangers = np.random.default_rng(0).permutation(len(codes))[:_MAX_COMPARISONS]
-    by_chance = (codes[strangers] != codes[np.roll(strangers, 1)]).mean(axis=0)
+    firsts = np.flatnonzero(~pd.DataFrame(codes).duplicated())
+    # In a sorted log, neighbours agree in the sorted field, whatever else they share.
+    shuffled = np.random.default_rng(0).permutation(firsts)
+    codes, is_known = codes[shuffled], ids[shuffled][:, starts] != 0
+    strangers = codes[:_MAX_COMPARISONS]
+    by_chance = (strangers != np.roll(strangers, 1, axis=0)).mean(axis=0)
 
     decides = np.zeros((layout.num_fields, layout.num_fields), bool)
     for field, own in enumerate(codes.T):
