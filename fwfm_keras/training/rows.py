@@ -45,8 +45,8 @@ class Rows:
         >>> config = fk.config.parse(settings | {"model": {"preset": "LR"}, "train": {"epochs": 1}})
         >>> log, encoder = fk.data.ClickLog(config), fk.FieldEncoder(config.fields)
         >>> encoder.adapt(log.batches("train"))
-        >>> len(fk.training.Rows(config, encoder, log.batches("validation")))
-        50
+        >>> len(fk.training.Rows(config, encoder, log.batches("all")))
+        500
     """
 
     def __init__(
