@@ -4,7 +4,9 @@ import doctest
 import importlib
 import importlib.util
 import inspect
+import multiprocessing
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -25,15 +27,29 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+@pytest.fixture(scope="module")
+def processes():
+    """Starts processes that have imported the package already, which saves seconds for each."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["fwfm_keras"])
+    return context
+
+
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page, tmp_path):
+def test_a_pages_examples_run_in_order(page, processes, tmp_path, monkeypatch):
     blocks = examples(page)
     if not importlib.util.find_spec("tensorflow_recommenders"):
         blocks = [block for block in blocks if "recommenders" not in block]
     script = tmp_path / "page.py"
     script.write_text("\n".join(blocks))
-    run = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr[-3000:]
+    monkeypatch.chdir(tmp_path)
+    if "recommenders" in script.read_text():  # It depends on the order of the imports.
+        subprocess.run([sys.executable, script], check=True)
+        return
+    process = processes.Process(target=runpy.run_path, args=(str(script), None, "__main__"))
+    process.start()
+    process.join()
+    assert process.exitcode == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -19,7 +19,7 @@ def configure(tmp_path, monkeypatch):
 
     def write(data=(), **sections):
         data = {"train": "log.csv.gz", "label": "click", **dict(data)}
-        settings = {"name": "ads", "data": data, "fields": fk.data.click_fields()}
+        settings = {"name": "ads", "data": data, "fields": fk.data.click_fields(4)}
         settings |= {"train": {"epochs": 2}} | sections
         (tmp_path / "ads.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
 
@@ -31,7 +31,7 @@ def train(*options):
 
 
 def test_each_run_adds_a_version_and_a_report(configure, tmp_path):
-    configure({"test": "log.csv.gz", "group": "site"})
+    configure({"test": "log.csv.gz", "group": "site"}, model={"preset": "LR"})
     with pytest.warns(UserWarning, match="100% of the rows of `data.test` are training rows"):
         output = train().stdout
     folder = tmp_path / "saved_models" / "ads"
@@ -78,7 +78,7 @@ def test_a_failure_writes_nothing(configure, changes, options, message):
 
 
 def test_one_seed_gives_one_model_in_any_process(configure):
-    configure()
+    configure(fields=fk.data.click_fields())
     train("--output", "here")
     command = [sys.executable, "-m", "fwfm_keras", "train", "ads.yaml", "--output", "there"]
     run = subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": "7"}, capture_output=True)

@@ -6,7 +6,7 @@ import sys
 import pytest
 import yaml
 
-from fwfm_keras import InputError
+import fwfm_keras as fk
 from tfx_pipeline.runners import demo
 
 
@@ -25,9 +25,8 @@ def test_without_tfx_it_says_what_to_install():
 
 def test_a_refusal_is_a_line_for_each_stage_then_the_reason(tmp_path, make_config, deliver):
     deliver(tmp_path, rows=2000, click=lambda log: log["click"].to_numpy()[::-1])
-    (tmp_path / "ads.yaml").write_text(
-        yaml.safe_dump(make_config(tmp_path).model_dump(mode="json"), sort_keys=False)
-    )
+    config = make_config(tmp_path, fields=fk.data.click_fields(2)).model_dump(mode="json")
+    (tmp_path / "ads.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     result = call("run", tmp_path / "ads.yaml", "--output", tmp_path / "served", "--json")
     assert result.returncode == 3
     lines, facts = result.stderr.splitlines(), json.loads(result.stdout)
@@ -45,7 +44,7 @@ def test_a_refusal_is_a_line_for_each_stage_then_the_reason(tmp_path, make_confi
 
 def test_the_demo_overwrites_no_files_but_its_own(tmp_path):
     (tmp_path / "clicks.csv").write_text("mine")
-    with pytest.raises(InputError, match="would overwrite"):
+    with pytest.raises(fk.InputError, match="would overwrite"):
         demo.write_files(tmp_path)
     assert (tmp_path / "clicks.csv").read_text() == "mine"
 

@@ -14,12 +14,14 @@ from tfx_pipeline.state import status
 from tfx_pipeline.state.lineage import PipelineLineage
 from tfx_pipeline.state.model_artifact import ModelArtifact
 
+FIELDS = fk.data.click_fields(4)
+
 
 def test_local_dag_runner_starts_in_a_new_folder_and_goes_on_the_next_night(
     tmp_path, make_config, deliver, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    config = make_config(tmp_path, data={"time": "second"}, pipeline={"days": {}})
+    config = make_config(tmp_path, fields=FIELDS, data={"time": "second"}, pipeline={"days": {}})
     for day in (0, 1):
         deliver(tmp_path, f"2025-01-0{day + 1}", day=day, second=np.arange(12_000) + day * 86_400)
         LocalDagRunner().run(tfx_pipeline.create_pipeline(config))
@@ -39,7 +41,8 @@ def test_local_dag_runner_starts_in_a_new_folder_and_goes_on_the_next_night(
 
 def test_the_test_rows_are_reported_and_decide_nothing(tmp_path, make_config, deliver):
     deliver(tmp_path)
-    config, output = make_config(tmp_path, data={"test": "test.csv"}), tmp_path / "served"
+    config = make_config(tmp_path, fields=FIELDS, data={"test": "test.csv"})
+    output = tmp_path / "served"
     rows = fk.data.generate_clicks(2000, num_fields=8, seed=5)
     for attempt, labels in enumerate((rows["click"], 1 - rows["click"])):
         rows.assign(click=labels).to_csv(tmp_path / "test.csv", index=False)

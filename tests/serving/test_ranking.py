@@ -41,6 +41,10 @@ def rank(session, rows, keys):
 
 @pytest.mark.parametrize("name", fk.models.PRESETS | SPLIT | WHOLE)
 def test_rank_equals_columns_for_every_preset(name, encoder, items, rows, randomized, tmp_path):
+    if name != "FwFM":  # Each field takes time to trace, and is encoded alike for any model.
+        kept = ("site", "ad", "price", "user", "tags")
+        encoder = fk.FieldEncoder({field: encoder.fields[field] for field in kept})
+        encoder.adapt(rows[:-1])
     model = randomized(small((fk.models.PRESETS | SPLIT | WHOLE)[name], encoder.layout))
     version = fk.export(model, encoder, tmp_path, catalog=items, item_key="ad")
     with fk.serving.SessionModel(version) as session:

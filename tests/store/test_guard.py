@@ -8,7 +8,7 @@ from fwfm_keras.store.lineage import PIPELINE_FILE
 def test_a_folder_of_the_pipeline_takes_a_trained_model_only_by_force(tmp_path):
     fk.data.generate_clicks(300).to_csv(tmp_path / "log.csv", index=False)
     settings = {"name": "ads", "data": {"train": "log.csv", "label": "click"}}
-    settings |= {"fields": fk.data.click_fields(), "model": {"preset": "LR"}}
+    settings |= {"fields": fk.data.click_fields(3), "model": {"preset": "LR"}}
     config = fk.config.parse(settings | {"train": {"epochs": 1}}, tmp_path)
     store = fk.store.ModelStore(tmp_path / "served")
     with store.draft() as draft:

@@ -1,4 +1,4 @@
-"""A model's whole life in each kind of folder."""
+"""A model's whole life at a URL."""
 
 import io
 
@@ -19,13 +19,15 @@ def fwfm(*arguments):
     return result.stdout
 
 
+# Other tests train into a plain path, and "gcs" is the stricter of the two object stores.
+@pytest.mark.parametrize("place", ["file", "gcs"], indirect=True)
 def test_train_predict_report_and_refresh(place):
     log, folder = fk.data.generate_clicks(1000), f"{place}/ads"
     settings = {
         "name": "ads",
         "data": {"train": "logs/**/*.csv", "label": "click"},
         "fields": {"site": {"kind": "categorical"}, "ad": {"kind": "categorical"}},
-        "train": {"epochs": 1},
+        "train": {"epochs": 1, "refit": False},
         "serving": {"catalog": "items.csv", "item_key": "ad", "keep_versions": 1},
     }
     files.write_bytes(rows := f"{place}/logs/a/b/log.csv", log.to_csv().encode())

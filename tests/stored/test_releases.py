@@ -44,6 +44,8 @@ def test_keras_files_score_and_go_on_training_as_before(stored):
     for file in files:
         model, (before, after) = keras.saving.load_model(file), expected[file.stem]
         np.testing.assert_allclose(model(inputs), before, atol=1e-6, err_msg=file.stem)
+        # Compiling a step takes seconds, and the stored state is the same in every mode.
+        model.run_eagerly = file.stem not in ("FwFM", "DeepFwFM")
         model.train_on_batch(inputs, expected["labels"])
         np.testing.assert_allclose(model(inputs), after, atol=1e-4, err_msg=file.stem)
 
