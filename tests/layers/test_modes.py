@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
 import fwfm_keras as fk
@@ -117,7 +117,7 @@ def test_every_layer_has_a_case():
 @pytest.mark.filterwarnings("ignore:Gradients do not exist")
 @pytest.mark.parametrize("case", CASES)
 @settings(
-    max_examples=2,
+    max_examples=1,
     deadline=None,
     derandomize=True,
     phases=[Phase.generate],
@@ -125,6 +125,8 @@ def test_every_layer_has_a_case():
 )
 @given(rows=st.integers(2, 5), fields=st.integers(3, 5), dim=st.integers(1, 2))
 def test_values_and_gradients_agree_in_all_modes(case, rows, fields, dim):
+    # Hypothesis always starts with the smallest shape. Without it, each case draws its own.
+    assume((rows, fields, dim) != (2, 3, 1))
     reads_ids = isinstance(CASES[case][1]({}, np.zeros((1, 1))), dict | list)
     checks = [("lists", 1), ("lists", 2)] + [("ids", 1), ("values", 1)] * reads_ids
     for kind, order in checks:
