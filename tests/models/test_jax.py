@@ -35,7 +35,8 @@ print(json.dumps(losses))
 
 
 def losses(backend):
-    environment = os.environ | {"KERAS_BACKEND": backend}
+    # Four steps do not repay the time that JAX takes to optimise them.
+    environment = os.environ | {"KERAS_BACKEND": backend, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
     command = [sys.executable, "-c", SCRIPT, backend]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr[-3000:]
