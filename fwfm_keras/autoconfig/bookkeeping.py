@@ -61,7 +61,7 @@ def find_deliveries(
 def _never_returns(column: Column) -> bool:
     """Checks that each value fills one long stretch of the log."""
     changes = np.count_nonzero(np.diff(column.codes))
-    return changes == column.codes.max() and changes < len(column.codes) / 50
+    return bool(changes == column.codes.max() and changes < len(column.codes) / 50)
 
 
 def _labels_agree(first: np.ndarray, second: np.ndarray) -> bool:

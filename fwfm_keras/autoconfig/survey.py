@@ -78,7 +78,8 @@ class Column:
         elif is_list(raw.type) and pa.types.is_floating(raw.type.value_type):
             raw = only_items(raw)  # as tf.Example holds plain values
         if raw.type in (pa.float32(), pa.float64()):
-            self.has_large_floats |= too_large_for_ids(raw.to_numpy(zero_copy_only=False)).any()
+            floats = raw.to_numpy(zero_copy_only=False)
+            self.has_large_floats |= bool(too_large_for_ids(floats).any())
         self.has_durations |= pa.types.is_duration(raw.type)
         if self.problem:
             return pa.repeat("", len(raw))
