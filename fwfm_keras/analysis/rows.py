@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from fwfm_keras.data.sampling import SEED
 from fwfm_keras.errors import InputError
 
 
@@ -28,7 +29,7 @@ def batches_of(inputs: Any) -> Any:
 
 def sample(inputs: Any, size: int) -> Any:
     """Returns at most `size` rows of one batch or of many, drawn with a seed, in random order."""
-    random, keys, kept = np.random.default_rng(0), np.empty(0), None
+    random, keys, kept = np.random.default_rng(SEED), np.empty(0), None
     for piece in (piece for batch in batches_of(inputs) for piece in pieces(batch, 4 * size)):
         keys = np.append(keys, random.random(len(keras.tree.flatten(piece)[0])))
         if kept is not None:

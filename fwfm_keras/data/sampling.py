@@ -5,6 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
+# Not a common seed, with which generated rows would share their random numbers.
+SEED = 0x5EED_2018
+
 
 def reservoir(batches: Iterable[pa.RecordBatch], size: int) -> tuple[pa.Table, int]:
     """Draws a uniform sample of rows in one pass, however they are sorted.
@@ -26,7 +29,7 @@ def reservoir(batches: Iterable[pa.RecordBatch], size: int) -> tuple[pa.Table, i
         >>> len(sample), total
         (10, 1000)
     """
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(SEED)
     kept: list[pa.RecordBatch] = []
     draws, limit, total = np.empty(0), 1.0, 0
     for batch in batches:

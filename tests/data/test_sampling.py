@@ -3,6 +3,7 @@ import pyarrow as pa
 import pytest
 
 from fwfm_keras.data import reservoir
+from fwfm_keras.data.sampling import SEED
 
 
 @pytest.mark.parametrize("batch_rows", [7, 100, 1000])
@@ -10,7 +11,7 @@ from fwfm_keras.data import reservoir
 def test_the_rows_with_the_lowest_draws_are_kept_in_order(batch_rows, size):
     batches = pa.table({"row": range(1000)}).to_batches(batch_rows)
     sample, total = reservoir(batches, size)
-    lowest = np.random.default_rng(0).random(1000).argsort()[:size]
+    lowest = np.random.default_rng(SEED).random(1000).argsort()[:size]
     assert (sample["row"].to_pylist(), total) == (sorted(lowest), 1000)
 
 
