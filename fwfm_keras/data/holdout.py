@@ -18,7 +18,7 @@ class _Rule(pydantic.BaseModel, frozen=True, ser_json_bytes="base64", val_json_b
 
 
 class Copies(_Rule, frozen=True):
-    """Names the rows that were delivered more than once, and the last delivery, which counts.
+    """Names the rows that were delivered more than once, and the one delivery that counts.
 
     Attributes:
         contents: the hash of each such row's values, in order.

@@ -59,7 +59,7 @@ def are_lasting(groups: Units) -> bool:
 def find_copies(units: Units, by_time: bool) -> Copies:
     """Returns the repeats among rows that are alike in all but the label, if they are copies.
 
-    The last row counts, whatever its label. So a correction replaces what it corrects. And if some
+    The last label counts, whichever it is. So a correction replaces what it corrects. And if some
     repeats are there by chance after all, leaving them out loses rows but biases no score.
     """
     if not units.rows:

@@ -19,14 +19,16 @@ _TOTALS = {
     "last": "max",
     "lowest": "min",
     "highest": "max",
-    "pick": "last",
+    "opening": "first",
+    "closing": "last",
 }
 
 
 class Units:
     """Describes each unit: its `rows`, its `first` and `last` time, and if its labels are `mixed`.
 
-    `pick` is the `place` of its last row.
+    `pick` is the `place` of a row with its last label. That is its first row if the labels are
+    alike, so that a log keeps its order when its copies are left out.
 
     Args:
         marks: batches with each row's `unit` and `place` (two hashes), `time` and `label`.
@@ -60,8 +62,9 @@ class Units:
     def _counting(self, marks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         waiting_rows = 0
         for batch in marks:
-            time, label, one = batch["time"], batch["label"], np.ones(len(batch), np.int64)
-            columns = [batch["unit"], one, time, time, label, label, batch["place"]]
+            time, label, place = batch["time"], batch["label"], batch["place"]
+            one = np.ones(len(batch), np.int64)
+            columns = [batch["unit"], one, time, time, label, label, place, place]
             self._waiting.append(pa.record_batch(columns, ["unit", *_TOTALS]))
             waiting_rows += len(batch)
             if waiting_rows > ROWS_IN_MEMORY:
@@ -89,4 +92,7 @@ def _totals(batches: list[pa.RecordBatch]) -> pa.Table:
 
 def _described(totals: pa.Table) -> pd.DataFrame:
     units = totals.to_pandas()
-    return units.assign(mixed=units.pop("lowest") < units.pop("highest"))
+    mixed = units.pop("lowest") < units.pop("highest")
+    return units.assign(
+        mixed=mixed, pick=np.where(mixed, units.pop("closing"), units.pop("opening"))
+    )

@@ -39,8 +39,12 @@ def fit_and_refit(
     start = base and (base.before_refit or base)
     encoder = _adapted(config, log.batches("train"), start)
     if progress and not config.data.validation and (copies := log.holdout.copies).count:
-        changes = f" It changes the label of {copies.changed:,}." if copies.changed else ""
-        note = f"{copies.count:,} rows came again later. Only the last delivery counts.{changes}"
+        changes = (
+            f" {copies.changed:,} had another label before, and the last one counts."
+            if copies.changed
+            else ""
+        )
+        note = f"{copies.count:,} rows came again later. Each counts once.{changes}"
         print(note, file=sys.stderr)
     rows = log.batches("train"), log.batches("validation")
     trained = fit(config, encoder, *rows, base=start, progress=progress, **options)

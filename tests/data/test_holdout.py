@@ -60,7 +60,7 @@ def test_a_copy_is_never_on_the_other_side(rich, split, repeated):
     train, validation = split(pd.concat([rows, copies]))
     assert in_common(train, validation) == 0
     for side, clean in zip((train, validation), split(rows), strict=True):
-        assert sorted(side["user"]) == sorted(clean["user"])
+        assert side.equals(clean)
 
 
 def test_a_second_delivery_corrects_the_labels_of_the_first(rich, split):
