@@ -6,7 +6,7 @@ PYTEST = pytest -n auto --maxprocesses 4 --dist loadfile
 # uv takes a Python from the PATH or from pyenv, or else downloads it.
 new_environment = rm -rf $(1) && PYENV_VERSION=$(2) $(UV) venv --quiet --seed --python $(2) $(1)
 
-.PHONY: demo reference test test-install test-oldest test-colab
+.PHONY: demo reference test test-source test-install test-oldest test-colab
 
 demo: .venv/installed
 	$(BIN)/fwfm-tfx demo
@@ -14,7 +14,11 @@ demo: .venv/installed
 reference: .venv/installed
 	$(BIN)/python docs/make_reference.py
 
-test: .venv/installed test-install
+# Installing uses one core and waits for downloads, so it runs beside the other checks.
+test: $(UV)
+	$(MAKE) --jobs 2 test-install test-source
+
+test-source: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
