@@ -156,7 +156,7 @@ class ClickLog:
         self, part: Part, split: Split, holdout: Holdout | None = None
     ) -> Iterator[pa.RecordBatch]:
         """Yields one part's rows of a split. The default `holdout` is that of the whole log."""
-        if not self._is_shared(split) or (split == "all" and holdout is None):
+        if not self._is_shared(split):
             return self._whole([part])
         holdout = holdout or self.holdout
         return filter(len, (piece.of(split, holdout) for piece in self._pieces([part])))

@@ -58,7 +58,7 @@ def write_run_report(
         spool.append(batch)
 
     def read(*_: object) -> Iterator[pa.RecordBatch]:
-        return (spool[number] for number in range(len(spool)))
+        return iter(spool)
 
     if paths is None:
         patterns = [data.validation] if data.validation else data.train_locations
