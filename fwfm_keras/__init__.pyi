@@ -27,5 +27,6 @@ from .layout import FieldLayout as FieldLayout
 from .runs.comparison import compare as compare
 from .runs.evaluation import evaluate as evaluate
 from .runs.run import train as train
+from .runs.tuning import tune as tune
 from .serving import export as export
 from .training import warm_start as warm_start

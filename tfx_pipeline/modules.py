@@ -13,7 +13,7 @@ from tfx.components.trainer.fn_args_utils import FnArgs
 from tfx.components.tuner.component import TunerFnResult
 
 from fwfm_keras import fields
-from fwfm_keras.config import Config
+from fwfm_keras.search.encoded import Encoded, encode
 from fwfm_keras.store import Lineage
 from fwfm_keras.training import devices
 from tfx_pipeline.components import records, search
@@ -67,19 +67,16 @@ def run_fn(fn_args: FnArgs) -> None:
 
 
 def tuner_fn(fn_args: FnArgs) -> TunerFnResult:
-    """Returns a random search over `pipeline.tune.space`.
+    """Returns the search of `fwfm tune`, as `pipeline.tune` describes it.
 
     Args:
         fn_args: the arguments that TFX's Tuner passes.
     """
     config = config_of(fn_args.custom_config)
     encoder = read_encoder(config, fn_args.transform_graph_path)
-    train, evaluate = _files(fn_args)
-
-    def measure(trial: Config) -> float:
-        return fit(trial, encoder, train, evaluate).metrics[trial.task.loss_metric]
-
-    return TunerFnResult(search.Search(config, measure, fn_args.working_dir), {})
+    shards = dict(zip(("train", "validation"), _files(fn_args), strict=True))
+    rows = encode(config, lambda split: records.read_labelled(shards[split], config), encoder)
+    return TunerFnResult(search.Tuner(config, Encoded(*rows), fn_args.working_dir), {})
 
 
 def _files(fn_args: FnArgs) -> list[list[str]]:

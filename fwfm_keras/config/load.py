@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
 
@@ -174,20 +174,20 @@ def parse(settings: Any, folder: Location = ".") -> Config:
     if not isinstance(settings, Mapping):
         raise InputError("a configuration needs the keys `name`, `data` and `fields`.")
     try:
-        return Config.model_validate(_anchor(settings, folder))
+        return Config.model_validate(map_paths(settings, lambda path: _absolute(path, folder)))
     except pydantic.ValidationError as error:
         raise InputError("\n  ".join(dict.fromkeys(map(_explain, error.errors()[:10])))) from None
 
 
-def _anchor(settings: Mapping[str, Any], folder: Location, place: str = "") -> Any:
-    """Returns a copy of the settings with their paths made absolute."""
+def map_paths(settings: Mapping[str, Any], change: Callable[[Any], Any], place: str = "") -> Any:
+    """Returns a copy of the settings, with `change` applied to each path or list of paths."""
     anchored = dict(settings)
     for key, value in settings.items():
         inner = f"{place}.{key}".lstrip(".")
         if key in _PATH_KEYS.get(place, ()):
-            anchored[key] = _absolute(value, folder)
+            anchored[key] = change(value)
         elif inner in _PATH_KEYS and isinstance(value, Mapping):
-            anchored[key] = _anchor(value, folder, inner)
+            anchored[key] = map_paths(value, change, inner)
     return anchored
 
 

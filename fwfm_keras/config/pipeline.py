@@ -94,13 +94,21 @@ class Days(Section):
 
 
 class Tune(Section):
-    """A random search. `space` maps a setting, such as `model.embedding_dim`, to its choices."""
+    """The search of `fwfm tune`, before each training. It leaves the fields as they are.
+
+    Attributes:
+        space: the choices for each setting, such as `model.embedding_dim`. Without it, the search
+            tries its usual presets and settings.
+        trials: the largest number of trainings.
+        minutes: a time budget for them.
+    """
 
     space: dict[
         Annotated[str, pydantic.Field(pattern=r"^(model|train)\.\w+$")],
         Annotated[list[pydantic.JsonValue], pydantic.Field(min_length=1)],
-    ] = pydantic.Field(min_length=1)
+    ] = pydantic.Field(default_factory=dict)
     trials: PositiveInt = 8
+    minutes: pydantic.PositiveFloat | None = None
 
 
 class Score(Section):

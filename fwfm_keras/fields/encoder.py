@@ -118,6 +118,13 @@ class FieldEncoder:
         encoder._learn(split_by_field(encoder.fields, counts), base)
         return encoder
 
+    @classmethod
+    def from_fitted(cls, fitted: Sequence[Fitted], cells_version: int = FORMAT_VERSION) -> Self:
+        """Builds an encoder from fields that have learned already, such as some of `fitted`."""
+        encoder = cls({field.name: field.field for field in fitted})
+        encoder._become(fitted, cells_version)
+        return encoder
+
     def encode(self, data: Any) -> Any:
         """Encodes rows as the inputs of a model on `layout`.
 
@@ -180,9 +187,7 @@ class FieldEncoder:
             content = migrate(document)
             fitted = [_restore(entry, path) for entry in content["fields"]]
             cells_version = content["cells_version"]
-        encoder = cls({field.name: field.field for field in fitted})
-        encoder._become(fitted, cells_version)
-        return encoder
+        return cls.from_fitted(fitted, cells_version)
 
     def __getstate__(self) -> dict[str, Any]:
         # A lookup table cannot be pickled, and is rebuilt when it is next needed.

@@ -15,7 +15,7 @@ from fwfm_keras import serving, training
 from fwfm_keras.config import Config, parse
 from fwfm_keras.data import ClickLog
 from fwfm_keras.errors import FwfmError, GpuMemoryError, InputError
-from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.search.encoded import encode
 
 REQUEST_ROWS = (1, 100)
 _WARM_UP_CALLS, _TIMED_CALLS = 5, 31
@@ -49,10 +49,7 @@ def compare(config: Config, presets: Sequence[str], seeds: int = 3) -> Iterator[
     configs = {preset: _with_preset(config, preset) for preset in presets}
     log = ClickLog(config)
     requests = next(log.batches("validation"))
-    encoder = FieldEncoder(config.fields)
-    encoder.adapt(log.batches("train"))
-    train = training.Rows(config, encoder, log.batches("train"), training=True)
-    validation = training.Rows(config, encoder, log.batches("validation"))
+    train, validation = encode(config, log.batches)
 
     def run(settings: Config, seed: int) -> dict[str, Any]:
         gc.collect()  # Keras models hold cycles, and the last one's tables may be large.

@@ -66,6 +66,7 @@ class Rows:
             + [("group", "u8")] * bool(config.data.group)
         )
         self._open()
+        self._change: Callable[[Any], Any] = lambda inputs: inputs
         self._count, self._clicks, self._moments = 0, 0, np.zeros(3)
         random = np.random.default_rng(config.train.seed)
         for table in in_tables(batches, encoder.layout.num_slots):
@@ -107,6 +108,12 @@ class Rows:
         self._rewrite(other, "label", lambda records: labels_of(self._unpack(records).inputs))
         return other
 
+    def viewed(self, encoder: FieldEncoder, change: Callable[[Any], Any]) -> "Rows":
+        """The same file's rows for another encoder, whose inputs `change` makes from these."""
+        other = copy.copy(self)
+        other.encoder, other._change, other._file_owner = encoder, change, self
+        return other
+
     def _level_classes(self) -> None:
         """Turns a larger mean weight of the non-clicks into `keep_negatives`.
 
@@ -133,6 +140,7 @@ class Rows:
     def _open(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="fwfm-rows-")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+        self._file_owner: Rows | None = None  # A view keeps it alive, and so the file open.
 
     def _append(self, table: pa.Table, random: np.random.Generator) -> None:
         data = self._data
@@ -179,4 +187,5 @@ class Rows:
         columns = {name: np.ascontiguousarray(records[name]) for name in self._record.names or ()}
         ids = columns["ids"]
         inputs = {"ids": ids, "values": columns["values"]} if "values" in columns else ids
+        inputs = self._change(inputs)
         return Batch(inputs, columns["label"], columns.get("weight"), columns.get("group"))

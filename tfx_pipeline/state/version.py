@@ -81,7 +81,9 @@ class Version:
             for name in new
             if name in old and any(_differences(old[name], new[name]))
         ]
-        tuned = (now["pipeline"]["tune"] or {}).get("space", {})
+        tune = now["pipeline"]["tune"]
+        usual = [f"{section}.{key}" for section in ("model", "train") for key in now[section]]
+        tuned = (tune["space"] or usual) if tune else ()
         for section in ("data", "model", "train", "prune"):
             changes += [
                 f"`{section}.{key}` was changed"

@@ -1,0 +1,1 @@
+"""The search for a better configuration, which `fwfm tune` and the pipeline's Tuner share."""
