@@ -35,7 +35,8 @@ def preprocessing_fn(
         custom_config: the result of `custom_config`.
     """
     declared = config_of(custom_config).fields
-    columns = records.dense_columns({name: inputs[name] for name in declared})
+    names = fields.FieldEncoder(declared).adapt_columns
+    columns = records.dense_columns({name: inputs[name] for name in names})
     tft.vocabulary(
         fields.count_keys(declared, columns),
         vocab_filename=VOCABULARY,

@@ -129,7 +129,7 @@ def _check(config: Config, root: str) -> None:
             "workers can each run `fwfm train`, or `tfx_pipeline.modules.run_fn`."
         )
     for name in gates.data.ignore:
-        if name not in config.fields:
+        if name not in config.fields and name not in config.columns:
             raise InputError(f"pipeline.gates.data.ignore: {name!r} is not a field.")
     columns = records.example_columns(config)
     for limits in gates.model.slices:

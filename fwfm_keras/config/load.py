@@ -1,5 +1,6 @@
 """The whole configuration, and reading it from a file."""
 
+import dataclasses
 import difflib
 import io
 import os
@@ -21,9 +22,12 @@ from fwfm_keras.config.section import Section
 from fwfm_keras.config.serving import ServingConfig
 from fwfm_keras.config.train import TrainConfig
 from fwfm_keras.config.yaml_text import parse_yaml
+from fwfm_keras.data import ColumnType
 from fwfm_keras.data.limits import MAX_CONFIG_BYTES, MAX_FIELDS
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import Field, Timestamp
+from fwfm_keras.fields.inputs import input_columns
+from fwfm_keras.fields.targets import statistics
 from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
 
@@ -43,7 +47,7 @@ class Config(Section):
     Attributes:
         name: the model's name, which is also the name of its default folder.
         data: the files and the roles of their columns.
-        fields: the input fields, by column name.
+        fields: the input fields, by name. Most kinds read the column of that name.
         model: the preset, its arguments and the task.
         train: the settings of the training procedure.
         prune: the pruning settings, for DeepFwFM.
@@ -70,6 +74,11 @@ class Config(Section):
     def task(self) -> tasks.Task:
         """The task that `model.task` names."""
         return tasks.get(self.model.task)
+
+    @property
+    def columns(self) -> dict[str, ColumnType]:
+        """The columns that the fields read, and how each is read."""
+        return input_columns(self.fields)
 
     @property
     def refits(self) -> bool:
@@ -111,14 +120,28 @@ class Config(Section):
             )
         return name
 
+    @pydantic.field_validator("fields")
+    @classmethod
+    def _name_label(cls, fields: dict[str, Field], info: pydantic.ValidationInfo) -> Any:
+        if "data" not in info.data:  # It has an error of its own.
+            return fields
+        label, named = info.data["data"].label, dict(fields)
+        for name, field in statistics(fields).items():
+            if field.label not in (None, label):
+                raise ValueError(f"{name!r} counts `data.label`, so remove its own `label`")
+            named[name] = dataclasses.replace(field, label=label)
+        return named
+
     @pydantic.model_validator(mode="after")
     def _check_roles(self) -> Self:
-        data, fields = self.data, self.fields
-        if data.label in fields:
-            raise ValueError(f"the label {data.label!r} cannot also be a field")
-        if data.weight in fields and fields[data.weight].column_type != "number":
+        data, columns = self.data, self.columns
+        if data.label in self.fields or data.label in columns:
+            raise ValueError(f"the label {data.label!r} cannot also be a field, or a part of one")
+        if self.task.name != "binary" and (names := list(statistics(self.fields))):
+            raise ValueError(f"the field {names[0]!r} counts clicks, so it needs the binary task")
+        if data.weight in columns and columns[data.weight] != "number":
             raise ValueError(f"the weight {data.weight!r} is a number, but its field holds tokens")
-        if data.group in fields and fields[data.group].column_type == "number":
+        if data.group in columns and columns[data.group] == "number":
             raise ValueError(f"the group {data.group!r} is a token, but its field holds numbers")
         changed = data.model_dump(exclude_defaults=True).keys() - set(self.task.data_settings)
         for other in tasks.TASKS.values():

@@ -96,9 +96,7 @@ class ClickLog:
     def __init__(self, config: Any) -> None:
         self.data = data = config.data
         self.task, self._clock = config.task, config.clock
-        self.columns: dict[str, ColumnType] = {
-            name: field.column_type for name, field in config.fields.items()
-        }
+        self.columns: dict[str, ColumnType] = config.columns
         self._identity = self.columns.keys() - {data.time}
         self._circumstances = list(filter(None, (data.weight, data.group)))
         self.columns[data.label] = self.task.label_type

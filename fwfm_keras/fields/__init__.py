@@ -8,6 +8,7 @@ from fwfm_keras.fields.kinds.categorical import Categorical
 from fwfm_keras.fields.kinds.hashed import Hashed
 from fwfm_keras.fields.kinds.multi_categorical import MultiCategorical
 from fwfm_keras.fields.kinds.numeric import Numeric
+from fwfm_keras.fields.kinds.target_stats import TargetStats
 from fwfm_keras.fields.kinds.timestamp import Timestamp
 from fwfm_keras.fields.tally import merge_counts
 
@@ -26,6 +27,7 @@ __all__ = [
     "MultiCategorical",
     "Numeric",
     "Part",
+    "TargetStats",
     "Timestamp",
     "count_keys",
     "count_table",

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
@@ -61,6 +62,8 @@ class Kind(abc.ABC):
         main_settings: the settings that `fwfm init` writes even when they have their default.
         is_steady: whether the column should look alike from day to day. The pipeline checks only
             such columns for drift.
+        is_joint: whether the field reads a combination of columns. `Fitted.encode` then gets an
+            integer key in place of each raw value, and `lookup` finds it in `Fitted.entries`.
     """
 
     __pydantic_config__ = pydantic.ConfigDict(extra="forbid")
@@ -68,6 +71,11 @@ class Kind(abc.ABC):
     kind: str
     main_settings: ClassVar[tuple[str, ...]] = ()
     is_steady: ClassVar[bool] = True
+    is_joint: ClassVar[bool] = False
+
+    def reads(self, name: str) -> tuple[str, ...]:
+        """Returns the columns that a field of this name reads. Only a joint kind has several."""
+        return (name,)
 
     @property
     def column_type(self) -> ColumnType:
@@ -118,7 +126,7 @@ class Fitted(pydantic.BaseModel, abc.ABC):
     result is the same whether Arrow or tf.Transform did the counting.
 
     Attributes:
-        name: the column's name.
+        name: the field's name, which for most kinds is its column's.
         field: the declaration.
         rules_version: the encoder format whose rules give this field's ids. It is 1 for a field
             that release 0.2.0 stored. The members of a group in `encode` all have the same one.
@@ -147,6 +155,11 @@ class Fitted(pydantic.BaseModel, abc.ABC):
                 raise InputError(f"The field kind {name!r} is already defined in {owner}.")
             KINDS[name] = cls
             _any_kind.cache_clear()
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The columns that the field reads."""
+        return self.field.reads(self.name)
 
     @classmethod
     def learn(cls, name: str, field: Any, counts: pa.Table) -> Self:
@@ -192,6 +205,14 @@ class Fitted(pydantic.BaseModel, abc.ABC):
     def aliases(self) -> Mapping[str, int]:
         """Returns other spellings that `lookup` should find, each with its id."""
         return {}
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """For a joint kind, returns the distinct keys that `lookup` should find, and their ids."""
+        return np.empty(0, np.int64), np.empty(0, np.int32)
+
+    def for_serving(self) -> Self:
+        """Returns the same field without what only training needs."""
+        return self
 
     def stand_ins(self, part: Part) -> Mapping[int, int]:
         """Returns each untrained id with the trained id that `encode` gives in its place."""

@@ -1,20 +1,35 @@
 """Gathering the counts that fields learn from, with Arrow or through tf.Transform."""
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
+from fwfm_keras.data.columns import ColumnType, list_names
 from fwfm_keras.data.tensors import as_read, in_tables, map_columns
+from fwfm_keras.errors import InputError
 from fwfm_keras.fields.base import Field
-from fwfm_keras.fields.tally import SCHEMA, Tally, merge_counts
+from fwfm_keras.fields.cells import Cells
+from fwfm_keras.fields.folds import CountedRows
+from fwfm_keras.fields.inputs import input_columns
+from fwfm_keras.fields.tally import SCHEMA, Tally, add_up
+from fwfm_keras.fields.targets import TargetTally, cell_tensors, label_of, statistics
 
 # Where the fields share one stream of keys, each key starts with its field's position and a colon.
-_ROWS_KEY = "-1:"
+# Two more positions count the rows, and list their hashes for target statistics.
+_ROWS, _HASHES = -1, -2
+_ROWS_KEY = f"{_ROWS}:"
 
-# The number of rows, and each field's own table of counts.
-Counts = tuple[int, dict[str, pa.Table]]
+
+class Counts(NamedTuple):
+    """The number of rows, each field's own counts, and the rows that target statistics counted."""
+
+    rows: int
+    tables: dict[str, pa.Table]
+    counted: CountedRows | None
 
 
 def count_keys(fields: Mapping[str, Field], columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
@@ -25,7 +40,8 @@ def count_keys(fields: Mapping[str, Field], columns: Mapping[str, tf.Tensor]) ->
 
     Args:
         fields: the declarations, in order.
-        columns: a tensor of shape `(batch,)` for each field. Blanks are `""` and NaN.
+        columns: a tensor of shape `(batch,)` for each column. Blanks are `""` and NaN. Target
+            statistics need the label too, as numbers.
 
     Returns:
         A vector of strings. It has one key for each row, followed by the keys of each field.
@@ -36,9 +52,15 @@ def count_keys(fields: Mapping[str, Field], columns: Mapping[str, tf.Tensor]) ->
         >>> fk.fields.count_keys({"site": fk.Categorical()}, columns).numpy().tolist()
         [b'-1:', b'-1:', b'0:a', b'0:b']
     """
-    keys = [tf.fill(tf.shape(columns[next(iter(fields))]), _ROWS_KEY)]
+    keys = [tf.fill(tf.shape(columns[next(iter(input_columns(fields)))]), _ROWS_KEY)]
+    cells: dict[str, tf.Tensor] = {}
+    if statistics(fields):
+        hashes, cells = cell_tensors(fields, columns)
+        keys.append(f"{_HASHES}:" + tf.strings.as_string(hashes))
     for position, (name, field) in enumerate(fields.items()):
-        own, _ = field.keys(as_read(columns[name]))
+        own = (
+            cells[name] if name in cells else field.keys(as_read(columns[field.reads(name)[0]]))[0]
+        )
         keys.append(f"{position}:" + (own if own.dtype == tf.string else tf.strings.as_string(own)))
     return tf.concat(keys, 0)
 
@@ -48,7 +70,7 @@ def count_table(fields: Mapping[str, Field], batches: Iterable[pa.RecordBatch]) 
 
     Args:
         fields: the declarations, in order.
-        batches: rows from `fk.data.read` or `fk.data.to_batches`.
+        batches: rows from `fk.data.read` or `fk.data.to_batches`. Target statistics need the label.
 
     Returns:
         A table of each distinct `key` and its `count`.
@@ -58,35 +80,77 @@ def count_table(fields: Mapping[str, Field], batches: Iterable[pa.RecordBatch]) 
         >>> fk.fields.count_table({"site": fk.Categorical()}, batches).to_pydict()
         {'key': ['-1:', '0:a', '0:b'], 'count': [3, 2, 1]}
     """
-    rows, counts = count_by_field(fields, batches)
+    rows, counts, counted = count_by_field(fields, batches)
+    by_position = dict(enumerate(counts.values()))
+    if counted:
+        ones = np.ones_like(counted.hashes)
+        by_position[_HASHES] = pa.table({"key": counted.hashes, "count": ones})
     tables = [pa.table([[_ROWS_KEY], [rows]], schema=SCHEMA)]
-    for position, table in enumerate(counts.values()):
+    for position, table in by_position.items():
         prefix, glue = pa.array([str(position), ":"], pa.large_string())
         keys = pc.binary_join_element_wise(prefix, table["key"].cast(pa.large_string()), glue)
         tables.append(pa.table([keys, table["count"]], schema=SCHEMA))
     return pa.concat_tables(tables)
 
 
-def count_by_field(fields: Mapping[str, Field], batches: Iterable[pa.RecordBatch]) -> Counts:
-    """Counts the fields in parallel. Memory grows with the distinct keys, not with the rows."""
-    rows, tallies = 0, {name: Tally() for name in fields}
+def count_by_field(
+    fields: Mapping[str, Field],
+    batches: Iterable[pa.RecordBatch],
+    skipped: CountedRows | None = None,
+) -> Counts:
+    """Counts the fields in parallel. Memory grows with the distinct keys, not with the rows.
+
+    Target statistics leave out the rows that are in `skipped`.
+    """
+    rows, tallies = 0, {name: Tally() for name, field in fields.items() if not field.is_joint}
+    targets = TargetTally(fields, skipped) if statistics(fields) else None
+    names = list(labelled_columns(fields))
 
     def add(name: str, column: pa.ChunkedArray) -> None:
         tallies[name].add(fields[name].count(column))
 
-    for table in in_tables(batch.select(list(fields)) for batch in batches):
+    for table in in_tables(_select(batch, names) for batch in batches):
         rows += len(table)
-        map_columns(add, fields, table.columns)
-    return rows, dict(zip(fields, map_columns(Tally.total, tallies.values()), strict=True))
+        map_columns(add, tallies, (table[fields[name].reads(name)[0]] for name in tallies))
+        if targets:
+            targets.count(table)
+    return _totals(fields, rows, tallies, targets)
 
 
-def split_by_field(fields: Mapping[str, Field], counts: pa.Table | Mapping[bytes, int]) -> Counts:
+def split_by_field(fields: Mapping[str, Field], shards: Iterable[pa.Table]) -> Counts:
     """Divides the counts of the shared stream between the fields, and adds up repeated keys."""
-    if isinstance(counts, Mapping):
-        counts = pa.table([list(counts), list(counts.values())], schema=SCHEMA)
-    counts = merge_counts([counts])
-    rows = pc.sum(counts.filter(pc.field("key") == _ROWS_KEY)["count"], min_count=0).as_py()
-    halves = pc.split_pattern(counts["key"], ":", max_splits=1)
-    positions = pc.list_element(halves, 0).cast(pa.int32())
-    own = pa.table([pc.list_element(halves, 1), counts["count"]], schema=SCHEMA)
-    return rows, {name: own.filter(pc.equal(positions, at)) for at, name in enumerate(fields)}
+    rows, tallies = 0, {name: Tally() for name, field in fields.items() if not field.is_joint}
+    targets = TargetTally(fields) if statistics(fields) else None
+    for shard in shards:
+        halves = pc.split_pattern(shard["key"].cast(pa.large_string()), ":", max_splits=1)
+        positions = pc.list_element(halves, 0).cast(pa.int32())
+        counts = pa.table([pc.list_element(halves, 1), shard["count"]], SCHEMA.names).cast(SCHEMA)
+        own = {name: counts.filter(pc.equal(positions, at)) for at, name in enumerate(fields)}
+        rows += pc.sum(counts.filter(pc.equal(positions, _ROWS))["count"], min_count=0).as_py()
+        for name, tally in tallies.items():
+            tally.add(add_up([own[name]]))
+        if targets:
+            hashes = counts.filter(pc.equal(positions, _HASHES))["key"].cast(pa.int64()).to_numpy()
+            targets.add(hashes, {name: Cells.of_table(own[name]) for name in statistics(fields)})
+    return _totals(fields, rows, tallies, targets)
+
+
+def labelled_columns(fields: Mapping[str, Field]) -> dict[str, ColumnType]:
+    """Says how to read the input columns, and the label if target statistics need it."""
+    label = label_of(fields)
+    return input_columns(fields) | ({} if label is None else {label: "token"})
+
+
+def _select(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:
+    if missing := set(names).difference(batch.schema.names):
+        raise InputError(f"The batches have no column {list_names(sorted(missing))}.")
+    return batch.select(names)
+
+
+def _totals(
+    fields: Mapping[str, Field], rows: int, tallies: dict[str, Tally], targets: TargetTally | None
+) -> Counts:
+    tables = dict(zip(tallies, map_columns(Tally.total, tallies.values()), strict=True))
+    counted, cells = targets.total() if targets else (None, {})
+    tables |= {name: own.to_table() for name, own in cells.items()}
+    return Counts(rows, {name: tables[name] for name in fields}, counted)

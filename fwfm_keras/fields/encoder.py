@@ -17,13 +17,20 @@ from fwfm_keras.data.limits import MAX_FIELDS
 from fwfm_keras.data.tensors import in_pieces, in_tables, map_columns
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields.base import FIRST_ID, KINDS, MISSING, UNSEEN, Field, Fitted
-from fwfm_keras.fields.counting import Counts, count_by_field, split_by_field
+from fwfm_keras.fields.carrying import Carried
+from fwfm_keras.fields.counting import Counts, count_by_field, labelled_columns, split_by_field
+from fwfm_keras.fields.folds import CountedRows
+from fwfm_keras.fields.inputs import input_columns
+from fwfm_keras.fields.joint import Hashes
 from fwfm_keras.fields.migration import FORMAT_VERSION, migrate
 from fwfm_keras.fields.rules import Rules
+from fwfm_keras.fields.tally import SCHEMA
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.store.documents import reading, write_document
 
 _FIELDS = pydantic.TypeAdapter(dict[pydantic.StrictStr, Field])
+# Each field's ids, and its values if the layout has any, as arrays of shape `(slots, rows)`.
+_Outputs = Mapping[str, Sequence[np.ndarray]]
 
 
 class FieldEncoder:
@@ -34,7 +41,8 @@ class FieldEncoder:
     of those. Columns are found by name, and other columns are ignored.
 
     Args:
-        fields: each column's declaration, in the order that the model will see them.
+        fields: each field's declaration, in the order that the model will see them. A field has
+            the name of its column, unless its declaration names the columns.
 
     Example:
         >>> encoder = FieldEncoder({"site": fk.Categorical()})
@@ -54,16 +62,23 @@ class FieldEncoder:
                 f"`fields` must map column names to declarations such as `Categorical()`, "
                 f"but it maps {name!r} to {fields.get(name)!r}."  # type: ignore[arg-type]
             ) from None
+        input_columns(self.fields)  # This refuses a combination that cannot be read.
         self._fitted: list[Fitted] = []
+        self._counted: CountedRows | None = None
         self._cells_version = FORMAT_VERSION
 
     @property
     def columns(self) -> dict[str, ColumnType]:
         """How each column must be read, in the form that `fk.data.read` takes."""
-        columns = {name: field.column_type for name, field in self.fields.items()}
+        columns = input_columns(self.fields)
         if self._cells_version == 1:
             return {name: version1.mark(kind) for name, kind in columns.items()}
         return columns
+
+    @property
+    def adapt_columns(self) -> dict[str, ColumnType]:
+        """The columns that `adapt` needs: the inputs, and the label of any target statistics."""
+        return labelled_columns(self.fields)
 
     @property
     def fitted(self) -> list[Fitted]:
@@ -85,7 +100,7 @@ class FieldEncoder:
     @functools.cached_property
     def rules(self) -> Rules:
         """`encode` for a TensorFlow graph. Call it with a `(batch,)` tensor for each column."""
-        return Rules(self.fitted)
+        return Rules(self.fitted, self._counted)
 
     def adapt(self, data: Any, base: "FieldEncoder | None" = None) -> None:
         """Learns vocabularies, bucket edges and scales in one pass. Earlier ones are forgotten.
@@ -95,15 +110,17 @@ class FieldEncoder:
             base: an earlier encoder, for a warm start. A number field that has the same declaration
                 there keeps its edges and scales, so that its weights keep their meaning. A token
                 that has become rare or is absent keeps an id for as long as `keep_absent` says.
+                Target statistics go on from its counts, and add the rows that are new to it.
         """
-        columns = {name: field.column_type for name, field in self.fields.items()}
-        self._learn(count_by_field(self.fields, to_batches(data, columns)), base)
+        carried, batches = self._carried(base), to_batches(data, self.adapt_columns)
+        counts = count_by_field(self.fields, batches, carried.skipped if carried else None)
+        self._learn(counts, base, carried)
 
     @classmethod
     def from_counts(
         cls,
         fields: Mapping[str, Field],
-        counts: pa.Table | Mapping[bytes, int],
+        counts: pa.Table | Iterable[pa.Table] | Mapping[bytes, int],
         base: "FieldEncoder | None" = None,
     ) -> Self:
         """Builds the encoder that `adapt` would give, from counts that were gathered elsewhere.
@@ -111,19 +128,33 @@ class FieldEncoder:
         Args:
             fields: the declarations, in the order that they were counted in.
             counts: how often each key of `count_keys` occurred, or the table that `count_table`
-                or `merge_counts` gives. Repeated keys are added up.
+                or `merge_counts` gives, or an iterable of such tables. Repeated keys are added up.
             base: as for `adapt`.
         """
         encoder = cls(fields)
-        encoder._learn(split_by_field(encoder.fields, counts), base)
+        if isinstance(counts, Mapping):
+            counts = pa.table([list(counts), list(counts.values())], schema=SCHEMA)
+        shards = [counts] if isinstance(counts, pa.Table) else counts
+        encoder._learn(split_by_field(encoder.fields, shards), base, encoder._carried(base))
         return encoder
 
     @classmethod
     def from_fitted(cls, fitted: Sequence[Fitted], cells_version: int = FORMAT_VERSION) -> Self:
-        """Builds an encoder from fields that have learned already, such as some of `fitted`."""
+        """Builds an encoder from fields that have learned already, such as some of `fitted`.
+
+        It does not know their training rows, so it is like the result of `for_serving`.
+        """
         encoder = cls({field.name: field.field for field in fitted})
-        encoder._become(fitted, cells_version)
+        encoder._become([field.for_serving() for field in fitted], None, cells_version)
         return encoder
+
+    def for_serving(self) -> Self:
+        """Returns the encoder that an export has, which takes every row to be a new one.
+
+        It differs only if there are target statistics. These then come from all the counted rows,
+        so never train on those rows with it.
+        """
+        return self._serving if self._counted else self
 
     def encode(self, data: Any) -> Any:
         """Encodes rows as the inputs of a model on `layout`.
@@ -156,7 +187,8 @@ class FieldEncoder:
             counts["blank"] += (ids[:, starts] == MISSING).sum(axis=0)
             counts["unseen"] += np.logical_or.reduceat(unseen, starts, axis=1).sum(axis=0)
             for field in self.fitted:
-                counts.loc[field.parts()[0].name, "cut"] += field.count_cut(table[field.name])
+                cut = field.count_cut(table[field.sources[0]])
+                counts.loc[field.parts()[0].name, "cut"] += cut
         return (counts / max(rows, 1)).rename_axis("field")
 
     def row_keys(self) -> list[tuple[str, str | int]]:
@@ -178,6 +210,8 @@ class FieldEncoder:
         """Writes the encoder as one JSON file, which keeps any token and holds no code."""
         fields = [field.model_dump() for field in self.fitted]
         content = {"fields": fields, "cells_version": self._cells_version}
+        if self._counted:
+            content["counted"] = self._counted.model_dump()
         write_document(path, FORMAT_VERSION, content)
 
     @classmethod
@@ -187,14 +221,24 @@ class FieldEncoder:
             content = migrate(document)
             fitted = [_restore(entry, path) for entry in content["fields"]]
             cells_version = content["cells_version"]
-        return cls.from_fitted(fitted, cells_version)
+            counted = CountedRows(**content["counted"]) if "counted" in content else None
+        encoder = cls({field.name: field.field for field in fitted})
+        encoder._become(fitted, counted, cells_version)
+        return encoder
 
     def __getstate__(self) -> dict[str, Any]:
         # A lookup table cannot be pickled, and is rebuilt when it is next needed.
-        return {key: vars(self)[key] for key in ("fields", "_fitted", "_cells_version")}
+        return {key: vars(self)[key] for key in ("fields", "_fitted", "_counted", "_cells_version")}
 
-    def _learn(self, counts: Counts, base: "FieldEncoder | None") -> None:
-        rows, tables = counts
+    @functools.cached_property
+    def _serving(self) -> Self:
+        return self.from_fitted(self.fitted, self._cells_version)
+
+    def _carried(self, base: "FieldEncoder | None") -> Carried | None:
+        return Carried.of(base.fitted, base._counted, self.fields) if base else None
+
+    def _learn(self, counts: Counts, base: "FieldEncoder | None", carried: Carried | None) -> None:
+        rows, tables, counted = carried.added_to(counts) if carried else counts
         if not rows:
             raise InputError("There are no rows to adapt the encoder to.")
         earlier = {old.name: old for old in base.fitted} if base else {}
@@ -204,14 +248,19 @@ class FieldEncoder:
                 return KINDS[field.kind].learn_again(earlier[name], field, tables[name])
             return KINDS[field.kind].learn(name, field, tables[name])
 
-        self._become(map_columns(learn, self.fields, self.fields.values()))
+        self._become(map_columns(learn, self.fields, self.fields.values()), counted)
 
-    def _become(self, fitted: Sequence[Fitted], cells_version: int = FORMAT_VERSION) -> None:
+    def _become(
+        self,
+        fitted: Sequence[Fitted],
+        counted: CountedRows | None,
+        cells_version: int = FORMAT_VERSION,
+    ) -> None:
         names = collections.Counter(part.name for field in fitted for part in field.parts())
         if clashes := [name for name, count in names.items() if count > 1]:
             raise InputError(f"Two fields would be named {clashes[0]!r}. Rename one column.")
-        self._fitted, self._cells_version = list(fitted), cells_version
-        for cached in ("layout", "rules"):
+        self._fitted, self._counted, self._cells_version = list(fitted), counted, cells_version
+        for cached in ("layout", "rules", "_serving"):
             self.__dict__.pop(cached, None)
 
     def _inputs(self, pieces: Iterable[list[np.ndarray]], rows: int) -> Any:
@@ -232,14 +281,19 @@ class FieldEncoder:
         self, data: Any, fields: Sequence[Fitted] = ()
     ) -> Iterator[tuple[pa.Table, list[np.ndarray]]]:
         """Yields each table of rows with its ids, and with its values if the layout has any."""
-        layout, encode = self.layout, functools.partial(_encode_column, self.rules)
+        layout, rules, fields = self.layout, self.rules, fields or self.fitted
+        single = [field for field in fields if not field.field.is_joint]
+        joint = [field for field in fields if field.field.is_joint]
         ends = np.cumsum([sum(part.length for part in field.parts()) for field in self.fitted])
         for table in in_tables(to_batches(data, self.columns), layout.num_slots):
             # Slots come first, so that each column fills one stretch of memory.
             arrays = [np.empty((layout.num_slots, len(table)), np.int32)]
             arrays += [np.ones(arrays[0].shape, np.float32)] if layout.has_values else []
-            outputs = zip(*(np.split(array, ends[:-1]) for array in arrays), strict=True)
-            map_columns(encode, fields or self.fitted, table.columns, outputs)
+            slots = zip(*(np.split(array, ends[:-1]) for array in arrays), strict=True)
+            outputs = dict(zip(self.fields, slots, strict=True))
+            map_columns(functools.partial(_encode_column, rules, table, outputs), single)
+            if joint:
+                _encode_joint(rules, table, outputs, joint)
             yield table, [array.T for array in arrays]
 
 
@@ -252,11 +306,16 @@ def _restore(entry: dict[str, Any], path: object) -> Fitted:
     return KINDS[kind].model_validate(entry)
 
 
-def _encode_column(
-    rules: Rules, field: Fitted, column: pa.ChunkedArray, outputs: Sequence[np.ndarray]
-) -> None:
-    """Fills arrays of shape `(slots, rows)`. Tokens repeat, so only distinct ones are encoded."""
-    places = None
+def _encode_joint(rules: Rules, table: pa.Table, outputs: _Outputs, group: list[Fitted]) -> None:
+    with tf.device("/CPU:0"):
+        ids = rules.encode_joint(group, Hashes.of_table(table, rules.hashed)).ids.numpy()
+    for field, own in zip(group, ids.T, strict=True):
+        outputs[field.name][0][:] = own
+
+
+def _encode_column(rules: Rules, table: pa.Table, outputs: _Outputs, field: Fitted) -> None:
+    """Fills a field's outputs. Tokens repeat, so only distinct ones are encoded."""
+    column, places = table[field.sources[0]], None
     if field.field.column_type == "number":
         column = column.combine_chunks()
     else:
@@ -264,7 +323,7 @@ def _encode_column(
         column = chunks[-1].dictionary
         places = np.concatenate([chunk.indices.to_numpy() for chunk in chunks], dtype=np.intp)
     pieces = [rules.encode([field], tf.expand_dims(cells, 1)) for _, cells in in_pieces(column)]
-    for output, tensors in zip(outputs, zip(*pieces, strict=True), strict=False):
+    for output, tensors in zip(outputs[field.name], zip(*pieces, strict=True), strict=False):
         if tensors[0] is None:
             continue
         encoded = tf.concat(tensors, 0).numpy().T

@@ -21,11 +21,15 @@ class TokenTable(tf.Module):
     """Several vocabularies in one hash table. `aliases` has more texts for each, with their ids.
 
     A key is a token's fingerprint plus the position of its vocabulary, because comparing integers
-    is several times as fast as building and comparing prefixed strings.
+    is several times as fast as building and comparing prefixed strings. `entries` has pairs
+    of arrays: more keys, which are negative and distinct, and their values.
     """
 
     def __init__(
-        self, vocabularies: Sequence[Sequence[str]], aliases: Sequence[Mapping[str, int]] = ()
+        self,
+        vocabularies: Sequence[Sequence[str]],
+        aliases: Sequence[Mapping[str, int]] = (),
+        entries: Sequence[tuple[np.ndarray, np.ndarray]] = (),
     ) -> None:
         super().__init__()
         keys, ids = [], []
@@ -39,8 +43,10 @@ class TokenTable(tf.Module):
         distinct, places = tf.unique(tf.concat(keys, 0))
         first_ids = np.empty(len(distinct), np.int32)
         first_ids[places.numpy()[::-1]] = np.concatenate(ids)[::-1]
+        all_keys, values = zip((distinct, first_ids), *entries, strict=True)
+        content = np.concatenate(all_keys), np.concatenate(values, dtype=np.int32)
         self.table = tf.lookup.StaticHashTable(
-            tf.lookup.KeyValueTensorInitializer(distinct, first_ids), default_value=UNSEEN
+            tf.lookup.KeyValueTensorInitializer(*content), default_value=UNSEEN
         )
 
     def __call__(self, tokens: tf.Tensor, positions: Any) -> tf.Tensor:

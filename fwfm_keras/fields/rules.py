@@ -1,13 +1,20 @@
 """Fitted fields as one TensorFlow function from raw columns to a model's inputs."""
 
+import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from fwfm_keras.data.columns import list_names
 from fwfm_keras.data.tensors import as_read
-from fwfm_keras.fields.base import Encoded, Fitted
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields import key_table
+from fwfm_keras.fields.base import Encoded, Fitted, Lookup
+from fwfm_keras.fields.folds import CountedRows
+from fwfm_keras.fields.inputs import input_columns
+from fwfm_keras.fields.joint import Hashes, identifying
 from fwfm_keras.fields.lookup import TokenTable
 
 
@@ -16,28 +23,34 @@ class Rules:
 
     Attributes:
         table: the vocabularies. A SavedModel that calls these rules must track it.
+        hashed: the columns that the joint fields need to have hashed.
     """
 
-    def __init__(self, fields: Sequence[Fitted]) -> None:
+    def __init__(self, fields: Sequence[Fitted], counted: CountedRows | None = None) -> None:
         self._fields = {field.name: field for field in fields}
         self._positions = {name: position for position, name in enumerate(self._fields)}
         self._has_values = any(field.has_values for field in fields)
+        self._counted = counted
+        self.hashed = _sources([field for field in fields if field.field.is_joint])
+        if counted:
+            self.hashed = identifying(input_columns({own.name: own.field for own in fields}))
         with tf.init_scope(), tf.device("/CPU:0"):
             self.table = TokenTable(
                 [field.vocabulary() for field in fields],
                 [field.aliases() if field.rules_version > 1 else {} for field in fields],
+                key_table.entries(fields, counted),
             )
 
     def __call__(self, columns: Mapping[str, tf.Tensor]) -> Any:
-        """Encodes a `(batch,)` tensor for each name. A field that has no column gets no slots."""
-        fields = [field for name, field in self._fields.items() if name in columns]
+        """Encodes a `(batch,)` tensor for each name. A field that lacks a column gets no slots."""
+        fields = [own for own in self._fields.values() if set(own.sources) <= columns.keys()]
+        if not fields:
+            ids = tf.zeros([tf.shape(next(iter(columns.values())))[0], 0], tf.int32)
+            return {"ids": ids, "values": tf.cast(ids, tf.float32)} if self._has_values else ids
         groups: dict[Hashable, list[Fitted]] = {}
         for field in fields:
             groups.setdefault((field.field.group, field.rules_version), []).append(field)
-        blocks = [
-            self.encode(group, as_read(tf.stack([columns[field.name] for field in group], axis=1)))
-            for group in groups.values()
-        ]
+        blocks = [self._encode_columns(group, columns) for group in groups.values()]
         owners = [
             self._positions[field.name]
             for group in groups.values()
@@ -54,16 +67,47 @@ class Rules:
         ]
         return {"ids": ids, "values": _join(values, owners)}
 
-    def encode(self, group: Sequence[Fitted], raw: tf.Tensor) -> Encoded:
-        """Encodes columns of shape `(batch, len(group))`, whose fields belong to one group."""
+    def encode(
+        self, group: Sequence[Fitted], raw: tf.Tensor, rows: tf.Tensor | None = None
+    ) -> Encoded:
+        """Encodes columns of shape `(batch, len(group))`, whose fields belong to one group.
+
+        For joint fields, these hold keys. Cross-fitting also needs the hash of each of the `rows`.
+        """
         positions = np.array([self._positions[field.name] for field in group], np.int64)
-        find = self.table.in_any_spelling if group[0].rules_version > 1 else self.table
+        find: Lookup = self.table.in_any_spelling if group[0].rules_version > 1 else self.table
+        if group[0].field.is_joint and self._counted:
+            table = self.table.table
+            find = functools.partial(key_table.find_cross_fitted, table, self._counted, rows)
+        elif group[0].field.is_joint:
+            find = functools.partial(key_table.find, self.table.table)
 
         def lookup(tokens: tf.Tensor, members: Any) -> tf.Tensor:
             known = isinstance(members, np.ndarray)
             return find(tokens, positions[members] if known else tf.gather(positions, members))
 
         return group[0].encode(group, raw, lookup)
+
+    def encode_joint(self, group: Sequence[Fitted], hashes: Hashes) -> Encoded:
+        """Encodes a group of joint fields, given the hashes of the columns in `hashed`."""
+        keys = hashes.keys(field.sources for field in group)
+        return self.encode(group, keys, hashes.rows() if self._counted else None)
+
+    def _encode_columns(self, group: Sequence[Fitted], columns: Mapping[str, tf.Tensor]) -> Encoded:
+        if not group[0].field.is_joint:
+            raw = tf.stack([columns[field.sources[0]] for field in group], axis=1)
+            return self.encode(group, as_read(raw))
+        names = self.hashed if self._counted else _sources(group)
+        if missing := [name for name in names if name not in columns]:
+            raise InputError(
+                f"Target statistics need the columns {list_names(missing)} too, to recognise the "
+                "rows that they have counted. For new rows only, use `encoder.for_serving()`."
+            )
+        return self.encode_joint(group, Hashes.of_tensors(columns, names))
+
+
+def _sources(fields: Sequence[Fitted]) -> list[str]:
+    return list(dict.fromkeys(column for field in fields for column in field.sources))
 
 
 def _join(blocks: list[tf.Tensor], owners: list[int]) -> tf.Tensor:

@@ -15,6 +15,7 @@ from fwfm_keras.analysis.slicing import slices_of
 from fwfm_keras.config import Config
 from fwfm_keras.data import Columns, ColumnType
 from fwfm_keras.errors import InputError
+from fwfm_keras.fields.inputs import readers
 from fwfm_keras.runs.scoring import POSITION, Contender, Scored, score
 from fwfm_keras.serving.coverage import SAMPLE_ROWS
 from fwfm_keras.tasks import Task
@@ -64,7 +65,7 @@ def judge(
     ranked = {}
     if importance:
         sampled = outcomes.take(own.sample[POSITION].to_numpy())
-        ranked = permutation_importance(model.predict, own.sample, sampled, list(config.fields))
+        ranked = permutation_importance(model.predict, own.sample, sampled, list(config.columns))
     return Evaluation(
         version=model.version,
         task=config.model.task,
@@ -120,7 +121,7 @@ def _compare(own: Measurement, other: Scored, outcomes: Outcomes, is_fair: bool)
 def _slices(
     config: Config, column: str, outcomes: Outcomes, own: Scored, other: Scored | None
 ) -> Iterator[Slice]:
-    field = config.clock if column == config.data.time else config.fields.get(column)
+    field = config.clock if column == config.data.time else readers(config.fields).get(column)
     for value, rows in slices_of(own.kept[column], field):
         if (chosen := outcomes.take(rows)).weights.any():
             measured = chosen.measure(own.scores[rows])

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ from fwfm_keras.data import ClickLog, Columns, ReadOptions, column_names, find_f
 from fwfm_keras.data.batches import memory_chunks, to_batch
 from fwfm_keras.data.columns import simplify
 from fwfm_keras.errors import InputError
+from fwfm_keras.fields.targets import statistics
 from fwfm_keras.layers import Scale
 from fwfm_keras.serving import Served
 from fwfm_keras.serving.served import UnknownLayersError
@@ -59,11 +61,14 @@ class Labelled:
                     self.notes.append(f"The rows have no {key} column {column!r}, so {effect}.")
         if settings.get("time") in given.values():  # such as `--group day`
             settings["time"] = None
+        # The labels may have another name here than they had in training.
+        fields = served.encoder.fields
+        renamed = {name: replace(own, label=None) for name, own in statistics(fields).items()}
         self.config: Config = parse(
             {
                 "name": stored["name"],
                 "data": {**settings, "train": "unused"},
-                "fields": served.encoder.fields,
+                "fields": fields | renamed,
                 "model": {"preset": "LR", "task": task or task_of(served) or "binary"},
             }
         )

@@ -122,8 +122,8 @@ def _baseline(version: Location, config: Config) -> Contender:
     served = serving.load(version)
     if task_of(served) not in (None, config.model.task):
         raise InputError("It has another task.")
-    for name, field in served.encoder.fields.items():
-        if name not in config.fields or config.fields[name].column_type != field.column_type:
+    for name, kind in served.encoder.columns.items():
+        if config.columns.get(name) != kind:
             raise InputError(
                 f"It has the field {name!r}, which this model lacks or reads in another way. "
                 "`fwfm evaluate --baseline` can compare the two."

@@ -110,7 +110,7 @@ def _publish(
     """Adds the version, its training state and its report. Returns the `Run`'s own attributes."""
     encoder, measured, test_metrics = trained.encoder, trained.before_refit or trained, None
     if config.data.test:
-        test_rows = training.Rows(config, encoder, log.batches("test"))
+        test_rows = training.Rows(config, encoder.for_serving(), log.batches("test"))
         test_metrics = training.evaluate(trained.model, test_rows, config.model.task)
     learned = log.batches("all" if config.refits else "train")
     earlier = Seen.of(lineage.base) if lineage.base else None

@@ -95,7 +95,7 @@ def score(
             for batch in table.to_batches():
                 kept.append(batch.select(list(dict.fromkeys((label, *keep)))))
                 if with_keys:
-                    keys.append(fingerprints(batch, model.encoder.fields))
+                    keys.append(fingerprints(batch, model.encoder.columns))
                 if model.seen:
                     hashes.append(model.seen.hashes(batch, label))
                 yield batch.append_column(POSITION, pa.array(start + np.arange(len(batch))))

@@ -24,7 +24,7 @@ def encode(config: Config, read: Read, encoder: FieldEncoder | None = None) -> t
         encoder = FieldEncoder(config.fields)
         encoder.adapt(read("train"))
     train = training.Rows(config, encoder, read("train"), training=True)
-    return train, training.Rows(config, encoder, read("validation"))
+    return train, training.Rows(config, encoder.for_serving(), read("validation"))
 
 
 def slots(encoder: FieldEncoder) -> dict[str, np.ndarray]:

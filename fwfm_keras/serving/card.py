@@ -18,11 +18,11 @@ def model_card(metadata: Mapping[str, Any], encoder: FieldEncoder) -> str:
     if catalog := metadata["catalog"]:
         summary.append(("catalogue", f"{catalog['items']:,} items by {catalog['item_key']}"))
         summary.append(("item fields", ", ".join(catalog["item_fields"])))
-    fields = []
+    fields, types = [], encoder.columns
     for fitted in encoder.fitted:
         settings = dataclasses.asdict(fitted.field)
         kind = settings.pop("kind")
-        sent_as = "float" if fitted.field.column_type == "number" else "string"
+        sent_as = ", ".join("float" if types[c] == "number" else "string" for c in fitted.sources)
         listed = ", ".join(f"{k}={v!r}" for k, v in settings.items() if v is not None)
         fields.append((fitted.name, kind, sent_as, sum(p.size for p in fitted.parts()), listed))
     sections = [

@@ -22,8 +22,8 @@ class Catalog:
 
     Attributes:
         item_key: the column that identifies an item. It may also be a field.
-        item_fields: the fields that are among the columns.
-        context_fields: the other fields, which each request supplies.
+        item_fields: the model's input columns that the catalogue has.
+        context_fields: the other input columns, which each request supplies.
         rows: the key and the item fields.
 
     Example:
@@ -55,20 +55,20 @@ class Catalog:
         Give a stored encoder in place of its `fields`, so that cells are read as it expects.
         """
         encoder = fields if isinstance(fields, FieldEncoder) else FieldEncoder(fields)
-        fields, types = encoder.fields, encoder.columns
+        types = encoder.columns
         is_file = isinstance(source, str | os.PathLike)
         where = f"The catalogue {source}" if is_file else "The catalogue"
         if is_file:
             header = data.column_names(source, options)
         else:
             header = list(map(str, source.schema.names if hasattr(source, "schema") else source))
-        similar = {simplify(name) for name in header if name not in fields}
-        items = [name for name in fields if name in header or simplify(name) in similar]
-        context = [name for name in fields if name not in items]
+        similar = {simplify(name) for name in header if name not in types}
+        items = [name for name in types if name in header or simplify(name) in similar]
+        context = [name for name in types if name not in items]
         if not items or not context:
             raise InputError(
                 f"{where} must hold some of the model's fields, but not all. It has "
-                f"{list_names(header)}; the fields are {list_names(list(fields))}."
+                f"{list_names(header)}; the fields are {list_names(list(types))}."
             )
         if CANDIDATES in context:
             raise InputError(f"`rank` has its own input {CANDIDATES!r}. Rename that field.")

@@ -1,5 +1,6 @@
 """How well the fields cover some rows, and whether new rows fit as the validation rows did."""
 
+import collections
 import math
 import reprlib
 from typing import Any, Self
@@ -12,6 +13,7 @@ import pydantic
 from fwfm_keras.data import reservoir, to_batches
 from fwfm_keras.data.tensors import to_tensor
 from fwfm_keras.fields import MISSING, UNSEEN, FieldEncoder, Fitted, Part, Timestamp
+from fwfm_keras.fields.inputs import watched
 
 SAMPLE_ROWS = 10_000
 
@@ -50,6 +52,7 @@ class Coverage(pydantic.BaseModel, frozen=True):
     @classmethod
     def of(cls, encoder: FieldEncoder, data: Any) -> Self:
         """Measures a random sample of rows that the encoder was not adapted to."""
+        encoder = encoder.for_serving()
         sample = _sample(encoder, data)
         ranges = {
             field.name: np.quantile(numbers, [_TAIL, 1 - _TAIL]).tolist()
@@ -67,7 +70,8 @@ def misfits(encoder: FieldEncoder, expected: Coverage | None, data: Any) -> list
         return []
     rates, found = encoder.coverage(sample), {}
     noise = 1 / len(sample) + (1 / max(expected.rows, 1) if expected else 0)
-    parts = [(field, part) for field in encoder.fitted for part in field.parts()]
+    names = watched(encoder.fields)
+    parts = [(own, part) for own in encoder.fitted if own.name in names for part in own.parts()]
     for field, part in parts:
         for state, usual in (expected.fields[part.name] if expected else _UNRECORDED).items():
             rate = rates.loc[part.name, state]
@@ -114,7 +118,7 @@ def _numbers(field: Fitted, sample: pa.Table) -> np.ndarray:
     """Returns a field's numbers without the blanks. A field of tokens has none."""
     if field.field.column_type != "number" or not len(sample):
         return np.empty(0)
-    numbers = sample[field.name].to_numpy().astype(np.float64)
+    numbers = sample[field.sources[0]].to_numpy().astype(np.float64)
     return numbers[~np.isnan(numbers)]
 
 
@@ -132,7 +136,13 @@ def _values(
     encoder: FieldEncoder, field: Fitted, part: Part, state: str, sample: pa.Table
 ) -> list[Any]:
     """Returns the distinct cells that are in the state, the most telling ones first."""
-    distinct, counts = pc.value_counts(sample[field.name]).flatten()
+    if field.field.is_joint:
+        ids = encoder.encode(sample)
+        slot = sum(encoder.layout.lengths[: encoder.layout.names.index(part.name)])
+        is_new = (ids["ids"] if encoder.layout.has_values else ids)[:, slot] == UNSEEN
+        cells = zip(*sample.filter(is_new).select(field.sources).to_pydict().values(), strict=True)
+        return [own if own[1:] else own[0] for own, _ in collections.Counter(cells).most_common()]
+    distinct, counts = pc.value_counts(sample[field.sources[0]]).flatten()
     distinct = distinct.take(pc.array_sort_indices(counts, order="descending"))
     if state == "cut":
         return [max(distinct.to_pylist(), key=len)]

@@ -246,6 +246,7 @@ def _write(
     metadata: Mapping[str, Any],
     lineage: Record,
 ) -> None:
+    encoder = encoder.for_serving()
     # On the CPU, because a GPU's matrix products keep too few digits for item vectors and checks.
     with tf.device("/CPU:0"):
         checks.check_pairing(model, encoder)

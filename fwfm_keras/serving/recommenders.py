@@ -100,7 +100,7 @@ class Retrieval:
     ) -> None:
         items = Catalog.read(catalog, item_key, encoder.fields)
         towers = Towers(model, encoder, items)
-        self.query_model = _QueryTower(towers, model, encoder)
+        self.query_model = _QueryTower(towers, model)
         candidates = tf.data.Dataset.from_tensor_slices((items.keys, towers.items()))
         self.candidates = candidates.batch(4096)
 
@@ -111,10 +111,13 @@ class Retrieval:
 
 
 class _QueryTower(tf_keras.layers.Layer):
-    def __init__(self, towers: Towers, model: keras.Model, encoder: FieldEncoder) -> None:
+    def __init__(self, towers: Towers, model: keras.Model) -> None:
         super().__init__(trainable=False)
         self._query = tf.autograph.experimental.do_not_convert(towers.query)
-        self.shared = [encoder.rules.table, *(weight.value for weight in model.weights)]
+        self.shared = [
+            towers.sides.encoder.rules.table,
+            *(weight.value for weight in model.weights),
+        ]
 
     def call(self, columns: Mapping[str, Any]) -> tf.Tensor:
         return self._query(columns)

@@ -1,5 +1,6 @@
 """Synthetic requests, for checking an export, for warming up a server, and as samples."""
 
+import collections
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.fields.inputs import readers
 from fwfm_keras.serving.catalog import CANDIDATES, Catalog
 
 Request = dict[str, np.ndarray]
@@ -17,17 +19,22 @@ Request = dict[str, np.ndarray]
 def probe_rows(encoder: FieldEncoder, count: int = 16) -> Request:
     """Returns known, missing and out-of-vocabulary values. They are real, so never store them."""
     random = np.random.default_rng(0)
-    rows = {}
+    rows, known = {}, collections.defaultdict[str, list[Any]](list)
     for fitted in encoder.fitted:
-        extras = [np.nan] if fitted.field.column_type == "number" else ["", "example"]
-        choices = _column(fitted.field.column_type, fitted.samples() + extras)
-        rows[fitted.name] = random.permutation(np.resize(choices, count))
+        known[fitted.sources[0]] += fitted.samples()
+    for name, kind in encoder.columns.items():
+        choices = _column(kind, known[name] + ([np.nan] if kind == "number" else ["", "example"]))
+        rows[name] = random.permutation(np.resize(choices, count))
     return rows
 
 
 def made_up_requests(encoder: FieldEncoder, catalog: Catalog | None) -> dict[str, Request]:
     """Returns a one-row request for each signature. None contains any of the user's data."""
-    row = {name: _column(own.column_type, [own.example]) for name, own in encoder.fields.items()}
+    examples = {name: own.example for name, own in readers(encoder.fields).items()}
+    row = {
+        name: _column(kind, [examples.get(name, "example")])
+        for name, kind in encoder.columns.items()
+    }
     requests = {"serving_default": {"inputs": to_examples(row)}, "columns": row, "explain": row}
     if catalog:
         context = {name: row[name] for name in catalog.context_fields}

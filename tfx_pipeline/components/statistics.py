@@ -18,6 +18,7 @@ from tfx.types.standard_artifacts import Examples, ExampleStatistics, Schema
 from fwfm_keras import FieldEncoder
 from fwfm_keras.config import Config
 from fwfm_keras.data import Columns
+from fwfm_keras.fields.inputs import watched
 from fwfm_keras.store import files
 from tfx_pipeline.components import base, records
 from tfx_pipeline.components.base import Artifacts, Properties
@@ -104,10 +105,14 @@ def describe(batches: Iterable[pa.RecordBatch]) -> statistics_pb2.DatasetFeature
 def unseen_shares(config: Config, encoder: FieldEncoder, rows: pa.Table) -> dict[str, float]:
     """Returns the out-of-vocabulary fraction of each field that the configuration still has."""
     shared = {name for name, field in config.fields.items() if encoder.fields.get(name) == field}
+    shared &= set(watched(config.fields))
+    needed = {column for name in shared for column in config.fields[name].reads(name)}
+    types = config.columns
     columns = {
-        name: rows[name] if name in shared else pa.nulls(len(rows)) for name in encoder.fields
+        name: rows[name] if name in needed and types[name] == kind else pa.nulls(len(rows))
+        for name, kind in encoder.columns.items()
     }
-    shares = encoder.coverage(pa.table(columns))["unseen"]
+    shares = encoder.for_serving().coverage(pa.table(columns))["unseen"]
     return {name: float(share) for name, share in shares.items() if name in shared}
 
 

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Mapping
+from typing import Any
 
 import pyarrow as pa
 import tensorflow as tf
@@ -31,11 +32,8 @@ class Executor(base.BatchExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         config, (graph,) = base.config_of(properties), outputs["transform_graph"]
         bundles = records.bundles(inputs["examples"][0].uri, records.HISTORY, records.TRAIN)
-        counts = fields.merge_counts(self.spread(functools.partial(_count, config.fields), bundles))
-        earlier = ModelArtifact.given(inputs, "base_model")
-        encoder = FieldEncoder.from_counts(
-            config.fields, counts, earlier.encoder() if earlier else None
-        )
+        counts = self.spread(functools.partial(_count, config), bundles)
+        encoder = _from_counts(config, counts, ModelArtifact.given(inputs, "base_model"))
         with files.local_target(os.path.join(graph.uri, ENCODER)) as path:
             encoder.save(path)
         _write_graph(config, encoder, graph.uri)
@@ -67,11 +65,18 @@ def read_encoder(config: Config, uri: str, earlier: ModelArtifact | None = None)
             return FieldEncoder.load(local)
     lines = tft.TFTransformOutput(uri).vocabulary_by_name(VOCABULARY)
     counts = {key: int(count) for count, key in (line.split(b" ", 1) for line in lines)}
-    return FieldEncoder.from_counts(config.fields, counts, earlier.encoder() if earlier else None)
+    return _from_counts(config, counts, earlier)
 
 
-def _count(declared: Mapping[str, fields.Field], shards: list[str]) -> pa.Table:
-    return fields.count_table(declared, records.read(shards, FieldEncoder(declared).columns))
+def _from_counts(config: Config, counts: Any, earlier: ModelArtifact | None) -> FieldEncoder:
+    base = earlier.training_encoder() if earlier else None
+    return FieldEncoder.from_counts(config.fields, counts, base)
+
+
+def _count(config: Config, shards: list[str]) -> pa.Table:
+    types = records.example_columns(config)
+    columns = {name: types[name] for name in FieldEncoder(config.fields).adapt_columns}
+    return fields.count_table(config.fields, records.read(shards, columns))
 
 
 def _write_graph(config: Config, encoder: FieldEncoder, uri: str) -> None:

@@ -34,7 +34,7 @@ class Witness(contextlib.ExitStack):
         scores = Scores.of(self.config, frame := rows.to_pandas(), predicted)
         if not scores.weights.any():
             return None
-        tokens = [name for name, own in self.config.fields.items() if own.column_type == "token"]
+        tokens = [name for name, kind in self.config.columns.items() if kind == "token"]
         reasons = list(fit.check_fit(scores, usual, self.gates))
         return reasons or list(fit.check_segments(scores, frame[tokens]))
 

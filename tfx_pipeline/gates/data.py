@@ -12,6 +12,7 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import (
 
 from fwfm_keras.config import Config
 from fwfm_keras.config.pipeline import Gates
+from fwfm_keras.fields.inputs import readers
 
 
 def check_statistics(
@@ -108,8 +109,9 @@ def _rate_moved(
 
 
 def _should_be_steady(config: Config, name: str) -> bool:
-    field = config.fields.get(name)
-    return field.is_steady if field else name == config.data.label
+    if field := readers(config.fields).get(name):
+        return field.is_steady
+    return name == config.data.label or (name in config.columns and name != config.data.time)
 
 
 def _own(feature: FeatureNameStatistics) -> Any:

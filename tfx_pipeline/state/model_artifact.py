@@ -9,6 +9,7 @@ from tfx.types import Artifact
 from tfx.utils import path_utils
 
 from fwfm_keras import FieldEncoder
+from fwfm_keras.store import files
 from tfx_pipeline.state.lineage import PipelineLineage
 from tfx_pipeline.state.version import Version
 
@@ -48,3 +49,8 @@ class ModelArtifact:
 
     def encoder(self) -> FieldEncoder:
         return self.version.encoder()
+
+    def training_encoder(self) -> FieldEncoder:
+        """Returns the training state's encoder, which also has the counts of target statistics."""
+        path = os.path.join(self.training_state, "encoder.json")
+        return FieldEncoder.load(path) if files.exists(path) else self.encoder()

@@ -15,6 +15,7 @@ from fwfm_keras.analysis.explanations import explain
 from fwfm_keras.analysis.importance import permutation_importance
 from fwfm_keras.analysis.information import mutual_information
 from fwfm_keras.analysis.report.sample import Sample, predict
+from fwfm_keras.analysis.report.slices import id_name
 from fwfm_keras.analysis.rows import take
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
@@ -48,7 +49,8 @@ def importance(
     model: keras.Model, encoder: FieldEncoder, sample: Sample, fields: Collection[str]
 ) -> tuple[int, dict[str, Estimates]]:
     """Returns a number of rows, and the importance on them of the columns behind `fields`."""
-    columns = [own.name for own in encoder.fitted if any(p.name in fields for p in own.parts())]
+    shown = (own for own in encoder.fitted if any(part.name in fields for part in own.parts()))
+    columns = list(dict.fromkeys(column for own in shown for column in own.sources))
     scored = min(_MAX_SHUFFLED_ROWS, _MAX_SHUFFLED_SLOTS // encoder.layout.num_slots)
     order = np.random.default_rng(0).permutation(len(sample.labels))
     rows = order[: max(scored // len(columns), 100)]
@@ -72,12 +74,21 @@ def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) ->
         table = explain(model, take(sample.inputs, list(chosen.values())), reference=reference)
     except InputError:
         return []
-    columns = {part.name: field.name for field in encoder.fitted for part in field.parts()}
+    owners = {part.name: field for field in encoder.fitted for part in field.parts()}
+    ids = sample.inputs["ids"] if encoder.layout.has_values else sample.inputs
+
+    def value_of(name: str, row: int) -> str:
+        field = owners[name]
+        if not field.field.is_joint:
+            return _cell(sample, field.sources[0], row)
+        (own,) = ids[row, encoder.layout.slot_fields == encoder.layout.names.index(name)]
+        return id_name(own, field.labels(field.parts()[0]))
+
     explained = []
     for (title, row), (_, terms) in zip(chosen.items(), table.iterrows(), strict=True):
         ranked = terms.sort_values(key=abs, ascending=False)
         shown = [
-            (term, [(name, _cell(sample, columns[name], row)) for name in fields if name], value)
+            (term, [(name, value_of(name, row)) for name in fields if name], value)
             for (term, *fields), value in ranked[:_SHOWN_TERMS].items()
         ]
         for term, rest in ranked[_SHOWN_TERMS:].groupby(level="term"):

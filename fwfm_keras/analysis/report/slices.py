@@ -1,6 +1,6 @@
 """Measures the model on slices of the data: the rows that have one value in a field."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,11 +30,15 @@ def slices(sample: Sample, encoder: FieldEncoder, fields: Collection[str]) -> li
     return found
 
 
+def id_name(id_: int, labels: Sequence[str]) -> str:
+    return _RESERVED.get(id_) or labels[id_ - FIRST_ID]
+
+
 def _masks(sample: Sample, encoder: FieldEncoder) -> Iterator[tuple[str, _Masks]]:
     layout, inputs = encoder.layout, sample.inputs
     ids = np.where(inputs["values"] != 0, inputs["ids"], -1) if layout.has_values else inputs
     for fitted in encoder.fitted:
-        column = sample.rows[fitted.name]
+        column = sample.rows[fitted.sources[0]]
         if fitted.field.column_type == "number":
             yield fitted.name, _by_quartile(column.to_numpy())
         elif not fitted.names_values:
@@ -47,7 +51,7 @@ def _masks(sample: Sample, encoder: FieldEncoder) -> Iterator[tuple[str, _Masks]
 
 def _by_id(ids: np.ndarray, labels: Any) -> _Masks:
     for n in _commonest(ids[ids >= 0]):
-        yield _RESERVED.get(n) or labels[n - FIRST_ID], (ids == n).any(axis=1)
+        yield id_name(n, labels), (ids == n).any(axis=1)
 
 
 def _by_token(tokens: np.ndarray) -> _Masks:
