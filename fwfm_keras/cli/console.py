@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 import typer
 
+from fwfm_keras.hardware.allocator import keep_freed_memory
 from fwfm_keras.json_text import to_json
 
 
@@ -52,6 +53,9 @@ def import_quietly(module: str = "fwfm_keras.startup") -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Otherwise the first process takes all of a GPU's memory, whether it trains or only reads.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    # Otherwise NumPy's threads spin for a tenth of a second after each matrix product.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    keep_freed_memory()
     with hidden_stderr(), _no_garbage_collection():
         importlib.import_module("fwfm_keras.startup")
         importlib.import_module(module)
