@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 from fwfm_keras.data import planning
 from fwfm_keras.data.columns import Chunk, ColumnType, refuse
 from fwfm_keras.data.files import Location, find_files
-from fwfm_keras.data.fingerprints import fingerprints, scramble
+from fwfm_keras.data.fingerprints import ColumnHashes, scramble
 from fwfm_keras.data.holdout import EARLIEST, Copies, Holdout, contents, places
 from fwfm_keras.data.reader import read_ahead, read_file
+from fwfm_keras.data.seen import RowSample, row_hashes, sample_hashes, sample_rows
 from fwfm_keras.data.spool import Spool
 from fwfm_keras.data.units import Units
 from fwfm_keras.errors import InputError
@@ -57,10 +58,7 @@ class _Piece(NamedTuple):
     key: str
 
     def of(self, split: Split, holdout: Holdout) -> pa.RecordBatch:
-        left_out = holdout.copies.mask(self.marks)
-        if split != "all":
-            left_out |= holdout.mask(self.marks, self.start, self.key) != (split == "validation")
-        return self.batch.filter(~left_out) if left_out.any() else self.batch
+        return _rows(self.batch, _chosen(split, holdout, self.marks, self.start, self.key))
 
 
 class _Spooled(NamedTuple):
@@ -97,6 +95,7 @@ class ClickLog:
         self.data = data = config.data
         self.task, self._clock = config.task, config.clock
         self.columns: dict[str, ColumnType] = config.columns
+        self._inputs = list(self.columns)
         self._identity = self.columns.keys() - {data.time}
         self._circumstances = list(filter(None, (data.weight, data.group)))
         self.columns[data.label] = self.task.label_type
@@ -121,6 +120,16 @@ class ClickLog:
         units = "groups" if self.data.group else "rows"
         problem = f"{self.data.source} has too few {units} to give any to the {split} split."
         return _not_empty(self._from_spool(split), problem)
+
+    def sample(self, split: Split) -> RowSample:
+        """Returns a sample of the hashes of a split's rows, by which a model knows them again."""
+        if not self._is_shared(split):
+            return sample_rows(self.batches(split), self._inputs, self.data.label)
+        holdout, _, marks, positions = self._spooled
+        return sample_hashes(
+            own["row"].to_numpy()[_chosen(split, holdout, own, *position)]
+            for own, position in zip(marks, positions, strict=True)
+        )
 
     def labelled(self, path: Location) -> Iterator[pa.RecordBatch]:
         """Yields all the rows of another file, folder or glob, which is read in the same way."""
@@ -198,8 +207,9 @@ class ClickLog:
     def _from_spool(self, split: Split) -> Iterator[pa.RecordBatch]:
         holdout, batches, marks, positions = self._spooled
         for at, position in enumerate(positions):
-            if len(batch := _Piece(batches[at], marks[at], *position).of(split, holdout)):
-                yield batch
+            chosen = _chosen(split, holdout, marks[at], *position)
+            if chosen.any():  # With a time column, most batches have no validation rows to read.
+                yield _rows(batches[at], chosen)
 
     def _plan(self, marks: Spool, fewest: int = 0) -> Holdout:
         units = Units(marks)
@@ -219,13 +229,14 @@ class ClickLog:
 
     def _find_copies(self, marks: Spool, units: Units) -> Copies:
         data = self.data
-        if not (data.time or self._circumstances):  # Then the units are the contents.
-            return planning.find_copies(units, by_time=False)
-        copies = planning.find_copies(_alike(marks, bool(data.time)), bool(data.time))
-        # A retry may have a later time. But in a log of weighted totals, each time has its own.
-        if data.time and not (copies.count or data.weight):
-            return planning.find_copies(_alike(marks, by_time=False), by_time=False)
-        return copies
+        if data.time:
+            copies = planning.find_copies(_alike(marks, by_time=True), by_time=True)
+            # A retry may have a later time. But in a log of weighted totals, each time has its own.
+            if copies.count or data.weight:
+                return copies
+        # With no weight or group, the units are the contents already.
+        alike = _alike(marks, by_time=False) if self._circumstances else units
+        return planning.find_copies(alike, by_time=False)
 
     def _pieces(self, parts: Iterable[Part]) -> Iterator[_Piece]:
         for part in parts:
@@ -234,19 +245,19 @@ class ClickLog:
 
     def _marks(self, batch: pa.RecordBatch, chunk: Chunk, start: int, key: str) -> pa.RecordBatch:
         data = self.data
-        unit = content = fingerprints(batch, self._identity)
+        hashes = ColumnHashes(batch, {*self._inputs, *self._circumstances, data.label})
+        unit = content = hashes.of(self._identity)
         if self._circumstances:
-            content = scramble(unit) ^ fingerprints(batch, self._circumstances)
+            content = scramble(unit) ^ hashes.of(self._circumstances)
         if data.group:
-            unit = np.where(
-                pc.equal(batch[data.group], ""), unit, fingerprints(batch, [data.group])
-            )
+            unit = np.where(pc.equal(batch[data.group], ""), unit, hashes.of([data.group]))
         marks = {
             "unit": unit,
             "content": content,
             "place": places(start + np.arange(len(batch)), key),
             "time": self._checked_times(batch, chunk) if data.time else np.zeros(len(batch)),
             "label": batch[data.label],
+            "row": row_hashes(hashes, self._inputs, data.label),
         }
         return pa.record_batch(marks)
 
@@ -278,6 +289,20 @@ class ClickLog:
             chunk.convert(weight, lambda raw: refuse(bad, raw, "the weight {} is not 0 or more."))
         values = chunk.convert(label, lambda _: labels(batch[label]))
         return batch.set_column(batch.schema.get_field_index(label), label, values)
+
+
+def _chosen(
+    split: Split, holdout: Holdout, marks: pa.RecordBatch, start: int, key: str
+) -> np.ndarray:
+    """Says which rows of a piece belong to a split."""
+    chosen = ~holdout.copies.mask(marks)
+    if split != "all":
+        chosen &= holdout.mask(marks, start, key) == (split == "validation")
+    return chosen
+
+
+def _rows(batch: pa.RecordBatch, chosen: np.ndarray) -> pa.RecordBatch:
+    return batch if chosen.all() else batch.filter(chosen)
 
 
 def _alike(marks: Spool, by_time: bool) -> Units:

@@ -1,6 +1,6 @@
 """A number for each row that follows from its values alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +12,26 @@ def fingerprints(batch: pa.RecordBatch, names: Iterable[str]) -> np.ndarray:
     The hash does not depend on the file's format, on how it spells a value such as true, on the
     order of its rows or columns, or on the machine.
     """
-    columns = [batch[name] for name in sorted(names)]
-    numbers = [_bits(column) for column in columns if pa.types.is_floating(column.type)]
-    tokens = [column for column in columns if not pa.types.is_floating(column.type)]
-    hashes = np.zeros(len(batch), np.uint64)
-    for values in (*numbers, *_token_hashes(tokens)):
-        hashes = scramble(hashes ^ values)
-    return hashes
+    names = set(names)
+    return ColumnHashes(batch, names).of(names)
+
+
+class ColumnHashes:
+    """Hashes some columns once, for the `fingerprints` of several subsets of them."""
+
+    def __init__(self, batch: pa.RecordBatch, names: Iterable[str]) -> None:
+        columns = {name: batch[name] for name in sorted(names)}
+        numbers = {n: _bits(own) for n, own in columns.items() if pa.types.is_floating(own.type)}
+        tokens = {name: own for name, own in columns.items() if name not in numbers}
+        self._rows = len(batch)
+        self._hashes = numbers | dict(zip(tokens, _token_hashes([*tokens.values()]), strict=True))
+
+    def of(self, names: Collection[str]) -> np.ndarray:
+        hashes = np.zeros(self._rows, np.uint64)
+        for name, values in self._hashes.items():
+            if name in names:
+                hashes = scramble(hashes ^ values)
+        return hashes
 
 
 def _bits(numbers: pa.Array) -> np.ndarray:

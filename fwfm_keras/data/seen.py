@@ -1,13 +1,13 @@
 """The record of which rows a version has learned from."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 import pydantic
 
-from fwfm_keras.data.fingerprints import fingerprints, scramble
+from fwfm_keras.data.fingerprints import ColumnHashes, scramble
 from fwfm_keras.store.lineage import Record
 
 # The size of a run's own sample, and the size and number of those that a warm start inherits.
@@ -115,10 +115,16 @@ class Seen(Record):
         base: Self | None = None,
     ) -> Self:
         """Makes the record of a run that learned from these rows, on top of the model `base`."""
+        columns = list(columns)
+        return cls.from_sample(sample_rows(batches, columns, label), columns, base)
+
+    @classmethod
+    def from_sample(cls, rows: RowSample, columns: Iterable[str], base: Self | None = None) -> Self:
+        """As `record`, for rows that were sampled already, as by `ClickLog.sample`."""
         columns = sorted(columns)
         earlier = base.samples[:_INHERITED_RUNS] if base and base.columns == columns else []
         inherited = [sample.merged(size=_INHERITED_ROWS) for sample in earlier]
-        return cls(columns=columns, samples=[sample_rows(batches, columns, label), *inherited])
+        return cls(columns=columns, samples=[rows, *inherited])
 
     def hashes(self, batch: pa.RecordBatch, label: str) -> np.ndarray:
         """Hashes rows that have the model's columns, read as it reads them, and a numeric label."""
@@ -151,15 +157,24 @@ def sample_rows(
     batches: Iterable[pa.RecordBatch], columns: Iterable[str], label: str, size: int = _OWN_ROWS
 ) -> RowSample:
     """Returns the sample of some labelled rows, in one pass and in bounded memory."""
-    sample, columns, waiting = RowSample(), list(columns), np.empty(0, np.uint64)
-    for batch in batches:
-        hashes = _hashes(batch, columns, label)
+    columns = list(columns)
+    return sample_hashes((_hashes(batch, columns, label) for batch in batches), size)
+
+
+def sample_hashes(pieces: Iterable[np.ndarray], size: int = _OWN_ROWS) -> RowSample:
+    """As `sample_rows`, for the `row_hashes` of each batch."""
+    sample, waiting = RowSample(), np.empty(0, np.uint64)
+    for hashes in pieces:
         waiting = np.concatenate([waiting, hashes[hashes <= np.uint64(sample.limit)]])
         if len(waiting) > size:
             sample, waiting = sample.merged(RowSample.of(waiting, size), size=size), waiting[:0]
     return sample.merged(RowSample.of(waiting, size), size=size)
 
 
-def _hashes(batch: pa.RecordBatch, columns: Iterable[str], label: str) -> np.ndarray:
+def row_hashes(hashes: ColumnHashes, columns: Collection[str], label: str) -> np.ndarray:
     # The last byte is the label's, so that rows which differ only in it are sampled together.
-    return scramble(fingerprints(batch, columns)) << 8 | fingerprints(batch, [label]) & 0xFF
+    return scramble(hashes.of(columns)) << 8 | hashes.of([label]) & 0xFF
+
+
+def _hashes(batch: pa.RecordBatch, columns: Collection[str], label: str) -> np.ndarray:
+    return row_hashes(ColumnHashes(batch, {*columns, label}), columns, label)

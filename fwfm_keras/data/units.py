@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fwfm_keras.data.sampling import reservoir
 from fwfm_keras.data.spool import Spool
@@ -22,6 +23,7 @@ _TOTALS = {
     "opening": "first",
     "closing": "last",
 }
+_COLUMNS = ["unit", *_TOTALS]
 
 
 class Units:
@@ -45,7 +47,8 @@ class Units:
         sampled, described, self.distinct = sample.to_pandas(), [], 0
         for units in self:
             self.distinct += len(units)
-            described.append(sampled.merge(units, on="unit"))
+            is_sampled = units["unit"].isin(sampled["unit"])  # A merge would hash all the units.
+            described.append(sampled.merge(units[is_sampled], on="unit"))
         self.sample = pd.concat(described, ignore_index=True) if described else sampled
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
@@ -65,7 +68,7 @@ class Units:
             time, label, place = batch["time"], batch["label"], batch["place"]
             one = np.ones(len(batch), np.int64)
             columns = [batch["unit"], one, time, time, label, label, place, place]
-            self._waiting.append(pa.record_batch(columns, ["unit", *_TOTALS]))
+            self._waiting.append(pa.record_batch(columns, _COLUMNS))
             waiting_rows += len(batch)
             if waiting_rows > ROWS_IN_MEMORY:
                 self._spill()
@@ -85,14 +88,21 @@ class Units:
 
 
 def _totals(batches: list[pa.RecordBatch]) -> pa.Table:
-    by_unit = pa.Table.from_batches(batches).group_by("unit", use_threads=False)  # keeps the order
+    """Returns one record for each unit. Most units have only one, and those need no grouping."""
+    records = pa.Table.from_batches(batches)
+    ordered = np.sort(records["unit"].to_numpy())
+    repeated = pa.array(ordered[1:][ordered[1:] == ordered[:-1]])
+    if not len(repeated):
+        return records
+    is_repeated = pc.is_in(records["unit"], repeated)
+    by_unit = records.filter(is_repeated).group_by("unit", use_threads=False)  # keeps the order
     totals = by_unit.aggregate(list(_TOTALS.items()))
-    return totals.rename_columns({f"{name}_{how}": name for name, how in _TOTALS.items()})
+    totals = totals.rename_columns({f"{name}_{how}": name for name, how in _TOTALS.items()})
+    return pa.concat_tables([records.filter(pc.invert(is_repeated)), totals.select(_COLUMNS)])
 
 
 def _described(totals: pa.Table) -> pd.DataFrame:
-    units = totals.to_pandas()
-    mixed = units.pop("lowest") < units.pop("highest")
-    return units.assign(
-        mixed=mixed, pick=np.where(mixed, units.pop("closing"), units.pop("opening"))
-    )
+    mixed = pc.less(totals["lowest"], totals["highest"])
+    pick = pc.if_else(mixed, totals["closing"], totals["opening"])
+    units = totals.select(["unit", "rows", "first", "last"])
+    return units.append_column("mixed", mixed).append_column("pick", pick).to_pandas()

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from fwfm_keras import analysis
 from fwfm_keras.config import Config
 from fwfm_keras.data import ClickLog, Split
-from fwfm_keras.data.seen import Seen, sample_rows
+from fwfm_keras.data.seen import Seen
 
 
 def doubts(
@@ -23,10 +23,9 @@ def doubts(
         for problem in analysis.diagnose(metrics, config.model.task):
             yield f"On the {split} rows: {problem}"
         # The user chose these rows, so the split could not keep them apart from the training rows.
-        if getattr(config.data, split) and not (split == "validation" and config.refits):
-            rows = sample_rows(log.batches(split), seen.columns, config.data.label)
-            if fraction := seen.fraction_of(rows):
-                yield (
-                    f"About {fraction:.0%} of the rows of `data.{split}` are training rows too, so "
-                    "its metrics are better than new rows will give."
-                )
+        is_chosen = getattr(config.data, split) and not (split == "validation" and config.refits)
+        if is_chosen and (fraction := seen.fraction_of(log.sample(split))):
+            yield (
+                f"About {fraction:.0%} of the rows of `data.{split}` are training rows too, so "
+                "its metrics are better than new rows will give."
+            )

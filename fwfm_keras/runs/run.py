@@ -112,9 +112,9 @@ def _publish(
     if config.data.test:
         test_rows = training.Rows(config, encoder.for_serving(), log.batches("test"))
         test_metrics = training.evaluate(trained.model, test_rows, config.model.task)
-    learned = log.batches("all" if config.refits else "train")
+    learned = log.sample("all" if config.refits else "train")
     earlier = Seen.of(lineage.base) if lineage.base else None
-    seen = Seen.record(learned, encoder.columns, config.data.label, earlier)
+    seen = Seen.from_sample(learned, encoder.columns, earlier)
     problems = list(doubts(config, log, seen, trained.metrics, test_metrics))
     for problem in problems:
         warnings.warn(problem, stacklevel=3)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import fwfm_keras as fk
 from fwfm_keras.data import planning, units
+from fwfm_keras.data.fingerprints import scramble
 from fwfm_keras.data.holdout import Holdout, every_nth
 
 
@@ -231,6 +232,22 @@ def test_the_plan_is_the_same_on_disk_and_parts_no_unit(seed, distinct, moments,
     if in_memory.distinct > planning.FEW_UNITS:
         assert held.any()
         assert not set(which[held]) & set(which[~held])
+
+
+@settings(derandomize=True, deadline=None, max_examples=15)
+@given(st.integers(0, 2**31), st.sampled_from([3, 200, 2**62]))
+def test_units_are_described_as_a_plain_grouping_would(seed, distinct):
+    random = np.random.default_rng(seed)
+    hashes = scramble(random.integers(0, distinct, 200, np.uint64))
+    rows = pd.DataFrame({"unit": hashes, "time": random.random(200), "place": range(200)})
+    rows["label"] = 1.0 * (random.random(200) < 0.3)
+    by_unit = rows.groupby("unit")
+    expected = by_unit["time"].agg(rows="size", first="min", last="max")
+    expected["mixed"] = mixed = by_unit["label"].nunique() > 1
+    expected["pick"] = by_unit["place"].last().where(mixed, by_unit["place"].first())
+    found = units.Units([pa.record_batch(rows)])
+    pd.testing.assert_frame_equal(pd.concat(found).set_index("unit").sort_index(), expected)
+    pd.testing.assert_frame_equal(found.sample, rows.join(expected, on="unit"))
 
 
 @settings(derandomize=True, deadline=None)

@@ -71,3 +71,15 @@ def test_new_totals_of_the_same_few_values_are_no_copies():
     [totals] = fk.data.to_batches(pd.DataFrame(cells), {"site": "token", "click": "number"})
     seen = Seen.record([totals], ["site"], "click")
     assert seen.fraction(seen.hashes(totals, "click")) == 0
+
+
+@pytest.mark.parametrize("roles", [{}, {"time": "ts"}, {"group": "site", "weight": "price"}])
+def test_a_log_samples_the_rows_that_it_yields(tmp_path, roles):
+    rows = draw(1000, 10**9, 0).assign(ts=1_700_000_000 + np.arange(1000))
+    pd.concat([rows, rows[:300]]).to_csv(tmp_path / "log.csv", index=False)
+    data = {"train": tmp_path / "log.csv", "label": "click", **roles}
+    fields = {"site": fk.Categorical(), "price": fk.Numeric(), "ts": fk.Timestamp()}
+    log = fk.data.ClickLog(fk.config.Config(name="ads", data=data, fields=fields))
+    for split in ("train", "validation", "all"):
+        assert log.sample(split) == sample_rows(log.batches(split), fields, "click")
+    assert log.sample("all").counts.sum() == 1000
