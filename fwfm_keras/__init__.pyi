@@ -22,6 +22,7 @@ from .fields import FieldEncoder as FieldEncoder
 from .fields import Hashed as Hashed
 from .fields import MultiCategorical as MultiCategorical
 from .fields import Numeric as Numeric
+from .fields import Spline as Spline
 from .fields import TargetStats as TargetStats
 from .fields import Timestamp as Timestamp
 from .layout import FieldLayout as FieldLayout

@@ -8,6 +8,7 @@ from fwfm_keras.fields.kinds.categorical import Categorical
 from fwfm_keras.fields.kinds.hashed import Hashed
 from fwfm_keras.fields.kinds.multi_categorical import MultiCategorical
 from fwfm_keras.fields.kinds.numeric import Numeric
+from fwfm_keras.fields.kinds.spline import Spline
 from fwfm_keras.fields.kinds.target_stats import TargetStats
 from fwfm_keras.fields.kinds.timestamp import Timestamp
 from fwfm_keras.fields.tally import merge_counts
@@ -27,6 +28,7 @@ __all__ = [
     "MultiCategorical",
     "Numeric",
     "Part",
+    "Spline",
     "TargetStats",
     "Timestamp",
     "count_keys",

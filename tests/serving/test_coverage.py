@@ -62,7 +62,7 @@ def test_without_a_record_only_a_field_that_is_nearly_all_unknown_is_named(check
     assert "'site' is out-of-vocabulary in 100% of these rows." in message
 
 
-@pytest.mark.parametrize("kind", [fk.Bucketized(), fk.Numeric()])
+@pytest.mark.parametrize("kind", [fk.Bucketized(), fk.Numeric(), fk.Spline()])
 def test_numbers_far_from_those_of_training_are_named(kind):
     random = np.random.default_rng(0)
     log = pd.DataFrame({"price": random.lognormal(3, 1, 3000), "day": np.arange(3000) // 100 + 1})

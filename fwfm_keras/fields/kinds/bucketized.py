@@ -48,7 +48,7 @@ class FittedBucketized(Fitted):
     @classmethod
     def learn(cls, name: str, field: Bucketized, counts: pa.Table) -> Self:
         starts, stops, weights = histogram(counts)
-        cuts = _even_cuts(weights, field.buckets)
+        cuts = even_cuts(weights, field.buckets)
         middles = (starts[cuts - 1] + starts[cuts]) / 2
         edges = np.maximum(middles, stops[cuts - 1]).astype(np.float32)
         return cls(name=name, field=field, edges=edges.tolist())
@@ -81,7 +81,7 @@ class FittedBucketized(Fitted):
         return [0.0, *self.edges[:3], *self.edges[-2:]]
 
 
-def _even_cuts(weights: np.ndarray, buckets: int) -> np.ndarray:
+def even_cuts(weights: np.ndarray, buckets: int) -> np.ndarray:
     """Returns the position at which each bucket after the first starts.
 
     Each bucket takes an equal fraction of the rows that are left. So a value that fills half the
