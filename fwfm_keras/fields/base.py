@@ -207,7 +207,7 @@ class Fitted(pydantic.BaseModel, abc.ABC):
         return {}
 
     def entries(self) -> tuple[np.ndarray, np.ndarray]:
-        """For a joint kind, returns the distinct keys that `lookup` should find, and their ids."""
+        """For a joint kind, returns distinct keys for `lookup` to find, and what it gives."""
         return np.empty(0, np.int64), np.empty(0, np.int32)
 
     def for_serving(self) -> Self:

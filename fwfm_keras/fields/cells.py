@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from fwfm_keras.fields.folds import FOLDS, among, starts_of
+from fwfm_keras.fields.folds import FOLDS, among, starts_of, sums
 
 
 def cell_of(keys: Any, folds: Any, labels: Any) -> Any:
@@ -69,9 +69,3 @@ class Cells(NamedTuple):
 
     def _where(self, mask: np.ndarray) -> Self:
         return type(self)(self.cells[mask], self.counts[mask])
-
-
-def sums(counts: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Adds up each run of counts. On short runs, it is much faster than `np.add.reduceat`."""
-    totals = counts.cumsum()
-    return np.diff(np.append(totals[starts[1:] - 1], totals[-1:]), prepend=0)

@@ -1,6 +1,7 @@
 """The encoder, which holds the fields and what they learned from the training rows."""
 
 import collections
+import copy
 import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,6 +29,7 @@ from fwfm_keras.fields.tally import SCHEMA
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.store.documents import reading, write_document
 
+_CACHED = ("layout", "rules", "_serving")
 _FIELDS = pydantic.TypeAdapter(dict[pydantic.StrictStr, Field])
 # Each field's ids, and its values if the layout has any, as arrays of shape `(slots, rows)`.
 _Outputs = Mapping[str, Sequence[np.ndarray]]
@@ -50,6 +52,8 @@ class FieldEncoder:
         >>> encoder.encode({"site": ["a", "b", "new", ""]}).ravel().tolist()
         [3, 2, 0, 1]
     """
+
+    _ordered = True  # See `out_of_fold`.
 
     def __init__(self, fields: Mapping[str, Field]) -> None:
         if not 1 <= len(fields) <= MAX_FIELDS:
@@ -100,7 +104,7 @@ class FieldEncoder:
     @functools.cached_property
     def rules(self) -> Rules:
         """`encode` for a TensorFlow graph. Call it with a `(batch,)` tensor for each column."""
-        return Rules(self.fitted, self._counted)
+        return Rules(self.fitted, self._counted, self._ordered)
 
     def adapt(self, data: Any, base: "FieldEncoder | None" = None) -> None:
         """Learns vocabularies, bucket edges and scales in one pass. Earlier ones are forgotten.
@@ -155,6 +159,19 @@ class FieldEncoder:
         so never train on those rows with it.
         """
         return self._serving if self._counted else self
+
+    def out_of_fold(self) -> Self:
+        """Returns the encoder for counted rows that will all be trained on, as in `fk.train`.
+
+        It differs only if there are target statistics. A counted row then sees all the other folds,
+        and not only those before its own. That is more accurate, but a model can work out the
+        labels of such rows from each other's inputs, so never validate on any of them.
+        """
+        if not self._counted:
+            return self
+        encoder = copy.copy(self)
+        encoder._ordered = False
+        return encoder
 
     def encode(self, data: Any) -> Any:
         """Encodes rows as the inputs of a model on `layout`.
@@ -228,7 +245,7 @@ class FieldEncoder:
 
     def __getstate__(self) -> dict[str, Any]:
         # A lookup table cannot be pickled, and is rebuilt when it is next needed.
-        return {key: vars(self)[key] for key in ("fields", "_fitted", "_counted", "_cells_version")}
+        return {key: value for key, value in vars(self).items() if key not in _CACHED}
 
     @functools.cached_property
     def _serving(self) -> Self:
@@ -260,7 +277,7 @@ class FieldEncoder:
         if clashes := [name for name, count in names.items() if count > 1]:
             raise InputError(f"Two fields would be named {clashes[0]!r}. Rename one column.")
         self._fitted, self._counted, self._cells_version = list(fitted), counted, cells_version
-        for cached in ("layout", "rules", "_serving"):
+        for cached in _CACHED:
             self.__dict__.pop(cached, None)
 
     def _inputs(self, pieces: Iterable[list[np.ndarray]], rows: int) -> Any:
@@ -308,9 +325,12 @@ def _restore(entry: dict[str, Any], path: object) -> Fitted:
 
 def _encode_joint(rules: Rules, table: pa.Table, outputs: _Outputs, group: list[Fitted]) -> None:
     with tf.device("/CPU:0"):
-        ids = rules.encode_joint(group, Hashes.of_table(table, rules.hashed)).ids.numpy()
-    for field, own in zip(group, ids.T, strict=True):
-        outputs[field.name][0][:] = own
+        encoded = rules.encode_joint(group, Hashes.of_table(table, rules.hashed))
+    for at, tensor in enumerate(encoded):
+        if tensor is not None:
+            slots = (slot for field in group for slot in outputs[field.name][at])
+            for slot, own in zip(slots, tf.transpose(tensor).numpy(), strict=True):
+                slot[:] = own
 
 
 def _encode_column(rules: Rules, table: pa.Table, outputs: _Outputs, field: Fitted) -> None:

@@ -11,7 +11,7 @@ import pydantic
 
 from fwfm_keras.fields.packing import SortedIntegers, packed, unpacked
 
-FOLDS = 16
+FOLDS = 10
 MAX_ROWS = 2**23
 
 
@@ -19,18 +19,21 @@ def fold_of(row_hashes: Any) -> Any:
     return row_hashes % FOLDS
 
 
-def visible(counts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def visible(counts: np.ndarray, starts: np.ndarray, ordered: bool = False) -> np.ndarray:
     """Returns, for each fold of each key, the sum of `counts` over the folds that its rows see.
-
-    A row sees the folds before its own. If it saw all the others, then the small differences
-    between the folds of one key would show the model what each fold's own labels were.
 
     Args:
         counts: a number for each fold of each key, sorted by key and then by fold.
         starts: the position of each key's first fold.
+        ordered: whether a row sees only the folds before its own, and not all the others. If two
+            rows see each other, then a model that trains on one can work out the other's label. So
+            this is needed wherever some of the counted rows might be used for validation.
     """
+    lengths = np.diff(starts, append=len(counts))
+    if not ordered:
+        return np.repeat(sums(counts, starts), lengths) - counts
     before = counts.cumsum() - counts
-    return before - np.repeat(before[starts], np.diff(starts, append=len(counts)))
+    return before - np.repeat(before[starts], lengths)
 
 
 class CountedRows(pydantic.BaseModel, frozen=True):
@@ -62,6 +65,12 @@ class CountedRows(pydantic.BaseModel, frozen=True):
 def starts_of(ordered: np.ndarray) -> np.ndarray:
     """Returns the position at which each run of equal numbers starts."""
     return np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)])
+
+
+def sums(counts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Adds up each run of counts. On short runs, it is much faster than `np.add.reduceat`."""
+    totals = counts.cumsum()
+    return np.diff(np.append(totals[starts[1:] - 1], totals[-1:]), prepend=0)
 
 
 def among(numbers: np.ndarray, ordered: np.ndarray) -> np.ndarray:

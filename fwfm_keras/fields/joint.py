@@ -16,7 +16,7 @@ import tensorflow as tf
 from fwfm_keras.data import ListColumn
 from fwfm_keras.data.columns import Columns
 from fwfm_keras.data.spellings import canonical, canonical_column
-from fwfm_keras.data.tensors import as_read, in_pieces, map_columns
+from fwfm_keras.data.tensors import in_pieces, map_columns
 from fwfm_keras.fields.lookup import fingerprint
 
 KEY_BITS = 44
@@ -42,7 +42,7 @@ class Hashes(NamedTuple):
         blocks = []
         for own in filter(None, (tokens, numbers)):
             raw = tf.reshape(tf.stack([columns[name] for name in own], axis=1), [-1])
-            hashes = fingerprint(canonical(as_read(raw))) if own is tokens else _hash_numbers(raw)
+            hashes = _hash_tokens(raw) if own is tokens else _hash_numbers(raw)
             blocks.append(tf.reshape(hashes, [-1, len(own)]))
         return cls(tokens + numbers, tf.concat(blocks, axis=1))
 
@@ -79,6 +79,12 @@ def _hash_column(column: pa.ChunkedArray) -> tf.Tensor:
     coded = column.combine_chunks().dictionary_encode()
     pieces = [fingerprint(cells) for _, cells in in_pieces(canonical_column(coded.dictionary))]
     return tf.constant(np.concatenate(pieces).take(coded.indices))
+
+
+def _hash_tokens(tokens: tf.Tensor) -> tf.Tensor:
+    # Finding the distinct tokens costs far less than matching each against the spellings.
+    distinct, places = tf.unique(tokens)
+    return tf.gather(fingerprint(canonical(tf.strings.strip(distinct))), places)
 
 
 def _hash_numbers(numbers: tf.Tensor) -> tf.Tensor:

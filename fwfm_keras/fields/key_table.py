@@ -1,8 +1,4 @@
-"""The entries that fields of several columns add to the encoder's lookup table.
-
-An entry is a field's position, a key, and either a fold or `_ANY_ROW`. It is a negative number, so
-that it cannot be a token's fingerprint.
-"""
+"""Looking up the keys of joint fields, inside a graph."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,53 +7,48 @@ import numpy as np
 import tensorflow as tf
 
 from fwfm_keras.data.limits import MAX_FIELDS
-from fwfm_keras.fields.base import FIRST_ID, UNSEEN, Fitted
+from fwfm_keras.fields.base import Fitted
 from fwfm_keras.fields.folds import FOLDS, CountedRows, fold_of
 from fwfm_keras.fields.joint import KEY_BITS
 from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
 
-_ANY_ROW = FOLDS
 # The hashes of the counted rows are kept as the keys of one more field.
 _ROWS = MAX_FIELDS
 
 
-def entries(fields: Sequence[Fitted], counted: CountedRows | None) -> list[tuple[Any, Any]]:
-    """Returns arrays of entries, each with an array of their values."""
-    found = []
-    for position, field in enumerate(fields):
-        if field.field.is_joint:
-            keys, ids = field.entries()
-            found.append((_entry(position, keys, _ANY_ROW), ids))
-        if counted and isinstance(field, FittedTargetStats):
-            keys, folds, ids = field.fold_entries()
-            # One is added, so that the out-of-vocabulary id differs from having no entry.
-            found.append((_entry(position, keys, folds), ids + 1))
-    if counted:
-        found.append((_entry(_ROWS, counted.hashes, 0), np.full(len(counted.hashes), FIRST_ID)))
-    return found
+def entry(keys: Any, positions: Any) -> Any:
+    """Joins keys to their field's position. The result is negative, unlike a token's hash."""
+    return -1 - positions * 2**KEY_BITS - keys
 
 
-def find(table: Any, keys: tf.Tensor, positions: Any) -> tf.Tensor:
-    """Returns the ids that new rows with these keys have."""
-    return table.lookup(_entry(positions, keys, _ANY_ROW))
+def entries(fields: Sequence[Fitted]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Returns the entries that take each key to what it gives a new row."""
+    pairs = (field.entries() for field in fields)
+    return [(entry(keys, position), ids) for position, (keys, ids) in enumerate(pairs)]
 
 
-def find_cross_fitted(
-    table: Any, counted: CountedRows, rows: tf.Tensor, keys: tf.Tensor, positions: Any
-) -> tf.Tensor:
-    """As `find`, but a counted row gets its fold's id. `rows` has the hash of each row."""
-    is_counted = table.lookup(_entry(_ROWS, rows, 0)) != UNSEEN
-    if counted.is_full:
-        is_counted |= rows > counted.hashes[-1]
-    folds = tf.where(is_counted, fold_of(rows), _ANY_ROW)[:, None]
-    found = table.lookup(_entry(positions, keys, folds))
-    # If a key has no rows in this row's fold, then this row's label is not in its counts.
-    missed = tf.where(is_counted[:, None] & (found == UNSEEN))
-    positions = tf.gather(tf.constant(positions, tf.int64), missed[:, 1])
-    others = find(table, tf.gather_nd(keys, missed), positions)
-    ids = found - tf.cast(is_counted, tf.int32)[:, None]
-    return tf.tensor_scatter_nd_update(ids, missed, others)
+class CrossFitted:
+    """The codes of target statistics for any row, whether or not they have counted it.
 
+    Attributes:
+        entries: what the lookup table must hold. They take each key to its row in a matrix, which
+            has a code for each fold and then one for a new row.
+    """
 
-def _entry(positions: Any, keys: Any, folds: Any) -> Any:
-    return keys * -(FOLDS + 1) - (positions * 2**KEY_BITS * (FOLDS + 1) + folds + 1)
+    def __init__(self, fields: Sequence[Fitted], counted: CountedRows, ordered: bool) -> None:
+        self._last_known = counted.hashes[-1] if counted.is_full else 2**KEY_BITS
+        self.entries = [(entry(counted.hashes, _ROWS), np.ones(len(counted.hashes), np.int32))]
+        blocks = [np.zeros((1, FOLDS + 1), np.int16)]  # for a key that is not found
+        for position, field in enumerate(fields):
+            if isinstance(field, FittedTargetStats):
+                keys, start = field.entries()[0], sum(map(len, blocks))
+                self.entries.append((entry(keys, position), start + np.arange(len(keys))))
+                blocks.append(field.codes_by_fold(ordered))
+        self._codes = tf.constant(np.concatenate(blocks).ravel())
+
+    def find(self, table: Any, rows: tf.Tensor, keys: tf.Tensor, positions: Any) -> tf.Tensor:
+        """Returns the codes of a `(batch, fields)` tensor of keys. `rows` has each row's hash."""
+        is_counted = (table.lookup(entry(rows, _ROWS)) == 1) | (rows > self._last_known)
+        folds = tf.where(is_counted, fold_of(rows), FOLDS)[:, None]
+        places = tf.cast(table.lookup(entry(keys, positions)), tf.int64) * (FOLDS + 1) + folds
+        return tf.cast(tf.gather(self._codes, places), tf.int32)

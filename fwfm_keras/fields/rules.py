@@ -26,19 +26,21 @@ class Rules:
         hashed: the columns that the joint fields need to have hashed.
     """
 
-    def __init__(self, fields: Sequence[Fitted], counted: CountedRows | None = None) -> None:
+    def __init__(
+        self, fields: Sequence[Fitted], counted: CountedRows | None = None, ordered: bool = True
+    ) -> None:
         self._fields = {field.name: field for field in fields}
         self._positions = {name: position for position, name in enumerate(self._fields)}
         self._has_values = any(field.has_values for field in fields)
-        self._counted = counted
         self.hashed = _sources([field for field in fields if field.field.is_joint])
         if counted:
             self.hashed = identifying(input_columns({own.name: own.field for own in fields}))
         with tf.init_scope(), tf.device("/CPU:0"):
+            self._folds = key_table.CrossFitted(fields, counted, ordered) if counted else None
             self.table = TokenTable(
                 [field.vocabulary() for field in fields],
                 [field.aliases() if field.rules_version > 1 else {} for field in fields],
-                key_table.entries(fields, counted),
+                self._folds.entries if self._folds else key_table.entries(fields),
             )
 
     def __call__(self, columns: Mapping[str, tf.Tensor]) -> Any:
@@ -76,11 +78,8 @@ class Rules:
         """
         positions = np.array([self._positions[field.name] for field in group], np.int64)
         find: Lookup = self.table.in_any_spelling if group[0].rules_version > 1 else self.table
-        if group[0].field.is_joint and self._counted:
-            table = self.table.table
-            find = functools.partial(key_table.find_cross_fitted, table, self._counted, rows)
-        elif group[0].field.is_joint:
-            find = functools.partial(key_table.find, self.table.table)
+        if group[0].field.is_joint:
+            find = functools.partial(self._find_keys, rows)
 
         def lookup(tokens: tf.Tensor, members: Any) -> tf.Tensor:
             known = isinstance(members, np.ndarray)
@@ -91,13 +90,18 @@ class Rules:
     def encode_joint(self, group: Sequence[Fitted], hashes: Hashes) -> Encoded:
         """Encodes a group of joint fields, given the hashes of the columns in `hashed`."""
         keys = hashes.keys(field.sources for field in group)
-        return self.encode(group, keys, hashes.rows() if self._counted else None)
+        return self.encode(group, keys, hashes.rows() if self._folds else None)
+
+    def _find_keys(self, rows: tf.Tensor | None, keys: tf.Tensor, positions: Any) -> tf.Tensor:
+        if self._folds:
+            return self._folds.find(self.table.table, rows, keys, positions)
+        return self.table.table.lookup(key_table.entry(keys, positions))
 
     def _encode_columns(self, group: Sequence[Fitted], columns: Mapping[str, tf.Tensor]) -> Encoded:
         if not group[0].field.is_joint:
             raw = tf.stack([columns[field.sources[0]] for field in group], axis=1)
             return self.encode(group, as_read(raw))
-        names = self.hashed if self._counted else _sources(group)
+        names = self.hashed if self._folds else _sources(group)
         if missing := [name for name in names if name not in columns]:
             raise InputError(
                 f"Target statistics need the columns {list_names(missing)} too, to recognise the "

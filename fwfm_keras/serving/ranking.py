@@ -195,9 +195,8 @@ class Ranker:
         """Encodes the mixed fields of each context with each of its items."""
         sides = self.sides
         keys = low_bits(sides.key_parts(context)[:, None] + tf.gather(self._key_parts, rows))
-        ids = sides.encoder.rules.encode(sides.mixed, tf.reshape(keys, [-1, len(sides.mixed)])).ids
-        has_values = sides.encoder.layout.has_values
-        return {"ids": ids, "values": tf.ones_like(ids, tf.float32)} if has_values else ids
+        keys = tf.reshape(keys, [-1, len(sides.mixed)])
+        return sides.encoder.rules.encode(sides.mixed, keys)._asdict()
 
 
 def _quadratic_terms(model: keras.Model, encoder: FieldEncoder) -> list[Call] | None:

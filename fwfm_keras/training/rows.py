@@ -69,8 +69,9 @@ class Rows:
         self._change: Callable[[Any], Any] = lambda inputs: inputs
         self._count, self._clicks, self._moments = 0, 0, np.zeros(3)
         random = np.random.default_rng(config.train.seed)
+        encode = (encoder.out_of_fold() if training else encoder).encode
         for table in in_tables(batches, encoder.layout.num_slots):
-            self._append(table, random)
+            self._append(table, encode(table), random)
         self._file.flush()
         if training and config.data.weight and "keep_negatives" in config.task.data_settings:
             self._level_classes()
@@ -142,12 +143,11 @@ class Rows:
         weakref.finalize(self, self._file.close)
         self._file_owner: Rows | None = None  # A view keeps it alive, and so the file open.
 
-    def _append(self, table: pa.Table, random: np.random.Generator) -> None:
+    def _append(self, table: pa.Table, inputs: Any, random: np.random.Generator) -> None:
         data = self._data
         labels = table[data.label].to_numpy()
         kept = np.flatnonzero((labels != 0) | (random.random(len(table)) < self.keep_negatives))
         records = np.empty(len(table), self._record)
-        inputs = self.encoder.encode(table)
         for name, array in (inputs if isinstance(inputs, dict) else {"ids": inputs}).items():
             records[name] = array
         records["label"] = labels

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import fwfm_keras as fk
-from fwfm_keras.fields import UNSEEN, bands, folds
+from fwfm_keras.fields import UNSEEN, evidence, folds
 from fwfm_keras.fields.joint import Hashes
 
 COLUMNS = ["user", "ad", "price", "slot"]
@@ -18,7 +18,7 @@ FIELDS = {
     **{name: fk.TargetStats(of, "click") for name, of in STATISTICS.items()},
     "slot": fk.Hashed(5),
 }
-SLOTS = [2, 3, 4]
+SLOTS = [2, 4, 6]
 
 
 def make_log(rows, seed=0, slots=10**6):
@@ -53,11 +53,17 @@ def counted(encoder):
     return {own.name: own.counted().counts.sum() for own in encoder.fitted[2:5]}
 
 
-def slow_id(others, row, columns):
-    """The id of a row that sees these other rows."""
-    alike = others[(others[columns].fillna(-1) == row[columns].fillna(-1)).all(axis=1)]
+def slow_inputs(others, row, columns):
+    """The band of a row that sees these other rows, and its log odds ratio."""
+    alike = others["click"][(others[columns] == row[columns]).all(axis=1)]
     mean = (others["click"].sum() + 0.5) / (len(others) + 1)
-    return int(bands.band_ids(np.int64(len(alike)), alike["click"].sum(), mean))
+    rate = (alike.sum() + 3 * mean) / (len(alike) + 3)
+    return int(np.log2(len(alike) + 1)), np.log(rate / (1 - rate)) - np.log(mean / (1 - mean))
+
+
+def table(inputs):
+    """For each row and statistic, the id of the band and the value of the rate."""
+    return np.stack([inputs["ids"], np.roll(inputs["values"], -1, axis=1)], 2)[:, SLOTS]
 
 
 @pytest.fixture(scope="module")
@@ -70,28 +76,26 @@ def encoder(log):
     return adapt(log)
 
 
-def test_counted_rows_see_earlier_folds_and_new_rows_see_all(log, encoder):
-    fold = folds_of(log)
-    assert np.bincount(fold).min() > 50
-    own, new = log[:25], make_log(25, seed=1)
-    for slot, columns in zip(SLOTS, STATISTICS.values(), strict=True):
-        expected = [slow_id(log[fold < fold[at]], row, columns) for at, row in own.iterrows()]
-        assert encoder.encode(own[COLUMNS])[:, slot].tolist() == expected
-        substitutes = encoder.fitted[slot].substitutes
-        for rows, used in ((new, encoder), (own, encoder.for_serving())):
-            expected = [substitutes[slow_id(log, row, columns)] for _, row in rows.iterrows()]
-            assert used.encode(rows[COLUMNS])[:, slot].tolist() == expected
-            assert len(set(expected)) > 3
+def test_each_row_sees_the_right_folds(log, encoder):
+    fold, filled = folds_of(log), log.fillna(-1)
+    assert np.bincount(fold).min() > 100
+    for used, rows, sees in (
+        (encoder, log, lambda at: fold < fold[at]),
+        (encoder.out_of_fold(), log, lambda at: fold != fold[at]),
+        (encoder.for_serving(), log, None),
+        (encoder, make_log(10, seed=1), None),
+    ):
+        found = table(used.encode(rows[COLUMNS][:10]))
+        for at, row in rows[:10].fillna(-1).iterrows():
+            others = filled[sees(at)] if sees else filled
+            for own, field in zip(found[at], encoder.fitted[2:5], strict=True):
+                band, ratio = slow_inputs(others, row, list(field.sources))
+                band = band if sees else field.bands[band]
+                assert own == pytest.approx([band and band + 1, ratio], abs=0.004)
 
 
-def test_an_id_says_what_was_counted():
-    def label(rows, clicks):
-        return bands.labels()[bands.band_ids(np.int64(rows), clicks, 0.2) - 2]
-
-    assert bands.band_ids(np.int64(0), 0, 0.2) == UNSEEN
-    assert label(5, 1) == "seen 3-6 times, click odds 1x"
-    assert label(1000, 400) == "seen 63+ times, click odds 2.7x"
-    assert len(set(bands.labels())) == bands.SIZE
+def test_one_rare_click_does_not_count_for_much():
+    assert np.exp(evidence.log_odds_ratio(1, 1, 0.001)) == pytest.approx(3)
 
 
 def by_counts(log, base=None):
@@ -105,27 +109,25 @@ def by_file(log, folder):
 
 
 ROUTES = {
-    "encode": lambda log, _: adapt(log).encode(log),
+    "stream": lambda log, _: next(adapt(log).stream([log[:99], log[99:]])),
     "shuffled": lambda log, _: adapt(log.sample(frac=1, random_state=0)).encode(log[COLUMNS]),
-    "stream": lambda log, _: np.concatenate([*adapt(log).stream([log[:99], log[99:]])]),
     "file": lambda log, folder: by_file(log, folder).encode(log),
     "pickle": lambda log, _: pickle.loads(pickle.dumps(adapt(log))).encode(log),
-    "rules": lambda log, _: adapt(log).rules(tensors(log[COLUMNS])).numpy(),
-    "counts": lambda log, _: by_counts(log).encode(log),
-    "again": lambda log, _: adapt(log, base=adapt(log)).encode(log),
-    "counts again": lambda log, _: by_counts(log, adapt(log)).encode(log),
+    "rules": lambda log, _: adapt(log).rules(tensors(log[COLUMNS])),
+    "counts": lambda log, _: by_counts(log, base=adapt(log)).encode(log),
+    "warm": lambda log, _: adapt(log, base=adapt(log)).encode(log),
+    "out of fold": lambda log, _: adapt(log).out_of_fold().encode(log),
 }
 
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_label_never_reaches_its_own_row(route, log, encoder, tmp_path):
-    before = encoder.encode(log)
-    chosen = folds_of(log) == 8
+    before = table((encoder.out_of_fold() if route == "out of fold" else encoder).encode(log))
+    chosen = folds_of(log) == 5
     assert log[chosen].duplicated(COLUMNS).any()
     flipped = log.assign(click=log["click"] ^ chosen)
-    after = ROUTES[route](flipped, tmp_path)
+    after = table(ROUTES[route](flipped, tmp_path))
     np.testing.assert_array_equal(after[chosen], before[chosen])
-    np.testing.assert_array_equal(after, adapt(flipped).encode(log))
     assert (after != before).any(), "other rows do see the label"
 
 
@@ -133,7 +135,7 @@ def test_a_full_record_of_rows_still_protects_every_row(log, encoder, monkeypatc
     monkeypatch.setattr(folds, "MAX_ROWS", 200)
     small = adapt(log)
     assert len(small._counted.hashes) == 200
-    np.testing.assert_array_equal(small.encode(log), encoder.encode(log))
+    np.testing.assert_equal(small.encode(log), encoder.encode(log))
     assert counted(adapt(log, base=small)) == counted(encoder)
 
 
@@ -145,12 +147,13 @@ def test_all_spellings_and_orders_give_one_key():
         "other": fk.TargetStats(["ad", "new"], "click"),
     }
     encoder = adapt(log, fields)
-    ids = encoder.encode(log)
-    np.testing.assert_array_equal(ids[:, 1], ids[:, 2])
-    assert (ids[:, 1] != UNSEEN).mean() > 0.8
+    inputs = encoder.encode(log)
+    np.testing.assert_array_equal(inputs["values"][:, 2], inputs["values"][:, 4])
+    assert (inputs["ids"][:, 1] != UNSEEN).mean() > 0.8
     written = log.assign(new=log["new"].map({True: "true", False: " F"}), ad=log["ad"] + "00")
-    np.testing.assert_array_equal(encoder.encode(written), ids)
-    np.testing.assert_array_equal(encoder.rules(tensors(written[["new", "ad", "slot"]])), ids)
+    np.testing.assert_equal(encoder.encode(written), inputs)
+    in_graph = encoder.rules(tensors(written[["new", "ad", "slot"]]))
+    np.testing.assert_array_equal(in_graph["values"], inputs["values"])
 
 
 def test_shards_add_up_to_the_same_encoder(log, encoder):
@@ -167,7 +170,7 @@ def test_a_warm_start_counts_each_row_once():
     whole, base = adapt(log), adapt(log[:1000])
     for warm in (adapt(log[1000:], base=base), adapt(log[500:], base=base), by_counts(log, base)):
         assert warm.fitted[2:5] == whole.fitted[2:5]
-        np.testing.assert_array_equal(warm.encode(log)[:, SLOTS], whole.encode(log)[:, SLOTS])
+        np.testing.assert_array_equal(table(warm.encode(log)), table(whole.encode(log)))
     assert by_counts(log[1000:], base).fitted[2:5] == whole.fitted[2:5]
 
     # Counts cannot say which of their rows are new, so they replace the folds that they have.
@@ -186,14 +189,14 @@ def test_counts_that_cannot_carry_over_are_announced(log, encoder):
 def test_only_the_commonest_keys_are_kept():
     log = make_log(3000)
     fields = {"slot": fk.Hashed(5), "user": fk.TargetStats(label="click", max_keys=3)}
-    ids = adapt(log, fields).for_serving().encode(log)[:, 1]
+    ids = adapt(log, fields).for_serving().encode(log)["ids"][:, 1]
     assert set(log["user"][ids != UNSEEN]) == set(log["user"].value_counts().index[:3])
 
 
-def test_new_rows_get_only_ids_that_training_rows_have(log, encoder):
-    new = encoder.for_serving().encode(log)
-    for slot in SLOTS:
-        assert np.bincount(encoder.encode(log)[:, slot], minlength=99)[new[:, slot]].min() >= 10
+def test_a_statistic_that_training_cannot_use_is_announced_and_not_served(log):
+    with pytest.warns(UserWarning, match="'pair' can learn nothing"):
+        encoder = adapt(log, {"pair": fk.TargetStats(["ad", "price"], "click")})
+    np.testing.assert_equal(encoder.for_serving().encode(log), encoder.encode(log))
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ from fwfm_keras.analysis.explanations import explain
 from fwfm_keras.analysis.importance import permutation_importance
 from fwfm_keras.analysis.information import mutual_information
 from fwfm_keras.analysis.report.sample import Sample, predict
-from fwfm_keras.analysis.report.slices import id_name
 from fwfm_keras.analysis.rows import take
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.reference import remembered
 
@@ -75,14 +75,13 @@ def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) ->
     except InputError:
         return []
     owners = {part.name: field for field in encoder.fitted for part in field.parts()}
-    ids = sample.inputs["ids"] if encoder.layout.has_values else sample.inputs
 
     def value_of(name: str, row: int) -> str:
         field = owners[name]
-        if not field.field.is_joint:
+        if not isinstance(field, FittedTargetStats):
             return _cell(sample, field.sources[0], row)
-        (own,) = ids[row, encoder.layout.slot_fields == encoder.layout.names.index(name)]
-        return id_name(own, field.labels(field.parts()[0]))
+        slots = encoder.layout.slot_fields == encoder.layout.names.index(name)
+        return field.describe(sample.inputs["ids"][row, slots], sample.inputs["values"][row, slots])
 
     explained = []
     for (title, row), (_, terms) in zip(chosen.items(), table.iterrows(), strict=True):

@@ -1,6 +1,6 @@
 """Measures the model on slices of the data: the rows that have one value in a field."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from fwfm_keras.analysis.report.sample import Sample
 from fwfm_keras.analysis.slicing import BLANK, by_range
-from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder
+from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder, TargetStats
 
 _VALUES_A_FIELD = 6
 _FEWEST_ROWS = 30
@@ -30,10 +30,6 @@ def slices(sample: Sample, encoder: FieldEncoder, fields: Collection[str]) -> li
     return found
 
 
-def id_name(id_: int, labels: Sequence[str]) -> str:
-    return _RESERVED.get(id_) or labels[id_ - FIRST_ID]
-
-
 def _masks(sample: Sample, encoder: FieldEncoder) -> Iterator[tuple[str, _Masks]]:
     layout, inputs = encoder.layout, sample.inputs
     ids = np.where(inputs["values"] != 0, inputs["ids"], -1) if layout.has_values else inputs
@@ -45,13 +41,15 @@ def _masks(sample: Sample, encoder: FieldEncoder) -> Iterator[tuple[str, _Masks]
             yield fitted.name, _by_token(column.to_numpy())
         else:  # The ids know a list's items, a time's hour, and what is unseen.
             for part in fitted.parts():
-                slots = layout.slot_fields == layout.names.index(part.name)
+                slots = np.flatnonzero(layout.slot_fields == layout.names.index(part.name))
+                if isinstance(fitted.field, TargetStats):  # All rows share its second id.
+                    slots = slots[:1]
                 yield part.name, _by_id(ids[:, slots], fitted.labels(part))
 
 
 def _by_id(ids: np.ndarray, labels: Any) -> _Masks:
     for n in _commonest(ids[ids >= 0]):
-        yield id_name(n, labels), (ids == n).any(axis=1)
+        yield _RESERVED.get(n) or labels[n - FIRST_ID], (ids == n).any(axis=1)
 
 
 def _by_token(tokens: np.ndarray) -> _Masks:
