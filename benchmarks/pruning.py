@@ -17,7 +17,8 @@ from matplotlib.figure import Figure
 
 import fwfm_keras as fk
 from benchmarks.interactions import movielens
-from benchmarks.serving import by_run, direct, latencies
+from benchmarks.serving import by_run, direct
+from benchmarks.timing import latencies
 from fwfm_keras.training import Rows, Trained, evaluate, fit
 from fwfm_keras.training.pruned import Stages
 

@@ -3,17 +3,15 @@
 import argparse
 import subprocess
 import tempfile
-import time
-import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tensorflow.core.protobuf import config_pb2
 
 import fwfm_keras as fk
+from benchmarks.timing import Calls, latencies
 from benchmarks.tokens import as_tokens, vocabulary
 from benchmarks.workload import WORKLOADS
 from fwfm_keras.serving import SessionModel
@@ -24,8 +22,6 @@ ITEMS, CANDIDATES = 100_000, 1000
 KEYS = np.array([f"item-{number}" for number in range(ITEMS)], object)
 
 Request = dict[str, np.ndarray]
-# Calls that take turns, so that the caches do not hold one request's rows throughout.
-Calls = Sequence[Callable[[], Any]]
 
 
 def export_ours(path: Path, rows: Request) -> None:
@@ -55,19 +51,6 @@ def direct(model: SessionModel, signature: str, requests: Sequence[Request]) -> 
 def by_run(model: SessionModel, signature: str, requests: Sequence[Request]) -> Calls:
     """Calls to `Session.run`, which first checks each input in Python."""
     return [partial(model.run, signature, request) for request in requests]
-
-
-def latencies(sides: Sequence[Calls], seconds: float) -> list[np.ndarray]:
-    """Each side's p50 and p99 in milliseconds. The sides take turns, 20 calls at a time."""
-    samples: list[list[float]] = [[] for _ in sides]
-    for calls in sides:
-        calls[0]()
-    end = time.perf_counter() + seconds
-    while time.perf_counter() < end or len(samples[0]) < 200:
-        for calls, taken in zip(sides, samples, strict=True):
-            for _ in range(20):
-                taken.append(timeit.timeit(calls[len(taken) % len(calls)], number=1))
-    return [1000 * np.percentile(taken, [50, 99]) for taken in samples]
 
 
 def batches(rows: Request, size: int) -> list[Request]:

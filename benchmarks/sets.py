@@ -13,11 +13,19 @@ _TRAINING_ROWS = {"criteo": 16_000, "avazu": 20_000, "adult": 26_000, "movietwee
 _NO_HEADER = ("criteo", "libffm", "libsvm")
 
 
-def files(name: str, source: Path, folder: Path) -> tuple[Path, Path]:
-    """The set's training and test files. One that comes whole is split into `folder`."""
-    if name == "movielens":
+def files(name: str, source: Path, folder: Path, sampled: bool = False) -> tuple[Path, Path]:
+    """The set's training and test files. One that comes whole is split into `folder`.
+
+    With `sampled`, MovieLens has a random 400,000 and 100,000 rows, not 90% and 10% of them all.
+    """
+    if any(source.glob("train.*")):
+        folder = source
+    elif name == "movielens":
         rows = pd.read_parquet(source / "ratings.parquet")
-        held = np.random.default_rng(0).random(len(rows)) < 0.1
+        if sampled:
+            rows, held = rows.sample(500_000, random_state=0), np.arange(500_000) >= 400_000
+        else:
+            held = np.random.default_rng(0).random(len(rows)) < 0.1
         rows[~held].to_parquet(folder / "train.parquet", index=False)
         rows[held].to_parquet(folder / "test.parquet", index=False)
     elif cut := _TRAINING_ROWS.get(name):
@@ -25,7 +33,7 @@ def files(name: str, source: Path, folder: Path) -> tuple[Path, Path]:
         (folder / "train.txt").write_bytes(b"".join(header + lines[:cut]))
         (folder / "test.txt").write_bytes(b"".join(header + lines[cut:]))
     else:
-        folder = source
+        raise FileNotFoundError(f"{source} has no training file, such as train.csv.")
     train = next(folder.glob("train.*"))
     return train, train.with_name(train.name.replace("train", "test"))
 

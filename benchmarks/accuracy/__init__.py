@@ -1,0 +1,1 @@
+"""Unedited `fwfm init` and `fwfm train` beside CatBoost, LightGBM and a logistic regression."""
