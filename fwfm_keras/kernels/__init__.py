@@ -9,7 +9,14 @@ from fwfm_keras.kernels.pairs import field_pairs, map_pairs, pair_places
 from fwfm_keras.kernels.private import ON_TENSORFLOW
 from fwfm_keras.kernels.quadratic import mix, permute, quadratic_form, symmetric_form
 from fwfm_keras.kernels.sums import elementary_symmetric, inner_product, sum_fields
-from fwfm_keras.kernels.tables import gather, lookup, table_rows, weighted_sums
+from fwfm_keras.kernels.tables import (
+    can_gather_sums,
+    gather,
+    gather_sums,
+    lookup,
+    table_rows,
+    weighted_sums,
+)
 from fwfm_keras.kernels.tiling import sum_over_components
 from fwfm_keras.kernels.xla import Tensor, fast, fast_in_training, is_fast
 
@@ -19,11 +26,13 @@ __all__ = [
     "attention_pool",
     "attention_pool_of_pairs",
     "attention_weights",
+    "can_gather_sums",
     "elementary_symmetric",
     "fast",
     "fast_in_training",
     "field_pairs",
     "gather",
+    "gather_sums",
     "inner_product",
     "is_fast",
     "lookup",

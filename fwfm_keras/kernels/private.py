@@ -56,6 +56,11 @@ def read_with_gradient(variable: Any, read: Callable[[], Any], gradient: Callabl
     return result
 
 
+def is_watched(tensor: Any) -> bool:
+    """Whether a gradient tape is following the tensor."""
+    return record.should_record_backprop([tensor])
+
+
 def no_deprecation_warnings() -> contextlib.AbstractContextManager[None]:
     """A block in which TensorFlow does not log its warnings about `tf.compat.v1`."""
     return deprecation.silence()

@@ -27,14 +27,14 @@ def mix(vectors: Tensor, matrix: Tensor) -> Tensor:
 def quadratic_form(vectors: Tensor, matrix: Tensor) -> Tensor:
     """`Σᵢⱼ ⟨eᵢ, Mᵢⱼ eⱼ⟩`, from `(batch, fields, dim)` to `(batch, 1)`."""
 
-    def outer(first: Tensor, second: Tensor) -> Tensor:
+    def outer(upstream: Tensor, vectors: Tensor) -> Tensor:
         if len(matrix.shape) == 2:
-            products = ops.matmul(_as_rows(first), ops.swapaxes(_as_rows(second), -1, -2))
-        elif len(matrix.shape) == 3:
-            products = ops.einsum("bik,bjk->ijk", first, second)
-        else:
-            products = ops.matmul(ops.transpose(_flat(second)), _flat(first))
-        return ops.reshape(products, matrix.shape)
+            # Without oneDNN, TensorFlow takes twice as long as XLA over such long rows.
+            return compiled(_field_products)(upstream, vectors)
+        scaled = _scale(upstream, vectors)
+        if len(matrix.shape) == 3:
+            return ops.einsum("bik,bjk->ijk", scaled, vectors)
+        return ops.reshape(ops.matmul(ops.transpose(_flat(vectors)), _flat(scaled)), matrix.shape)
 
     if len(matrix.shape) == 2:
         return _form(_mix_by_field, outer, 0)(swap(vectors), matrix)
@@ -58,7 +58,7 @@ def _form(linear_map: Function, outer: Function | None, axis: int) -> Function:
     """`Σᵢ ⟨eᵢ, linear_map(e, *weights)ᵢ⟩` over the fields on `axis`.
 
     By symmetry, the vectors' gradient is twice the mapped vectors, which saves a second use of the
-    map. `outer(a, b)` is the gradient of `⟨a, linear_map(b, weights)⟩` for the weights.
+    map. `outer(u, e)` is the gradient of `⟨u e, linear_map(e, weights)⟩` for the weights.
     """
 
     @with_gradient
@@ -66,9 +66,9 @@ def _form(linear_map: Function, outer: Function | None, axis: int) -> Function:
         mapped = linear_map(vectors, *weights)
 
         def gradient(upstream: Tensor) -> tuple[Tensor, ...]:
-            upstream, scale = ops.expand_dims(upstream, axis), compiled(lambda a, b: a * b)
-            own = scale(2 * upstream, mapped)
-            return (own, outer(scale(upstream, vectors), vectors)) if outer else (own,)
+            upstream = ops.expand_dims(upstream, axis)
+            own = _scale(2 * upstream, mapped)
+            return (own, outer(upstream, vectors)) if outer else (own,)
 
         # Within one XLA program, the sum over components would keep the other from vectorising.
         both = (vectors, mapped) if axis else (long_rows(vectors), long_rows(mapped))
@@ -77,6 +77,15 @@ def _form(linear_map: Function, outer: Function | None, axis: int) -> Function:
         return ops.sum(products, axis=1, keepdims=True), gradient
 
     return run
+
+
+def _scale(factors: Tensor, vectors: Tensor) -> Tensor:
+    return compiled(lambda a, b: a * b)(factors, vectors)
+
+
+def _field_products(factors: Tensor, by_field: Tensor) -> Tensor:
+    """`Σ u ⟨eᵢ, eⱼ⟩` over the batch, as `(fields, fields)`."""
+    return ops.matmul(long_rows(factors * by_field), ops.transpose(long_rows(by_field)))
 
 
 def _mix_by_field(by_field: Tensor, matrix: Tensor) -> Tensor:

@@ -39,19 +39,10 @@ def gather(table: keras.Variable, rows: Tensor) -> Tensor:
     if not private.ON_TENSORFLOW:
         return ops.take(table, rows, axis=0)
     variable = table.value
-    # While Keras builds a model, a table is only a tensor.
-    if not (is_fast() and isinstance(variable, tf.Variable)):
+    if not _is_read_fast(table):
         return tf.gather(variable, rows)
-    # Tables that are read at the same rows name one tensor, so the optimiser can share its work.
-    indices = once(rows, "flat", lambda: tf.reshape(rows, [-1]))
-
-    def gradient(upstream: Tensor) -> list[Any]:
-        values = tf.reshape(upstream, [-1, table.shape[1]])
-        return [tf.IndexedSlices(values, indices, tf.constant(list(table.shape)))]
-
-    # A compiled function's own gradient would copy the rows' gradients.
     read = compiled(lambda rows: tf.gather(variable, rows))
-    return private.read_with_gradient(variable, lambda: read(rows), gradient)
+    return _read_sparsely(variable, rows, lambda: read(rows), lambda upstream: upstream)
 
 
 def weighted_sums(vectors: Tensor, values: Tensor, fields: np.ndarray) -> Tensor:
@@ -68,3 +59,52 @@ def weighted_sums(vectors: Tensor, values: Tensor, fields: np.ndarray) -> Tensor
         return ops.segment_sum(scaled, fields.astype("int32"), count)
 
     return swap(fused(pool, swap(vectors), swap(ops.cast(values, vectors.dtype))))
+
+
+def can_gather_sums(table: keras.Variable, values: Tensor) -> bool:
+    """Whether `gather_sums` may be used. It has only a fast path, and no gradient for `values`."""
+    return _is_read_fast(table) and not private.is_watched(values)
+
+
+def gather_sums(table: keras.Variable, rows: Tensor, values: Tensor, fields: np.ndarray) -> Tensor:
+    """The `weighted_sums` of the table's rows, in one pass over the fields that have one slot."""
+    variable, fields = table.value, fields.astype("int32")
+    is_first = np.diff(fields, prepend=-1) > 0
+    firsts, others = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+
+    def read(rows: Tensor, values: Tensor) -> Tensor:
+        def scaled(slots: np.ndarray) -> Tensor:
+            return tf.gather(variable, tf.gather(rows, slots)) * tf.gather(values, slots)[..., None]
+
+        if not len(others):
+            return scaled(firsts)
+        return tf.tensor_scatter_nd_add(scaled(firsts), fields[others, None], scaled(others))
+
+    rows = once(rows, "swap", lambda: swap(rows))
+    values = ops.cast(values, variable.dtype)
+    values = once(values, "swap", lambda: compiled(swap)(values))
+    forward = compiled(read)
+    backward = compiled(lambda upstream, values: tf.gather(upstream, fields) * values[..., None])
+    return swap(
+        _read_sparsely(
+            variable, rows, lambda: forward(rows, values), lambda up: backward(up, values)
+        )
+    )
+
+
+def _is_read_fast(table: keras.Variable) -> bool:
+    # While Keras builds a model, a table is only a tensor.
+    return is_fast() and isinstance(table.value, tf.Variable)
+
+
+def _read_sparsely(variable: Any, rows: Tensor, read: Function, by_row: Function) -> Tensor:
+    """`read()`, whose gradient `by_row` turns into a gradient for each of the `rows` it read."""
+    # Tables that are read at the same rows name one tensor, so the optimiser can share its work.
+    indices = once(rows, "flat", lambda: tf.reshape(rows, [-1]))
+
+    def gradient(upstream: Tensor) -> list[Any]:
+        values = tf.reshape(by_row(upstream), [-1, variable.shape[1]])
+        return [tf.IndexedSlices(values, indices, tf.constant(list(variable.shape)))]
+
+    # A compiled function's own gradient would copy the rows' gradients.
+    return private.read_with_gradient(variable, read, gradient)

@@ -65,19 +65,19 @@ class FieldEmbedding(LayoutLayer):
 
     @kernels.fast_in_training
     def call(self, inputs: Any) -> Tensor:
-        rows, values = self.rows_and_values(inputs)
-        vectors = kernels.lookup(self.gather, rows, self.embedding_dim)
-        if values is None:
-            return vectors
-        return kernels.weighted_sums(vectors, values, self.layout.slot_fields)
+        return self._sums(inputs, self.layout.slot_fields)
 
     def slot_vectors(self, inputs: Any) -> Tensor:
         """Each slot's embedding times its value, as `(batch, slots, embedding_dim)`."""
+        return self._sums(inputs, np.arange(self.layout.num_slots))
+
+    def _sums(self, inputs: Any, fields: np.ndarray) -> Tensor:
         rows, values = self.rows_and_values(inputs)
+        if values is not None and kernels.can_gather_sums(self.embeddings, values):
+            sums = kernels.gather_sums(self.embeddings, rows, values, fields)
+            return ops.cast(sums, self.compute_dtype)
         vectors = kernels.lookup(self.gather, rows, self.embedding_dim)
-        if values is None:
-            return vectors
-        return kernels.weighted_sums(vectors, values, np.arange(self.layout.num_slots))
+        return vectors if values is None else kernels.weighted_sums(vectors, values, fields)
 
     def gather(self, rows: Tensor) -> Tensor:
         """The table's rows. On TensorFlow their gradient is sparse."""

@@ -52,6 +52,9 @@ def test_the_names_that_record_a_gradient():
         return tape.gradient(value, variable)
 
     check("record_operation", lambda: gradient() == 7)
+    with tf.GradientTape():
+        tensors = (variable * 2, tf.constant(2.0))
+        check("should_record_backprop", lambda: [*map(private.is_watched, tensors)] == [1, 0])
 
 
 def test_the_name_that_hides_deprecation_warnings():
