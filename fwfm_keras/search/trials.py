@@ -69,16 +69,12 @@ def measure(config: Config, rows: Encoded, rival: Measured, budget: Budget) -> M
     referee = _Referee(budget, goal, goal.curve(rival.history))
     trained = training.fit(_dense(config), train, validation, callbacks=[referee], progress=False)
 
-    labels, scores, weights, groups = scored(trained.model, validation)
-    codes = None if groups is None else group_codes(groups, len(labels))
-    weights = np.ones(len(labels)) if weights is None else weights.astype(float)
-    outcomes = Outcomes(config.task, labels.astype(float), weights, codes, codes)
     used = {
         "l2": trained.model.optimizer.l2,
         "learning_rate": trained.history[0]["learning_rate"],
     } | ({"batch_size": trained.course.batch_size} if trained.course else {})
     weakest = _weakest_fields(config, trained.model, validation, budget)
-    measurement = outcomes.measure(scores.ravel().astype(float))
+    measurement = _measurement(config, trained.model, validation)
     return Measured(config, measurement, trained.history, used, weakest)
 
 
@@ -87,6 +83,20 @@ def _dense(config: Config) -> Config:
     is_shared = config.train.distribute == "multi_worker"
     train = config.train.model_copy(update={"distribute": None} if is_shared else {})
     return config.model_copy(update={"prune": None, "train": train})
+
+
+def _measurement(config: Config, model: keras.Model, rows: Rows) -> Measurement:
+    labels, scores, weights, groups = scored(model, rows)
+    labels, scores = labels.astype(float), scores.ravel().astype(float)
+    weights = np.ones(len(labels)) if weights is None else weights.astype(float)
+    units = None if groups is None else group_codes(groups, len(labels))
+    found = Outcomes(config.task, labels, weights, units, units).measure(scores)
+    if (metric := config.task.loss_metric) not in found.influences:
+        # A user's task may give no intervals. Its metric then varies as its mean row loss does.
+        losses, fractions = config.task.row_losses(labels, scores), weights / weights.sum()
+        influences = found.values[metric] * fractions * (losses / (fractions @ losses) - 1)
+        found.influences[metric] = influences if units is None else np.bincount(units, influences)
+    return found
 
 
 def _weakest_fields(config: Config, model: keras.Model, rows: Rows, budget: Budget) -> list[str]:

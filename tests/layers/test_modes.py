@@ -1,4 +1,4 @@
-"""Every layer in eager mode, in the default `fit` and under XLA, each of which runs other code."""
+"""Every layer in eager mode, in a training graph and under XLA, each of which runs other code."""
 
 import keras
 import numpy as np
@@ -11,7 +11,7 @@ import fwfm_keras as fk
 from fwfm_keras import layers
 from fwfm_keras.pruning.layers import FlatEmbedding, SparseFwFMInteraction
 
-MODES = {"eager": {"run_eagerly": True}, "default": {}, "xla": {"jit_compile": True}}
+MODES = {"eager": lambda step: step, "default": tf.function, "xla": tf.function(jit_compile=True)}
 
 
 def vectors(make):
@@ -55,7 +55,7 @@ CASES = {
 
 
 class Probe(keras.Model):
-    """One layer whose inputs are weights too, so that a step of SGD shows every gradient.
+    """One layer whose inputs are weights too, so that a step shows every gradient.
 
     With `order=2` the loss is the gradient's squared norm, as in a gradient penalty.
     """
@@ -91,16 +91,17 @@ class Probe(keras.Model):
         found = [tf.convert_to_tensor(g) for g in gradients if g is not None]
         return tf.add_n([tf.reduce_sum(gradient**2) for gradient in found])
 
-    def compute_loss(self, x, y, y_pred, *args, **kwargs):
-        return y_pred
+    def loss_and_gradients(self, mode="eager"):
+        """What a step of `fit` computes. `fit` itself would take twice as long to trace."""
 
-    def loss_and_gradients(self, **mode):
-        before = self.get_weights()
-        self.compile(keras.optimizers.SGD(1.0), **mode)
-        history = self.fit(self.ids, batch_size=len(self.ids), shuffle=False, verbose=0).history
-        gradients = [old - new for old, new in zip(before, self.get_weights(), strict=True)]
-        self.set_weights(before)
-        return history["loss"], *gradients
+        def step(ids):
+            with tf.GradientTape() as tape:
+                loss = self(ids, training=True)
+            weights = [weight.value for weight in self.weights]
+            gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
+            return loss, *map(tf.convert_to_tensor, gradients)
+
+        return [result.numpy() for result in MODES[mode](step)(tf.constant(self.ids))]
 
 
 def layout_of(fields, kind):
@@ -114,7 +115,6 @@ def test_every_layer_has_a_case():
     assert public - covered == {layers.QuadraticInteraction, layers.field_pairs}
 
 
-@pytest.mark.filterwarnings("ignore:Gradients do not exist")
 @pytest.mark.parametrize("case", CASES)
 @settings(
     max_examples=1,
@@ -131,7 +131,7 @@ def test_values_and_gradients_agree_in_all_modes(case, rows, fields, dim):
     checks = [("lists", 1), ("lists", 2)] + [("ids", 1), ("values", 1)] * reads_ids
     for kind, order in checks:
         probe = Probe(case, layout_of(fields, kind), rows, dim * (fields - 1), order)
-        expected, *others = (probe.loss_and_gradients(**mode) for mode in MODES.values())
+        expected, *others = map(probe.loss_and_gradients, MODES)
         assert any(gradient.any() for gradient in expected[1:])
         for mode, found in zip([*MODES][1:], others, strict=True):
             for number, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
@@ -140,12 +140,11 @@ def test_values_and_gradients_agree_in_all_modes(case, rows, fields, dim):
                 np.testing.assert_allclose(ours, theirs, atol=tolerance, err_msg=message)
 
 
-@pytest.mark.filterwarnings("ignore:Gradients do not exist")
 @pytest.mark.parametrize("order", [1, 2])
 @pytest.mark.parametrize("case", CASES)
 def test_eager_gradients_match_finite_differences(case, order):
     probe = Probe(case, layout_of(4, "lists"), 3, 3, order, "float64")
-    _, *gradients = probe.loss_and_gradients(run_eagerly=True)
+    _, *gradients = probe.loss_and_gradients()
     for weight, gradient in zip(probe.weights, gradients, strict=True):
         start, direction = weight.numpy(), np.random.default_rng(1).normal(size=weight.shape)
         losses = []

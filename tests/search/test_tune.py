@@ -181,3 +181,11 @@ def test_a_search_within_a_space_starts_from_the_nearest_valid_choices(config_fi
     space = {"model.preset": ["LR", "FM"], "model.embedding_dim": [8, 16], "train.l2": [0.1, 1.0]}
     start = moves.start_within(space, fk.config.load(config_file))
     assert [moves.setting(start, key) for key in space] == ["FM", 16, 0.1]
+
+
+def test_a_task_without_intervals_is_compared_by_its_row_losses(config_file, monkeypatch):
+    config, scores = fk.config.load(config_file), 1 / (1 + np.exp(-LOGITS))
+    monkeypatch.setattr(trials, "scored", lambda *_: (LABELS, scores, NOISE**2, LOGITS.round(1)))
+    expected = trials._measurement(config, None, None).estimates["log_loss"]
+    monkeypatch.setattr(type(config.task), "influences", lambda *_: {})
+    assert trials._measurement(config, None, None).estimates["log_loss"] == pytest.approx(expected)
