@@ -169,4 +169,9 @@ def _optional_fields(config: Config) -> list[str]:
     needed = {config.data.group, *gates.data.ignore, *(own.field for own in gates.model.slices)}
     needed |= {config.data.time} if config.clock != Timestamp() else set()
     needed |= set(catalog.item_fields if catalog else ())
+    for name, field in config.fields.items():
+        others = set(field.reads(name)) - {name}
+        # It may be the only reader of a needed column. A column's own field says how it is read.
+        needed |= {name} if others & needed - config.fields.keys() else set()
+        needed |= {column for column in others if config.columns[column] != "token"}
     return [name for name in config.fields if name not in needed]

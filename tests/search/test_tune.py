@@ -189,3 +189,13 @@ def test_a_task_without_intervals_is_compared_by_its_row_losses(config_file, mon
     expected = trials._measurement(config, None, None).estimates["log_loss"]
     monkeypatch.setattr(type(config.task), "influences", lambda *_: {})
     assert trials._measurement(config, None, None).estimates["log_loss"] == pytest.approx(expected)
+
+
+def test_fields_that_something_depends_on_are_never_left_out():
+    fields = dict.fromkeys(("site", "user", "ad"), fk.Categorical()) | {"price": fk.Numeric()}
+    fields |= {"ts": fk.Timestamp(format="%d.%m.%Y"), "both": fk.TargetStats(of=["ad", "price"])}
+    fields |= {"by_city": fk.TargetStats(of=["city"])}
+    data = {"train": "logs", "label": "click", "time": "ts", "group": "user"}
+    gates = {"model": {"slices": [{"field": "city"}]}}
+    config = fk.config.Config(name="ads", data=data, fields=fields, pipeline={"gates": gates})
+    assert moves._optional_fields(config) == ["site", "ad", "both"]
