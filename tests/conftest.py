@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import time
@@ -10,6 +11,17 @@ from fwfm_keras.store import files
 
 # No test may let a cloud client look for credentials on the network.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector away from the long-lived objects of TensorFlow's imports."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Bucket(fs.FileSystemHandler):

@@ -4,9 +4,7 @@ import doctest
 import importlib
 import importlib.util
 import inspect
-import multiprocessing
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +15,7 @@ import pytest
 
 import fwfm_keras as fk
 from docs import make_reference
+from tests import forked
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,16 +26,8 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.fixture(scope="module")
-def processes():
-    """Starts processes that have imported the package already, which saves seconds for each."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["fwfm_keras"])
-    return context
-
-
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page, processes, tmp_path, monkeypatch):
+def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     blocks = examples(page)
     if not importlib.util.find_spec("tensorflow_recommenders"):
         blocks = [block for block in blocks if "recommenders" not in block]
@@ -45,11 +36,8 @@ def test_a_pages_examples_run_in_order(page, processes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if "recommenders" in script.read_text():  # It depends on the order of the imports.
         subprocess.run([sys.executable, script], check=True)
-        return
-    process = processes.Process(target=runpy.run_path, args=(str(script), None, "__main__"))
-    process.start()
-    process.join()
-    assert process.exitcode == 0
+    else:
+        forked.run(script)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -31,6 +31,7 @@ def test_imports_between_subpackages_point_one_way():
 
 # Lists every function in Keras and TensorFlow, before and after our import.
 UNPATCHED = """
+import gc; gc.disable()  # It would take a fifth of the time.
 import sys, types, keras
 
 def functions():
@@ -43,21 +44,16 @@ def functions():
 
 before = functions()
 import fwfm_keras as fk
+keras.saving.load_model("model.keras")  # after the bare import
 [getattr(fk, name) for name in dir(fk)]
 after = functions()
 assert len(before) > 10_000
 assert [name for (key, name), value in before.items() if after.get((key, name)) is not value] == []
-assert keras.saving.get_registered_object("fwfm_keras>FwFMInteraction")
 """
 
 
-def test_importing_patches_nothing():
-    run = subprocess.run([sys.executable, "-c", UNPATCHED], capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr[-2000:]
-
-
-def test_the_bare_import_lets_keras_open_a_saved_model(tmp_path):
+def test_importing_patches_nothing_and_lets_keras_open_a_saved_model(tmp_path):
     fk.models.FwFM(fk.FieldLayout({"a": 3, "b": 3})).save(tmp_path / "model.keras")
-    code = "import fwfm_keras, keras; keras.saving.load_model('model.keras')"
-    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    command = [sys.executable, "-c", UNPATCHED]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr[-2000:]

@@ -1,8 +1,6 @@
 import collections
 import json
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -12,6 +10,7 @@ import tensorflow as tf
 
 import fwfm_keras as fk
 from fwfm_keras.fields import tally
+from tests import forked
 
 AWKWARD = ["x\ny", "p\u2028q", "é", "[UNK]", "0:a", "a|b", "rows", "nul\0", '"', "", "7", " 7.0\t"]
 FIELDS = {
@@ -157,7 +156,8 @@ def test_another_process_loads_saves_and_adapts_to_the_same_file(encoder, rows, 
         "e = fk.FieldEncoder.load('first.json'); e.save('second.json');"
         "e.adapt(pandas.read_pickle('rows.pkl')); e.save('third.json')"
     )
-    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    (tmp_path / "script.py").write_text(script)
+    forked.run(tmp_path / "script.py", tmp_path)
     assert len({path.read_bytes() for path in tmp_path.glob("*.json")}) == 1
     assert_same(fk.FieldEncoder.load(tmp_path / "second.json").encode(rows), encoder.encode(rows))
 

@@ -1,4 +1,3 @@
-import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -10,6 +9,7 @@ import tensorflow as tf
 
 import fwfm_keras as fk
 from fwfm_keras.hardware import gpu
+from tests import forked
 from tests.models.test_presets import rows, small
 
 no_gpu = pytest.mark.skipif(gpu.in_use(), reason="needs a machine without a GPU")
@@ -18,9 +18,7 @@ CARD = {"sys/bus/pci/devices/0/vendor": "0x10de\n", "sys/bus/pci/devices/0/class
 
 @no_gpu
 def test_training_passes_on_the_two_device_stand_in():
-    script = Path(__file__).with_name("stand_in.py")
-    run = subprocess.run([sys.executable, script], capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr[-3000:]
+    forked.run(Path(__file__).with_name("stand_in.py"))
 
 
 @pytest.fixture

@@ -57,7 +57,9 @@ def obstacles(model, xla):
 @pytest.mark.parametrize("xla", [True, False], ids=["xla", "plain"])
 def test_every_variable_and_op_of_a_step_can_be_on_a_gpu(name, options, xla):
     network = {"dropout": 0.1, "batch_norm": True} if name == "DeepFwFM" else {}
-    for optimizer in (fk.optimizers.SparseAdagrad(), fk.optimizers.SparseAdam(global_clipnorm=1.0)):
+    both = [fk.optimizers.SparseAdagrad(), fk.optimizers.SparseAdam(global_clipnorm=1.0)]
+    # An optimiser has the same ops in any model, and DeepFwFM has every kind of variable.
+    for optimizer in both if name == "DeepFwFM" else [both[xla]]:
         model = small(name, **options, **network)
         model.compile(optimizer, "binary_crossentropy")
         assert obstacles(model, xla) == set()

@@ -1,9 +1,6 @@
 """`ClickModel` against a stock `keras.Model` on the same layers."""
 
-import os
 import re
-import subprocess
-import sys
 
 import keras
 import numpy as np
@@ -15,6 +12,7 @@ from hypothesis import strategies as st
 import fwfm_keras as fk
 from fwfm_keras.models import feeding
 from fwfm_keras.models.feeding import STEPS
+from tests import forked
 from tests.models.test_presets import LAYOUT, each_variant, randomized, rows, small
 
 MODEL = randomized(small("DeepFwFM"))
@@ -184,8 +182,8 @@ for model in tiled:
 
 def test_no_program_that_threads_share_gives_ynnpack_a_constant(tmp_path):
     """TensorFlow 2.21 crashes, now and then, when two threads first run such a program."""
-    environment = os.environ | {"XLA_FLAGS": f"--xla_dump_to={tmp_path}"}
-    subprocess.run([sys.executable, "-c", PROGRAMS], env=environment, check=True)
+    (script := tmp_path / "programs.py").write_text(PROGRAMS)
+    forked.run(script, XLA_FLAGS=f"--xla_dump_to={tmp_path}")
     programs = [path.read_text() for path in tmp_path.glob("*after_optimizations.txt")]
     assert len(programs) > 20
     for program in programs:

@@ -52,7 +52,12 @@ def test_own_model_is_explained_and_exported():
 
 @pytest.mark.skipif(not importlib.util.find_spec("tfx"), reason="needs the tfx extra")
 def test_pipeline_pushes_a_model_that_scores(capsys):
-    execute("3_pipeline.ipynb")
+    # The notebook takes a log that is there. Its own would cost a process and a longer training.
+    log = fk.data.generate_clicks(6000, num_fields=4)
+    log.to_csv("log.csv", index=False)
+    found, _ = execute("3_pipeline.ipynb")
     scores = capsys.readouterr().out.rsplit("prediction\n", 1)[1].split()
-    expected = fk.serving.load("saved_models/ads").predict(fk.data.generate_clicks(30_000)[:5])
+    expected = fk.serving.load("saved_models/ads").predict(log[:5])
     np.testing.assert_allclose(np.array(scores, float), expected, atol=1e-5)
+    exec(found["script"])
+    assert len(Path("log.csv").read_text().splitlines()) == 30_001

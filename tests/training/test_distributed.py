@@ -1,14 +1,12 @@
 import json
-import os
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fwfm_keras as fk
+from tests import forked
 
 SCRIPT = Path(__file__).with_name("distributed_run.py")
 
@@ -16,11 +14,13 @@ SCRIPT = Path(__file__).with_name("distributed_run.py")
 def train(how, folder, environments=({},)):
     outputs = [folder / f"{how}-{number}.npz" for number in range(len(environments))]
     processes = [
-        subprocess.Popen([sys.executable, SCRIPT, how, folder, output], env=os.environ | variables)
+        forked.start(SCRIPT, how, folder, output, **variables)
         for output, variables in zip(outputs, environments, strict=True)
     ]
     try:
-        assert [process.wait(600) for process in processes] == [0] * len(processes)
+        for process in processes:
+            process.join(600)
+            assert process.exitcode == 0
     finally:
         for process in processes:
             process.kill()
