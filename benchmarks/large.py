@@ -111,8 +111,8 @@ def main() -> None:
     parser.add_argument("--skip-unedited", action="store_true")
     args = parser.parse_args()
 
-    runs = [] if args.skip_unedited else [("unedited", THIS_RELEASE, [])]
-    runs += [(" ".join(settings), THIS_RELEASE, settings) for settings in args.set]
+    edits: list[list[str]] = args.set if args.skip_unedited else [[], *args.set]
+    runs = [(" ".join(settings) or "unedited", THIS_RELEASE, settings) for settings in edits]
     if args.release:
         runs.append((f"{args.release}, unedited", args.release.resolve(), []))
     with tempfile.TemporaryDirectory() as temporary:

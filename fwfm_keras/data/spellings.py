@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
+from fwfm_keras.data.instants import split_seconds
 from fwfm_keras.data.tensors import replace_where, to_arrow, to_tensor
 
 TRUE, FALSE = "t|T|true|True|TRUE", "f|F|false|False|FALSE"
@@ -45,7 +46,12 @@ def canonical_column(tokens: pa.Array) -> pa.Array:
     is_odd = matches(tokens, _ANY)
     if not is_odd.true_count:
         return tokens
-    rewritten = to_arrow(_rewrite(to_tensor(tokens.filter(is_odd))))
+    coded, seconds = split_seconds(tokens.filter(is_odd))
+    rewritten = to_arrow(_rewrite(to_tensor(coded.dictionary))).take(coded.indices)
+    if (is_split := seconds >= 1).any():
+        minutes = rewritten.filter(is_split).cast(pa.int64())
+        whole = pc.add(minutes, seconds[is_split].astype(int)).cast(pa.string())
+        rewritten = pc.replace_with_mask(rewritten, is_split, whole)
     return pc.replace_with_mask(tokens, is_odd, rewritten.cast(tokens.type))
 
 

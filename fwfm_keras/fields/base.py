@@ -8,7 +8,6 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pydantic
 import tensorflow as tf
 
@@ -99,10 +98,19 @@ class Kind(abc.ABC):
         """
         return tf.zeros([0], tf.string), tf.range(0)
 
+    def distinct(self, column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+        """Returns a column's distinct values, and each row's place among them.
+
+        For speed, a kind may let one value stand for others that have the same keys and ids.
+        """
+        chunks = column.dictionary_encode().chunks
+        places = np.concatenate([chunk.indices.to_numpy() for chunk in chunks], dtype=np.intp)
+        return chunks[-1].dictionary, places
+
     def count(self, column: pa.ChunkedArray) -> pa.Table:
         """Returns each distinct `key` of a column with its `count`. Override it only for speed."""
-        values, counts = pc.value_counts(column).flatten()
-        tally = Tally()
+        values, places = self.distinct(column)
+        counts, tally = np.bincount(places), Tally()
         for piece, cells in in_pieces(values):
             keys, rows = self.keys(cells)
             own = pa.table({"key": to_arrow(keys), "count": counts[piece].take(rows.numpy())})

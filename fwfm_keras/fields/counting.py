@@ -1,6 +1,6 @@
 """Gathering the counts that fields learn from, with Arrow or through tf.Transform."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -102,6 +102,15 @@ def count_by_field(
 
     Target statistics leave out the rows that are in `skipped`.
     """
+    return next(running_counts(fields, [batches], skipped))
+
+
+def running_counts(
+    fields: Mapping[str, Field],
+    stages: Iterable[Iterable[pa.RecordBatch]],
+    skipped: CountedRows | None = None,
+) -> Iterator[Counts]:
+    """After each stage's batches, yields what `count_by_field` gives for all the rows so far."""
     rows, tallies = 0, {name: Tally() for name, field in fields.items() if not field.is_joint}
     targets = TargetTally(fields, skipped) if statistics(fields) else None
     names = list(labelled_columns(fields))
@@ -109,12 +118,13 @@ def count_by_field(
     def add(name: str, column: pa.ChunkedArray) -> None:
         tallies[name].add(fields[name].count(column))
 
-    for table in in_tables(_select(batch, names) for batch in batches):
-        rows += len(table)
-        map_columns(add, tallies, (table[fields[name].reads(name)[0]] for name in tallies))
-        if targets:
-            targets.count(table)
-    return _totals(fields, rows, tallies, targets)
+    for batches in stages:
+        for table in in_tables(_select(batch, names) for batch in batches):
+            rows += len(table)
+            map_columns(add, tallies, (table[fields[name].reads(name)[0]] for name in tallies))
+            if targets:
+                targets.count(table)
+        yield _totals(fields, rows, tallies, targets)
 
 
 def split_by_field(fields: Mapping[str, Field], shards: Iterable[pa.Table]) -> Counts:

@@ -19,7 +19,13 @@ from fwfm_keras.data.tensors import in_pieces, in_tables, map_columns
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields.base import FIRST_ID, KINDS, MISSING, UNSEEN, Field, Fitted
 from fwfm_keras.fields.carrying import Carried
-from fwfm_keras.fields.counting import Counts, count_by_field, labelled_columns, split_by_field
+from fwfm_keras.fields.counting import (
+    Counts,
+    count_by_field,
+    labelled_columns,
+    running_counts,
+    split_by_field,
+)
 from fwfm_keras.fields.folds import CountedRows
 from fwfm_keras.fields.inputs import input_columns
 from fwfm_keras.fields.joint import Hashes
@@ -119,6 +125,24 @@ class FieldEncoder:
         carried, batches = self._carried(base), to_batches(data, self.adapt_columns)
         counts = count_by_field(self.fields, batches, carried.skipped if carried else None)
         self._learn(counts, base, carried)
+
+    @classmethod
+    def in_stages(cls, fields: Mapping[str, Field], *stages: Any) -> Iterator[Self]:
+        """Yields an encoder for each stage's rows together with the earlier stages'.
+
+        Each row is read once, and only when its stage's encoder is asked for.
+
+        Example:
+            >>> fields, stages = {"site": fk.Categorical()}, [{"site": ["a"]}, {"site": ["a"]}]
+            >>> [own.layout.sizes for own in FieldEncoder.in_stages(fields, *stages)]
+            [(2,), (3,)]
+        """
+        blank = cls(fields)
+        batches = (to_batches(data, blank.adapt_columns) for data in stages)
+        for counts in running_counts(blank.fields, batches):
+            encoder = cls(fields)
+            encoder._learn(counts, None, None)
+            yield encoder
 
     @classmethod
     def from_counts(
@@ -339,9 +363,7 @@ def _encode_column(rules: Rules, table: pa.Table, outputs: _Outputs, field: Fitt
     if field.field.column_type == "number":
         column = column.combine_chunks()
     else:
-        chunks = column.dictionary_encode().chunks
-        column = chunks[-1].dictionary
-        places = np.concatenate([chunk.indices.to_numpy() for chunk in chunks], dtype=np.intp)
+        column, places = field.field.distinct(column)
     pieces = [rules.encode([field], tf.expand_dims(cells, 1)) for _, cells in in_pieces(column)]
     for output, tensors in zip(outputs[field.name], zip(*pieces, strict=True), strict=False):
         if tensors[0] is None:

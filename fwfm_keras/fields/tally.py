@@ -45,11 +45,11 @@ class Tally:
         self._tables.append(table)
         merged, *waiting = map(len, self._tables)
         if sum(waiting) > max(merged, _MERGE_AFTER) or len(waiting) >= 64:
-            self._tables = [self.total()]
+            self.total()
 
     def total(self) -> pa.Table:
         if len(self._tables) > 1:
-            return add_up(self._tables, self._use_threads)
+            self._tables = [add_up(self._tables, self._use_threads)]
         return self._tables[0] if self._tables else SCHEMA.empty_table()
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from fwfm_keras.data.instants import LAST_SECOND
+
 HOUR, DAY = 3600, 86400
 # The `format` of a column that counts days from the end of 1899, as Excel and its like do.
 SPREADSHEET = "spreadsheet"
@@ -39,8 +41,6 @@ _ISO = (
     + rf" ?(?:(?i:Z|UTC|GMT)|{_OFFSET}(?: [A-Z]{{3,5}})?)?(?:\[[\w/+-]+\])?)?"
 )
 _NUMBER = r"\d{1,19}(?:\.\d*)?(?:[eE]\+?\d\d?)?"
-# Each spelling of a time stops short of the next second, which float64 could round it up to.
-_LAST_SECOND = 59.999999
 _ZERO, NAN = np.float64(0), np.float64("nan")
 
 
@@ -165,7 +165,7 @@ def _read_dates(texts: tf.Tensor, pattern: str) -> Times:
         is_afternoon = tf.strings.lower(groups["half"]) == "p"
         hour = hour % 12 + 12 * tf.cast(is_afternoon, tf.float64)
     clock = _days_since_1970(number("year"), month, number("day")) * DAY
-    clock += hour * HOUR + number("minute") * 60 + tf.minimum(number("second"), _LAST_SECOND)
+    clock += hour * HOUR + number("minute") * 60 + tf.minimum(number("second"), LAST_SECOND)
 
     offset = tf.zeros(tf.shape(clock), tf.float64)
     if "offset_hours" in groups:
