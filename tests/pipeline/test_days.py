@@ -7,12 +7,16 @@ import fwfm_keras as fk
 import tfx_pipeline
 from tfx_pipeline.state import status
 from tfx_pipeline.state.lineage import PipelineLineage
+from tfx_pipeline.state.model_artifact import ModelArtifact
 from tfx_pipeline.state.rollback import roll_back
 
 
 def test_nights_of_good_and_bad_logs_then_a_rollback(tmp_path, make_config, deliver):
     options = {"days": {"window": 5}, "keep_runs": 2}
-    config = make_config(tmp_path, pipeline=options, serving={"keep_versions": 2})
+    statistic = ("pair", {"kind": "target_stats", "of": ["site", "ad"]})
+    *tokens, price, visits = fk.data.click_fields(8).items()
+    fields = dict([*tokens, statistic, price, visits])
+    config = make_config(tmp_path, fields=fields, pipeline=options, serving={"keep_versions": 2})
     output, logs = tmp_path / "served", tmp_path / "logs"
 
     def run():
@@ -41,6 +45,10 @@ def test_nights_of_good_and_bad_logs_then_a_rollback(tmp_path, make_config, deli
     old, new = (fk.serving.load(output / name).encoder.fitted for name in "12")
     assert old[-2:] == new[-2:], "edges and scales must not move under old weights"
     assert old[1].tokens != new[1].tokens
+    encoder = ModelArtifact(stages["Trainer"].outputs["model"].uri).training_encoder()
+    counted = encoder.fitted[-3].counted().counts.sum()
+    window = source.rows["train"] + source.rows["history"]
+    assert window <= counted < window + 200, "no row counts twice, and no evaluation row counts"
 
     assert run()["Trainer"].cached, "a day must not be trained on twice"
     assert not Path(first["ExampleGen"].outputs["examples"].uri).exists()

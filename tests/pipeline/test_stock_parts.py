@@ -16,7 +16,8 @@ def test_the_functions_work_under_stock_transform_trainer_and_evaluator(
     tmp_path, make_config, deliver
 ):
     deliver(tmp_path, rows=2000)
-    config = make_config(tmp_path)
+    statistic = fk.TargetStats(["site", "ad"])
+    config = make_config(tmp_path, fields=fk.data.click_fields(8) | {"pair": statistic})
     workspace, custom = Workspace.of(config, tmp_path / "served"), modules.custom_config(config)
     generator, schema = (
         components.ExampleGen(config, root=workspace.root),
@@ -55,7 +56,7 @@ def test_the_functions_work_under_stock_transform_trainer_and_evaluator(
     served = fk.serving.load(f"{stages['Trainer']['model'].uri}/Format-Serving")
     encoder = fk.FieldEncoder(config.fields)
     encoder.adapt(fk.data.ClickLog(config).batches("train"))
-    assert served.encoder.fitted == encoder.fitted
+    assert served.encoder.fitted == encoder.for_serving().fitted
     metrics = tfma.load_eval_result(stages["Evaluator"]["evaluation"].uri).get_metrics_for_slice()
     np.testing.assert_allclose(
         metrics["binary_crossentropy"]["doubleValue"], served.metadata["metrics"]["log_loss"], 1e-5

@@ -41,6 +41,7 @@ _ENOUGH_EVAL_ROWS = 3000
 _HOLDOUT = "holdout.json"
 
 Shards = dict[str, int]  # the rows in each file
+Holdouts = dict[str, Holdout]  # the rule of each day
 
 
 class _Task(NamedTuple):
@@ -64,7 +65,7 @@ class Executor(base.BatchExecutor):
     def Do(self, inputs: Artifacts, outputs: Artifacts, properties: Properties) -> None:
         config, (examples,) = base.config_of(properties), outputs["examples"]
         source = _find_source(properties)
-        holdouts = {} if config.data.validation else self._plan_splits(config, source)
+        holdouts, strict = ({}, {}) if config.data.validation else self._plan_splits(config, source)
         if rule := holdouts.get(source.newest.name):
             files.write_bytes(os.path.join(examples.uri, _HOLDOUT), rule.model_dump_json().encode())
             if config.data.time:
@@ -86,6 +87,7 @@ class Executor(base.BatchExecutor):
         if source.rows[EVAL] < _ENOUGH_EVAL_ROWS and not config.data.time:
             days = source.days[-math.ceil(_ENOUGH_EVAL_ROWS / source.rows[EVAL]) : -1]
             wanted = {f for day in days for f in day.files if f.path not in source.left_out}
+            convert = functools.partial(_convert, config, strict, self._get_tmp_dir())
             self._add_earlier_eval(examples, convert, [own for own in tasks if own.file in wanted])
         with_rows = {piece.file for piece in pieces}
         for day in source.days:
@@ -100,8 +102,12 @@ class Executor(base.BatchExecutor):
         examples.set_string_custom_property("data", source.describe())
         examples.set_string_custom_property(SUMMARY, _summary(source))
 
-    def _plan_splits(self, config: Config, source: Source) -> dict[str, Holdout]:
-        """The newest day's rule divides every day, but each day has its own repeated rows."""
+    def _plan_splits(self, config: Config, source: Source) -> tuple[Holdouts, Holdouts]:
+        """The newest day's rule divides every day, but each day has its own repeated rows.
+
+        The rule moves a little from night to night. So there is also a strict rule for each day,
+        which holds out only the rows that no night since then has trained on.
+        """
         parts = [[Part(file.path, file.key) for file in day.files] for day in source.days]
         # With a time, the served model has learned the earlier days' held-out rows since.
         fewest = _ENOUGH_EVAL_ROWS if config.data.time and config.pipeline.days else 0
@@ -109,10 +115,12 @@ class Executor(base.BatchExecutor):
         if isinstance(newest := plans[-1], FwfmError):
             raise newest
         copies = [plan.copies if isinstance(plan, Holdout) else Copies() for plan in plans]
-        return {
-            day.name: newest.model_copy(update={"copies": own})
-            for day, own in zip(source.days, copies, strict=True)
-        }
+        rules, strict = {}, {}
+        for at, (day, own) in enumerate(zip(source.days, copies, strict=True)):
+            last = min(plan.last_unit for plan in plans[at:] if isinstance(plan, Holdout))
+            rules[day.name] = newest.model_copy(update={"copies": own})
+            strict[day.name] = newest.model_copy(update={"copies": own, "last_unit": last})
+        return rules, strict
 
     def _add_earlier_eval(
         self, examples: Artifact, convert: Callable[[_Task], Piece], tasks: list[_Task]
@@ -203,7 +211,7 @@ def _plan(source: Source, readers: int) -> list[_Task]:
     return tasks
 
 
-def _convert(config: Config, holdouts: dict[str, Holdout], folder: str, task: _Task) -> Piece:
+def _convert(config: Config, holdouts: Holdouts, folder: str, task: _Task) -> Piece:
     columns, label = FieldEncoder(config.fields).columns, config.data.label
     sample, extremes = RowSample(), set()
 

@@ -15,8 +15,9 @@ from tfx.types.standard_artifacts import Examples, Model, TransformGraph
 
 from fwfm_keras import FieldEncoder, fields
 from fwfm_keras.config import Config
+from fwfm_keras.fields.targets import statistics
 from fwfm_keras.store import files
-from tfx_pipeline.components import base, records
+from tfx_pipeline.components import base, records, warm
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.statistics import declared_schema
 from tfx_pipeline.state.history import SUMMARY
@@ -33,7 +34,10 @@ class Executor(base.BatchExecutor):
         config, (graph,) = base.config_of(properties), outputs["transform_graph"]
         bundles = records.bundles(inputs["examples"][0].uri, records.HISTORY, records.TRAIN)
         counts = self.spread(functools.partial(_count, config), bundles)
-        encoder = _from_counts(config, counts, ModelArtifact.given(inputs, "base_model"))
+        earlier = ModelArtifact.given(inputs, "base_model")
+        if statistics(config.fields):  # Labels carry over only from a model that training trusts.
+            earlier, _ = warm.choose_base(config, earlier, inputs["examples"][0].uri)
+        encoder = _from_counts(config, counts, earlier)
         with files.local_target(os.path.join(graph.uri, ENCODER)) as path:
             encoder.save(path)
         _write_graph(config, encoder, graph.uri)
@@ -49,7 +53,7 @@ class Transform(base.BeamComponent):
         config: the run's configuration.
         examples: ExampleGen's output.
         base_model: optionally, the model of a warm start. Number fields keep its bucket edges and
-            scales, because its weights depend on them.
+            scales, because its weights depend on them. Target statistics go on from its counts.
     """
 
     SPEC_CLASS = base.make_spec(
