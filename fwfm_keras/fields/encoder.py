@@ -188,8 +188,8 @@ class FieldEncoder:
         """Returns the encoder for counted rows that will all be trained on, as in `fk.train`.
 
         It differs only if there are target statistics. A counted row then sees all the other folds,
-        and not only those before its own. That is more accurate, but a model can work out the
-        labels of such rows from each other's inputs, so never validate on any of them.
+        and not only those before its own. That is more accurate, but it does far more harm
+        if any of those rows are used for validation.
         """
         if not self._counted:
             return self

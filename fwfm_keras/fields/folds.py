@@ -27,7 +27,7 @@ def visible(counts: np.ndarray, starts: np.ndarray, ordered: bool = False) -> np
         starts: the position of each key's first fold.
         ordered: whether a row sees only the folds before its own, and not all the others. If two
             rows see each other, then a model that trains on one can work out the other's label. So
-            this is needed wherever some of the counted rows might be used for validation.
+            the order limits the harm if some of the counted rows are used for validation.
     """
     lengths = np.diff(starts, append=len(counts))
     if not ordered:

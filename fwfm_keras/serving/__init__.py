@@ -11,8 +11,8 @@ from fwfm_keras.serving.exporting import (
     write_saved_model,
 )
 from fwfm_keras.serving.graph import SessionModel
-from fwfm_keras.serving.ranking import Towers
 from fwfm_keras.serving.served import Served, load
+from fwfm_keras.serving.towers import Towers
 
 __all__ = [
     "Catalog",

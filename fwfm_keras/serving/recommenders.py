@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.serving.catalog import Catalog
-from fwfm_keras.serving.ranking import Towers
+from fwfm_keras.serving.towers import Towers
 
 # This decides only what `tf.keras` means, and only until something first uses that.
 os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
