@@ -24,13 +24,16 @@ _ROLES = {
 
 @dataclasses.dataclass(frozen=True)
 class Advice:
-    """The field that suits one column, or None if it is better left out, with the reason."""
+    """The field that suits one column, or None if it is better left out, with the reason.
+
+    A target statistic has no column of its own, so its `distinct` and `blank_rate` are 0.
+    """
 
     name: str
     field: Field | None
     reason: str
-    distinct: int
-    blank_rate: float
+    distinct: int = 0
+    blank_rate: float = 0.0
 
     @property
     def cardinality(self) -> str:
@@ -52,6 +55,7 @@ class Draft:
         time: the column that says when each row happened, or None.
         group: the column of requests or sessions, or None.
         weight: the column of row weights, or None.
+        added: the advice on the target statistics, in the form of `columns`.
 
     Example:
         >>> draft = fk.config.infer({"click": [0, 1, 1], "site": ["a", "b", "a"]}, "click")
@@ -72,11 +76,17 @@ class Draft:
     time: str | None = None
     group: str | None = None
     weight: str | None = None
+    added: Sequence[Advice] = ()
 
     @property
     def fields(self) -> dict[str, Field]:
         """The declarations of the useful columns, in the form that `FieldEncoder` takes."""
         return {one.name: one.field for one in self.columns if one.field}
+
+    @property
+    def target_stats(self) -> dict[str, Field]:
+        """The declarations to add to `fields`. With them, `adapt` needs the label's column too."""
+        return {one.name: one.field for one in self.added if one.field}
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -88,8 +98,8 @@ class Draft:
         """The estimated size of the default model's embedding tables. Rare values reduce it."""
         # Each id has an embedding and a linear weight, all in float32.
         id_bytes = 4 * (inspect.signature(FwFM).parameters["embedding_dim"].default + 1)
-        ids = sum(one.field.estimate_size(one.distinct) for one in self.columns if one.field)
-        return id_bytes * ids
+        used = [*self.columns, *self.added]
+        return id_bytes * sum(one.field.estimate_size(one.distinct) for one in used if one.field)
 
     def to_yaml(self, name: str, train: str | Sequence[str], validation: str | None = None) -> str:
         """Returns the text of a commented configuration file.
@@ -120,6 +130,11 @@ class Draft:
                 facts = f"{one.cardinality} distinct, {one.blank_rate:.0%} blank; {one.reason}"
                 entry = _entry(one.name, _settings(one.field), None)
                 lines += [f"{entry}  # {_comment(facts.rstrip('; '))}"]
+        for one in self.added:
+            if one.field:
+                lines += [
+                    f"{_entry(one.name, _settings(one.field), None)}  # {_comment(one.reason)}"
+                ]
         for column, reason in self.left_out.items():
             lines += [f"  # Left out: {_comment(f'{column}: {reason}')}."]
         model = _preset(self.fields) | ({} if self.task == "binary" else {"task": self.task})
@@ -135,16 +150,22 @@ def _preset(fields: dict[str, Field]) -> dict[str, Any]:
     return {"preset": "FwFM" if others or isinstance(field, Timestamp) else "LR"}
 
 
-def _settings(field: Field) -> dict[str, Any]:
+class _OneLine(dict[str, Any]):
+    """Settings that are written as `{key: value}`, even if a value is a list."""
+
+
+def _settings(field: Field) -> _OneLine:
     """Returns the field's kind, its main settings, and the others that differ from the default."""
     changed = pydantic.TypeAdapter(type(field)).dump_python(field, exclude_defaults=True)
-    return {key: getattr(field, key) for key in ("kind", *field.main_settings)} | changed
+    changed.pop("label", None)  # A configuration has it in `data`.
+    return _OneLine({key: getattr(field, key) for key in ("kind", *field.main_settings)} | changed)
 
 
 class _Dumper(yaml.SafeDumper):
     """Writes a tuple as `[a, b]`, and escapes the characters that an editor would not show."""
 
 
+_Dumper.add_representer(_OneLine, lambda to, items: to.represent_mapping(_TAG + "map", items, True))
 _Dumper.add_representer(tuple, lambda to, items: to.represent_sequence(_TAG + "seq", items, True))
 _Dumper.add_representer(
     str, lambda to, text: to.represent_scalar(_TAG + "str", text, "" if text.isprintable() else '"')

@@ -15,8 +15,11 @@ from fwfm_keras.autoconfig.leaks import check_leak, find_ratios
 from fwfm_keras.autoconfig.readings.base import Reading
 from fwfm_keras.autoconfig.readings.lists import are_grouped_digits
 from fwfm_keras.autoconfig.readings.quantities import NumberStyle
+from fwfm_keras.autoconfig.resolution import refine_quantities
 from fwfm_keras.autoconfig.split import choose_split, given_column
 from fwfm_keras.autoconfig.survey import Survey, survey
+from fwfm_keras.autoconfig.target_stats import choose_statistics
+from fwfm_keras.autoconfig.trial import Trial
 from fwfm_keras.data import ReadOptions, column_names, find_files
 from fwfm_keras.data.batches import memory_chunks
 from fwfm_keras.data.columns import Chunk
@@ -25,6 +28,8 @@ from fwfm_keras.data.header import NoHeader
 from fwfm_keras.data.limits import MAX_FIELDS
 from fwfm_keras.data.sparse import ROLES
 from fwfm_keras.errors import InputError
+
+_FEWEST_ROWS_FOR_A_TRIAL = 500
 
 
 def infer(
@@ -37,6 +42,7 @@ def infer(
     group: str | None = None,
     weight: str | None = None,
     options: ReadOptions | None = None,
+    target_stats: bool = True,
 ) -> Draft:
     """Reads the data once, and chooses a field for each column or a reason to leave it out.
 
@@ -51,6 +57,7 @@ def infer(
         group: the column of requests or sessions, or "" for none. By default it is found.
         weight: the column of sample weights, or "" for none. By default it is found.
         options: how to read a text file.
+        target_stats: whether to add the target statistics that lower the loss in held-out rows.
 
     Returns:
         A `Draft`. Its `fields` are ready for `FieldEncoder`, and `to_yaml` gives a configuration.
@@ -90,6 +97,13 @@ def infer(
     for name in find_deliveries(log, readings, labels, split.time):
         readings[name] = Reading(None, "it only tells rows from their copies, as a batch's id does")
 
+    statistics: list[Advice] = []
+    if len(labels) >= _FEWEST_ROWS_FOR_A_TRIAL:
+        trial = Trial(log, readings, labels, task == "binary", split)
+        readings |= refine_quantities(log, readings, trial)
+        if target_stats and task == "binary":
+            statistics = choose_statistics(log, readings, trial, reader.name)
+
     advice = [
         Advice(name, *readings[name][:2], len(column.values), column.blanks / log.rows)
         for name, column in log.columns.items()
@@ -104,6 +118,7 @@ def infer(
         split.time,
         split.group,
         weight,
+        statistics[: max(MAX_FIELDS - sum(bool(one.field) for one in advice), 0)],
     )
     if not draft.fields:
         reasons = "".join(f"\n  {one.name!r}: {one.reason}" for one in advice[:20])

@@ -27,10 +27,11 @@ VERSION = r"\b(version|ver|release|build|firmware|sdk|os)( (no|number|name))?$"
 AMOUNT = (
     r"^(n|num|number|count|total) |\b(count|cnt|num|total|price|amount|cost|spend|revenue|income"
     r"|salary|bid|age|years?|days|hours|minutes|seconds|duration|length|views|visits|clicks)\b"
+    r"|\b(balance|points|shares|likes|opens|purchases|orders|followers|quantity|qty|distance)\b"
 )
 OUTCOME = (
     r"^(is |has |was )?(click(ed)?|conver(sion|ted)|purchased?|bought|book(ed|ing)|install"
-    r"|liked?|label|target)( ?\d| flag| bool| label)?$"
+    r"|(dis)?liked?|label|target)( ?\d| flag| bool| label)?$"
 )
 SAMPLE_WEIGHT = r"^(sample|sampling|instance|row|example|importance) ?(weight|wt)s?$"
 WEIGHT = rf"{SAMPLE_WEIGHT}|\b(weight|wt|wgt|w)s?$"

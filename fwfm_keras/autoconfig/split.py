@@ -17,11 +17,16 @@ from fwfm_keras.fields import Categorical, Hashed, Timestamp
 
 
 class Split(NamedTuple):
-    """The two columns, and the reasons why some columns are of no use in the held-out rows."""
+    """The two columns, and the reasons why some columns are of no use in the held-out rows.
+
+    Attributes:
+        times: the time of each sampled row, if there is a time column.
+    """
 
     time: str | None
     group: str | None
     unused: dict[str, str]
+    times: np.ndarray | None
 
 
 def choose_split(
@@ -60,7 +65,7 @@ def choose_split(
         reasons[group] = "the group, whose rows are held out together"
     if time and time not in seconds:
         reasons[time] = "the time, whose later values training will not have seen"
-    return Split(time, group, reasons)
+    return Split(time, group, reasons, (numbers | seconds).get(time or ""))
 
 
 def given_column(name: str, log: Survey, source: str) -> str | None:

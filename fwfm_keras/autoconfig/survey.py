@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 
 from fwfm_keras.data import reservoir
 from fwfm_keras.data.columns import BadCell, Chunk, text_of
+from fwfm_keras.data.fingerprints import scramble
 from fwfm_keras.data.tokens import is_list, only_items, to_tokens, too_large_for_ids
 
 SAMPLE_ROWS = 100_000
+LARGE_ROWS = 1_000_000
 MOST_DISTINCT = 500_000
 JOINER = "\x1f"
 VECTORS = "vectors of numbers, which no kind of field reads yet"
@@ -144,6 +146,18 @@ class Survey:
     def first_deliveries(self) -> float:
         """The fraction of the sampled rows that are no copy of a row that the sample missed."""
         return min(SAMPLE_ROWS / self.rows, 1) / self.fraction
+
+    @property
+    def is_large(self) -> bool:
+        """Whether training takes so long that a costlier field must gain much."""
+        return self.rows >= LARGE_ROWS
+
+    def row_hashes(self, names: Iterable[str]) -> np.ndarray:
+        """Returns a number for each sampled row, which is equal where these columns are."""
+        hashes = np.zeros(len(self.places), np.uint64)
+        for name in names:
+            hashes = scramble(hashes ^ self.columns[name].codes.view(np.uint64))
+        return hashes
 
     def is_row_id(self, column: Column) -> bool:
         """Checks that under 2% of the values repeat. A sample shows only some of the repeats."""

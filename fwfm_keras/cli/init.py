@@ -45,6 +45,9 @@ def init(
     weight: Annotated[
         str | None, typer.Option(help="The column of sample weights, or '' for none.")
     ] = None,
+    target_stats: Annotated[
+        bool, typer.Option(help="Add the target statistics that lower the loss in held-out rows.")
+    ] = True,
     force: Annotated[bool, typer.Option("--force", help="Replace the output file.")] = False,
 ) -> None:
     """Inspect FILE and write a commented configuration that is ready to train."""
@@ -67,7 +70,7 @@ def init(
         "weight": weight,
     }
     with read_options(flags | choices, {}) as options, console.hidden_stderr():
-        draft = fk.config.infer(paths, label, options=options, **choices)
+        draft = fk.config.infer(paths, label, options=options, target_stats=target_stats, **choices)
 
     name = re.sub(r"[^\w.-]+", "_", Path(files.name(output)).stem).strip("._-")[:80] or "model"
     train = [_seen_from(local, path) for path in paths]
@@ -121,7 +124,7 @@ def _show(draft: "Draft") -> None:
         "why",
         box=box.SIMPLE_HEAD,
     )
-    for one in draft.columns:
+    for one in [*draft.columns, *draft.added]:
         name = one.name if one.name.isprintable() else repr(one.name)
         kind = one.field.kind if one.field else "left out"
         is_counted = one.distinct or one.blank_rate  # Vectors and their like are not.
@@ -142,6 +145,6 @@ def _show(draft: "Draft") -> None:
     if draft.group:
         typer.echo(f"The group of a row is {draft.group!r}. Choose another column with --group.")
     typer.echo(
-        f"{draft.rows:,} rows, {len(draft.fields)} fields, {draft.task} task. "
+        f"{draft.rows:,} rows, {len(draft.fields) + len(draft.added)} fields, {draft.task} task. "
         f"The model will take up to about {filesize.decimal(draft.model_bytes)} of memory."
     )

@@ -51,7 +51,7 @@ def test_kinds(draft):
     tokens = "site ad device advertiser country C14 userId zip city honest"
     assert draft.fields == {
         **dict.fromkeys(tokens.split(), fk.Categorical()),
-        **dict.fromkeys(["price", "visits", "I3", "salary"], fk.Bucketized()),
+        **dict.fromkeys(["price", "visits", "I3", "salary"], fk.Spline()),
         "tags": fk.MultiCategorical(separator="|"),
         "seen": fk.MultiCategorical(separator=","),
         "shown": fk.Timestamp(),

@@ -104,7 +104,7 @@ def draft(tmp_path_factory):
 
 @pytest.mark.parametrize("name", [*QUANTITIES, *IDS])
 def test_quantities_and_ids(draft, name):
-    assert isinstance(draft.fields[name], fk.Categorical if name in IDS else fk.Bucketized)
+    assert draft.fields[name] == (fk.Categorical() if name in IDS else fk.Spline())
 
 
 @pytest.mark.parametrize("name", LISTS)
@@ -140,10 +140,10 @@ def test_typed_columns(tmp_path):
     log.to_parquet(tmp_path / "log.parquet")
     draft = fk.config.infer(tmp_path / "log.parquet", "click")
     assert draft.fields == {
-        "half": fk.Bucketized(),
+        "half": fk.Spline(),
         "tags": fk.MultiCategorical(separator="^"),
-        "wait": fk.Bucketized(),
-        "year": fk.Bucketized(),
+        "wait": fk.Spline(),
+        "year": fk.Spline(),
     }
     assert "vectors" in draft.left_out["image"]
 
@@ -159,7 +159,7 @@ def test_a_name_that_only_ends_like_an_id():
     log = {"click": CLICK, "visit": np.arange(ROWS) // 3, **quantities}
     draft = fk.config.infer(log, "click")
     assert {name: field.kind for name, field in draft.fields.items()} == dict.fromkeys(
-        quantities, "bucketized"
+        quantities, "spline"
     )
     assert draft.group == "visit"
 
@@ -176,14 +176,8 @@ def test_large_floats_in_lists_of_one_are_amounts_but_no_ids():
     floats = {"revenue": np.exp(12 + 3 * NOISE), "user_id": 2**25 + 4 * SHOP}
     log = {name: list(cells.astype(np.float32)[:, None]) for name, cells in floats.items()}
     draft = fk.config.infer({"click": CLICK, **log}, "click")
-    assert draft.fields == {"revenue": fk.Bucketized()}
+    assert draft.fields == {"revenue": fk.Spline()}
     assert "too large" in draft.left_out["user_id"]
-
-
-def test_a_quantity_gets_more_buckets_if_they_predict_better():
-    place = RANDOM.random(ROWS)
-    draft = fk.config.infer({"click": np.sin(100 * place) + NOISE > 0, "x": place}, "click")
-    assert draft.fields["x"].buckets > 16
 
 
 def test_a_bad_cell_is_found_after_the_distinct_values_are_too_many(monkeypatch):

@@ -14,9 +14,10 @@ from fwfm_keras.autoconfig.survey import Column, Survey
 from fwfm_keras.data.columns import BadCell
 from fwfm_keras.data.numbers import find_decimal_mark, to_numbers
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields import Bucketized, Categorical
+from fwfm_keras.fields import Bucketized, Categorical, Spline
 
-_FINE, _FINEST = 64, 256
+_FINEST = 256
+_BY_SPREAD = "its numbers are spread as a count or an amount is"
 _BY_TREND = "close numbers have similar labels"
 # One number, perhaps with a sign or a symbol beside it.
 _NUMBER_LIKE = r"^[^\pL\pN]*\pN[\pN.,'\x{ff0e} ]*([eE][-+]?\d+)?[^\pL\pN]*$"
@@ -77,13 +78,9 @@ def as_quantity(
     if reason is None:
         return None
     distinct = len(column.values)
-    field = Bucketized(max(distinct, Bucketized().buckets)) if distinct <= FEW else Bucketized()
-    best = evidence.predict(evidence.range_codes(numbers, field.buckets), labels)
-    for buckets in (_FINE, _FINEST) if distinct > FEW else ():
-        finer = evidence.predict(evidence.range_codes(numbers, buckets), labels)
-        if evidence.is_better(finer, best, labels):
-            field, best = Bucketized(buckets), finer
-    return Reading(field, reason, numbers)
+    buckets = Bucketized(distinct) if Bucketized().buckets < distinct <= FEW else Bucketized()
+    # A spline takes three slots to a bucket's one, and a large log has enough rows for buckets.
+    return Reading(buckets if log.is_large or distinct <= 2 else Spline(), reason, numbers)
 
 
 def as_spoilt_quantity(
@@ -148,10 +145,15 @@ def _why_quantity(
         return by_name if len(distinct) > 2 else None
     if log.is_row_id(column) and _is_counter(known, log):
         return None
+    is_gradual = counts.mean() < 2 or _is_smooth(counts)
+    # Amounts such as gains and fees are mostly zero, and the rest cluster on a few round ones.
+    is_seldom_set = len(distinct) <= _FINEST and np.mean(known == 0) > 0.5
+    if (is_gradual or is_seldom_set) and _is_humped(known[codes != counts.argmax()]):
+        return _BY_SPREAD
     if _has_trend(codes, counts, labels):
         by_order = _BY_TREND
-    elif _is_uneven(known) and (counts.mean() < 2 or _is_smooth(counts)):
-        by_order = "its numbers are spread as a count or an amount is"
+    elif is_gradual and _is_uneven(known):
+        by_order = _BY_SPREAD
     else:
         return by_name
     # Ids are often numbered by age or by popularity, but then each has an effect of its own.
@@ -188,6 +190,15 @@ def _is_skewed(numbers: np.ndarray) -> bool:
     """Checks that the upper half of the numbers spreads far more widely than the lower half."""
     low, middle, high = np.quantile(numbers, [0.05, 0.5, 0.95])
     return bool(high - middle > 2 * (middle - low))
+
+
+def _is_humped(numbers: np.ndarray) -> bool:
+    """Checks that the numbers thin out towards both ends. A range of ids has a sharp edge."""
+    lowest, first, middle, third, high, highest = np.quantile(
+        numbers, [0, 0.25, 0.5, 0.75, 0.99, 1]
+    )
+    rises = first - lowest > 1.5 * (middle - first) > 0
+    return bool(len(numbers) > 200 and rises and highest - high > (third - first) / 2)
 
 
 def _is_uneven(numbers: np.ndarray) -> bool:
