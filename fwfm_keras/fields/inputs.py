@@ -29,6 +29,8 @@ def input_columns(fields: Mapping[str, Field]) -> dict[str, ColumnType]:
     for name, field in fields.items():
         for column in field.reads(name):
             columns[column] = types.get(column, "token")
+            if not field.is_joint and field.column_type != columns[column]:
+                raise InputError(f"Two fields read the column {column!r} in different ways.")
             if field.is_joint and isinstance(columns[column], ListColumn):
                 raise InputError(
                     f"The field {name!r} needs one value in each row, but the column {column!r} "

@@ -42,7 +42,8 @@ class CrossFitted:
         for position, field in enumerate(fields):
             if isinstance(field, FittedTargetStats):
                 keys, start = field.entries()[0], sum(map(len, blocks))
-                self.entries.append((entry(keys, position), start + np.arange(len(keys))))
+                places = np.arange(start, start + len(keys), dtype=np.int32)
+                self.entries.append((entry(keys, position), places))
                 blocks.append(field.codes_by_fold(ordered))
         self._codes = tf.constant(np.concatenate(blocks).ravel())
 

@@ -20,6 +20,7 @@ from fwfm_keras.fields.kinds.target_stats import TargetStats
 
 # While it counts, a statistic keeps this many times `max_keys`, so that a key has time to recur.
 _SLACK = 2
+_MERGE_AFTER = 2**19
 _NOT_BINARY = "Target statistics need labels such as 0/1, -1/1, true/false or yes/no"
 
 
@@ -45,7 +46,8 @@ def cell_tensors(
     fields: Mapping[str, Field], columns: Mapping[str, tf.Tensor]
 ) -> tuple[tf.Tensor, dict[str, tf.Tensor]]:
     """Returns the rows' hashes, and their cells in each statistic."""
-    if (label := label_of(fields)) not in columns or columns[label].dtype == tf.string:
+    label = label_of(fields)
+    if label is None or label not in columns or columns[label].dtype == tf.string:
         raise InputError(f"Target statistics need a tensor of numbers for the label {label!r}.")
     labels = tf.cast(columns[label], tf.float32)
     tf.debugging.Assert(tf.reduce_all((labels == 0) | (tf.abs(labels) == 1)), [_NOT_BINARY])
@@ -85,7 +87,7 @@ class TargetTally:
         for name, own in cells.items():
             self._cells[name].append(own)
         # Merging costs a pass over all the counts, so it waits until enough rows have piled up.
-        if sum(map(len, self._new_rows)) > max(len(self._rows.hashes) // 4, 2**19):
+        if sum(map(len, self._new_rows)) > max(len(self._rows.hashes) // 4, _MERGE_AFTER):
             self._merge()
         return self
 

@@ -63,8 +63,9 @@ def write_run_report(
     if paths is None:
         patterns = [data.validation] if data.validation else data.train_locations
         paths = sorted({path for pattern in patterns for path in find_files(pattern)})
-    scorer = functools.partial(predict, trained.model, trained.encoder)
-    model = Contender(str(version or config.name), trained.encoder, scorer)
+    encoder = trained.encoder.for_serving()
+    scorer = functools.partial(predict, trained.model, encoder)
+    model = Contender(str(version or config.name), encoder, scorer)
     try:
         found = judge(config, read, paths, model, _baseline(previous, config) if previous else None)
     except (FwfmError, OSError) as error:  # A bad old version must not cost the new one its report.
@@ -81,7 +82,7 @@ def write_run_report(
     analysis.write_report(
         location,
         trained.model,
-        trained.encoder,
+        encoder,
         read(),
         config=config,
         history=trained.history,

@@ -14,6 +14,7 @@ from fwfm_keras.data import reservoir, to_batches
 from fwfm_keras.data.tensors import to_tensor
 from fwfm_keras.fields import MISSING, UNSEEN, FieldEncoder, Fitted, Part, Timestamp
 from fwfm_keras.fields.inputs import watched
+from fwfm_keras.fields.joint import Hashes
 
 SAMPLE_ROWS = 10_000
 
@@ -137,9 +138,9 @@ def _values(
 ) -> list[Any]:
     """Returns the distinct cells that are in the state, the most telling ones first."""
     if field.field.is_joint:
-        ids = encoder.encode(sample)
-        slot = sum(encoder.layout.lengths[: encoder.layout.names.index(part.name)])
-        is_new = (ids["ids"] if encoder.layout.has_values else ids)[:, slot] == UNSEEN
+        hashes = Hashes.of_table(sample, encoder.rules.hashed)
+        ids, _ = encoder.rules.encode_joint([field.for_coverage()], hashes)
+        is_new = ids.numpy()[:, 0] == UNSEEN
         cells = zip(*sample.filter(is_new).select(field.sources).to_pydict().values(), strict=True)
         return [own if own[1:] else own[0] for own, _ in collections.Counter(cells).most_common()]
     distinct, counts = pc.value_counts(sample[field.sources[0]]).flatten()

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from fwfm_keras.data.tensors import to_tensor
-from fwfm_keras.fields import UNSEEN, FieldEncoder
+from fwfm_keras.fields import UNSEEN, FieldEncoder, Fitted, Part
 from fwfm_keras.fields.joint import Hashes
 from fwfm_keras.serving.catalog import Catalog
 
@@ -51,7 +51,9 @@ class Sides:
         """Returns the slots of one side, with one out-of-vocabulary value in each field."""
         layout = self.encoder.layout
         is_first = np.diff(layout.slot_fields, prepend=-1)[self._of_slot == side]
-        ids = tf.fill([rows, len(is_first)], UNSEEN)
+        firsts = [_unseen_id(own, part) for own in self.encoder.fitted for part in own.parts()]
+        ids = np.array(firsts, np.int32)[layout.slot_fields][self._of_slot == side]
+        ids = tf.tile(ids[None], [rows, 1])
         if not layout.has_values:
             return ids
         return {"ids": ids, "values": tf.tile(is_first[None].astype(np.float32), [rows, 1])}
@@ -65,6 +67,11 @@ class Sides:
         """Builds the model's inputs from as many rows of the context, item and any mixed slots."""
         order = np.argsort(np.argsort(self._of_slot, kind="stable"))
         return _map(lambda *blocks: tf.gather(tf.concat(blocks, 1), order, axis=1), *sides)
+
+
+def _unseen_id(field: Fitted, part: Part) -> int:
+    """A joint field has the id that any new key has, as the mixed fields of an unknown item do."""
+    return field.stand_ins(part).get(UNSEEN, UNSEEN) if field.field.is_joint else UNSEEN
 
 
 def concat(encoded: list[Any]) -> Any:

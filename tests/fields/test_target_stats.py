@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import fwfm_keras as fk
-from fwfm_keras.fields import UNSEEN, evidence, folds
+from fwfm_keras.fields import UNSEEN, evidence, folds, targets
 from fwfm_keras.fields.joint import Hashes
 
 COLUMNS = ["user", "ad", "price", "slot"]
@@ -90,7 +90,7 @@ def test_each_row_sees_the_right_folds(log, encoder):
             others = filled[sees(at)] if sees else filled
             for own, field in zip(found[at], encoder.fitted[2:5], strict=True):
                 band, ratio = slow_inputs(others, row, list(field.sources))
-                band = band if sees else field.bands[band]
+                band = band if sees and band else field.bands[band]
                 assert own == pytest.approx([band and band + 1, ratio], abs=0.004)
 
 
@@ -186,11 +186,28 @@ def test_counts_that_cannot_carry_over_are_announced(log, encoder):
         assert counted(adapt(log[:100], FIELDS | {"slot": fk.Numeric()}, encoder))["users"] == 100
 
 
-def test_only_the_commonest_keys_are_kept():
+def test_only_the_commonest_keys_are_kept(monkeypatch):
+    monkeypatch.setattr(targets, "_MERGE_AFTER", 1)  # Keys are then dropped after each shard.
     log = make_log(3000)
     fields = {"slot": fk.Hashed(5), "user": fk.TargetStats(label="click", max_keys=3)}
-    ids = adapt(log, fields).for_serving().encode(log)["ids"][:, 1]
-    assert set(log["user"][ids != UNSEEN]) == set(log["user"].value_counts().index[:3])
+    columns = fk.FieldEncoder(fields).adapt_columns
+    shards = (fk.data.to_batches(log[at : at + 1000], columns) for at in (0, 1000, 2000))
+    counts = (fk.fields.count_table(fields, shard) for shard in shards)
+    encoder, commonest = fk.FieldEncoder.from_counts(fields, counts), log["user"].value_counts()[:3]
+    assert encoder.fitted[1].counted().counts.sum() == commonest.sum()
+    ratios = encoder.for_serving().encode(log)["values"][:, 2]
+    assert set(log["user"][ratios != 0]) == set(commonest.index)
+
+
+def test_a_new_value_is_reported_but_gets_a_trained_band(log):
+    encoder = adapt(log, {"slot": fk.Hashed(5), "ad": fk.TargetStats(label="click")})
+    new = log[:30].assign(ad="new")
+    inputs, trained = encoder.encode(new), encoder.out_of_fold().encode(log)
+    assert set(inputs["ids"][:, 1]) <= set(trained["ids"][:, 1]) - {UNSEEN}
+    assert not inputs["values"][:, 2].any()
+    [message] = fk.serving.coverage.misfits(encoder, fk.serving.Coverage.of(encoder, log), new)
+    assert "'ad' is out-of-vocabulary in 100%" in message
+    assert "such as 'new'" in message
 
 
 def test_a_statistic_that_training_cannot_use_is_announced_and_not_served(log):

@@ -64,5 +64,6 @@ def centred_on_window(config: Config, trained: Trained, examples: str) -> Traine
     )
     unit = getattr(structure.read(model).activation, "factor", 1.0)
     centre(model, Rows(config, encoder, window, training=True), config.task, unit)
-    metrics = training.evaluate(model, Rows(config, encoder, held_out), config.model.task)
+    evaluated = Rows(config, encoder.for_serving(), held_out)
+    metrics = training.evaluate(model, evaluated, config.model.task)
     return dataclasses.replace(trained, metrics=metrics)

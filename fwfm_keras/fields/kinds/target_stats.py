@@ -126,6 +126,7 @@ class FittedTargetStats(Fitted):
         codes = lookup(raw, np.arange(len(group)))
         bands = tf.bitwise.bitwise_and(codes, _BAND_CODES - 1)
         ratios = tf.cast(codes - bands, tf.float32) * (_STEP / _BAND_CODES)
+        bands = tf.where(bands == 0, [field.bands[0] for field in group], bands)
         slots = (
             [tf.gather(_BAND_IDS, bands), tf.fill(tf.shape(codes), _RATE)],
             [tf.ones_like(ratios), ratios],
@@ -153,6 +154,9 @@ class FittedTargetStats(Fitted):
 
     def for_serving(self) -> Self:
         return self.model_copy(update={"cells": b"", "counts": b""})
+
+    def for_coverage(self) -> Self:
+        return self.model_copy(update={"bands": [0, *self.bands[1:]]})
 
     def parts(self) -> list[Part]:
         return [Part(self.name, BANDS + 1, length=2)]
@@ -186,7 +190,6 @@ def _rows_by_band(found: ByFold, ordered: bool) -> np.ndarray:
 
 
 def _nearest_trained(rows: np.ndarray) -> np.ndarray:
-    """Takes the training rows in each band. A key that was never seen keeps its band."""
+    """Returns the nearest trained band for each band, given the training rows in each."""
     trained = np.flatnonzero(rows >= min(_FEWEST_ROWS, rows.max()))
-    distances = np.abs(np.arange(1, len(rows))[:, None] - trained)
-    return np.append(0, trained[distances.argmin(axis=1)])
+    return trained[np.abs(np.arange(len(rows))[:, None] - trained).argmin(axis=1)]
