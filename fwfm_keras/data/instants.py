@@ -12,9 +12,11 @@ _WITH_SECONDS = (
     r":(?P<second>[0-5]\d(?:\.\d{1,9})?)"
     r"(?P<zone> ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)|)$"
 )
+# The seconds since 1970 from 2001 on, or the same in milli-, micro- or nanoseconds.
+_EPOCH = r"^[1-9]\d{9}(?:\d{3}){0,3}$"
 
 
-def split_seconds(tokens: pa.Array) -> tuple[pa.DictionaryArray, np.ndarray]:
+def split_seconds(tokens: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """Takes the seconds out of ISO 8601 times, so that each minute needs to be read only once.
 
     Returns:
@@ -23,4 +25,12 @@ def split_seconds(tokens: pa.Array) -> tuple[pa.DictionaryArray, np.ndarray]:
     minute, second, zone = pc.extract_regex(tokens, _WITH_SECONDS).flatten()
     minutes = pc.binary_join_element_wise(minute, zone, pa.scalar("", tokens.type))
     seconds = second.cast(pa.float64()).fill_null(0).to_numpy()
-    return pc.coalesce(minutes, tokens).dictionary_encode(), np.minimum(seconds, LAST_SECOND)
+    return pc.coalesce(minutes, tokens), np.minimum(seconds, LAST_SECOND)
+
+
+def split_epochs(tokens: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """As `split_seconds`, for counts since 1970. They are cut to whole hundreds of seconds."""
+    epochs = pc.if_else(pc.match_substring_regex(tokens, _EPOCH), tokens, None)
+    hundreds = pc.binary_replace_slice(epochs, start=8, stop=19, replacement="00")
+    microseconds = pc.ascii_rpad(pc.utf8_slice_codeunits(epochs, 8, 16), 8, "0").cast(pa.int64())
+    return pc.coalesce(hundreds, tokens), microseconds.fill_null(0).to_numpy() / 1e6

@@ -46,7 +46,8 @@ def canonical_column(tokens: pa.Array) -> pa.Array:
     is_odd = matches(tokens, _ANY)
     if not is_odd.true_count:
         return tokens
-    coded, seconds = split_seconds(tokens.filter(is_odd))
+    odd, seconds = split_seconds(tokens.filter(is_odd))
+    coded = odd.dictionary_encode()
     rewritten = to_arrow(_rewrite(to_tensor(coded.dictionary))).take(coded.indices)
     if (is_split := seconds >= 1).any():
         minutes = rewritten.filter(is_split).cast(pa.int64())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 
 SCHEMA = pa.schema({"key": pa.large_string(), "count": pa.int64()})
@@ -12,22 +13,23 @@ _MERGE_AFTER = 200_000
 def merge_counts(tables: Iterable[pa.Table]) -> pa.Table:
     """Adds up tables of counts, such as those that `count_table` gives for separate shards.
 
-    The tables are read one at a time. Memory grows with the number of distinct keys, and not with
-    the number of tables.
+        The tables are read one at a time. Memory grows with the number of distinct keys, and not with
+        the number of tables.
 
-    Args:
-        tables: tables that have the columns `key` and `count`.
+        Args:
+            tables: tables that have the columns `key` and `count`.
 
-    Returns:
-        A table that has each key once, with its total count, in no particular order.
+        Returns:
+            A table that has each key once, with its total count, in no particular order.
 
-    Example:
-        >>> import pyarrow as pa
-        >>> shard = pa.table({"key": ["a", "b", "a"], "count": [1, 2, 3]})
-        >>> fk.fields.merge_counts([shard, shard]).sort_by("key").to_pydict()
-        {'key': ['a', 'b'], 'count': [8, 4]}
+        Example:
+            >>> import numpy as np
+    import pyarrow as pa
+            >>> shard = pa.table({"key": ["a", "b", "a"], "count": [1, 2, 3]})
+            >>> fk.fields.merge_counts([shard, shard]).sort_by("key").to_pydict()
+            {'key': ['a', 'b'], 'count': [8, 4]}
     """
-    tally = Tally(use_threads=True)
+    tally = Tally()
     tally.add(SCHEMA.empty_table())  # so that even a single table is merged
     for table in tables:
         tally.add(table.select(SCHEMA.names).cast(SCHEMA))
@@ -37,9 +39,8 @@ def merge_counts(tables: Iterable[pa.Table]) -> pa.Table:
 class Tally:
     """A running total of counts. The first table that is added must have distinct keys."""
 
-    def __init__(self, use_threads: bool = False) -> None:
+    def __init__(self) -> None:
         self._tables: list[pa.Table] = []
-        self._use_threads = use_threads
 
     def add(self, table: pa.Table) -> None:
         self._tables.append(table)
@@ -49,13 +50,15 @@ class Tally:
 
     def total(self) -> pa.Table:
         if len(self._tables) > 1:
-            self._tables = [add_up(self._tables, self._use_threads)]
+            self._tables = [add_up(self._tables)]
         return self._tables[0] if self._tables else SCHEMA.empty_table()
 
 
-def add_up(tables: list[pa.Table], use_threads: bool = False) -> pa.Table:
+def add_up(tables: list[pa.Table]) -> pa.Table:
     """Returns each key once, with the sum of its counts."""
-    groups = pa.concat_tables(tables).group_by("key", use_threads=use_threads)
-    totals = groups.aggregate([("count", "sum")]).rename_columns({"count_sum": "count"})
+    table = pa.concat_tables(tables)
     # With 32-bit offsets, all the keys of a large log would not fit in one array.
-    return totals.cast(SCHEMA) if totals["key"].type == pa.string() else totals
+    table = table.cast(SCHEMA) if table["key"].type == pa.string() else table
+    coded = table["key"].combine_chunks().dictionary_encode()  # `group_by` takes 4 times as long.
+    totals = np.bincount(coded.indices.to_numpy(), table["count"].to_numpy())
+    return pa.table({"key": coded.dictionary, "count": totals.astype(np.int64)})

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 import pydantic
 import tensorflow as tf
 
-from fwfm_keras.data.instants import split_seconds
-from fwfm_keras.data.spellings import matches
+from fwfm_keras.data.instants import split_epochs, split_seconds
 from fwfm_keras.data.tensors import map_columns, to_tensor
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import times
@@ -25,8 +24,6 @@ _BLANK_KEY, _UNREADABLE = "blank", "?"
 # An hour or a weekday needs this fraction of the commonest one's rows, or it is left untrained.
 _MIN_FRACTION = 0.01
 _TEXTS_AT_ONCE = 2**16
-# The seconds since 1970 from 2001 on, or the same in milli-, micro- or nanoseconds.
-_EPOCH = r"[1-9]\d{9}(?:\d{3}){0,3}"
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
@@ -97,16 +94,16 @@ class Timestamp(Kind):
 
     def distinct(self, column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
         texts, places = super().distinct(column)
-        if self.format is None:  # Every hour starts at a whole hundred of seconds.
-            hundreds = pc.binary_replace_slice(texts, start=8, stop=19, replacement="00")
-            texts = pc.if_else(matches(texts, _EPOCH), hundreds, texts)
         minutes, _ = self._split(texts)
         return minutes.dictionary, minutes.indices.to_numpy().take(places)
 
     def _split(self, texts: pa.Array) -> tuple[pa.DictionaryArray, np.ndarray]:
-        if self.format is None:
-            return split_seconds(texts)
-        return texts.dictionary_encode(), np.zeros(len(texts))  # A format may need its seconds.
+        """Returns an earlier text of the same hour for each one, and the seconds since then."""
+        if self.format is not None:  # A format may need its seconds.
+            return texts.dictionary_encode(), np.zeros(len(texts))
+        texts, since_hundred = split_epochs(texts)
+        texts, since_minute = split_seconds(texts)
+        return texts.dictionary_encode(), since_hundred + since_minute
 
     def keys(self, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         hours, weekdays = _ids(self, column)
