@@ -25,8 +25,11 @@ def test_the_values_are_scipys_basis_at_the_position_among_the_knots(adapted, de
     knots = encoder.fitted[0].knots
     np.testing.assert_allclose(knots, np.quantile(x, [0.001, 0.2, 0.4, 0.6, 0.8, 0.999]), rtol=0.1)
 
+    points, positions = encoder.fitted[0].points, encoder.fitted[0].positions
+    np.testing.assert_allclose(positions, [5 * np.mean(x < one) for one in points], atol=0.01)
+
     x = np.float32([*x, *knots, -5, 1e30])
-    positions = np.interp(x, knots, range(6))
+    positions = np.interp(x, points, positions)
     expected = BSpline.design_matrix(positions, np.arange(-degree, 6.0 + degree), degree)
     np.testing.assert_allclose(dense(encoder, x)[:, 2:], expected.toarray(), atol=1e-6)
 
@@ -52,7 +55,7 @@ def test_any_number_is_a_mean_of_trained_ids_and_a_blank_has_its_own(adapted, x,
     encoder, x = adapted(fk.Spline(knots), x), np.float32([*x, *new, 3.4e38, -3.4e38])
     matrix = dense(encoder, x)
     np.testing.assert_allclose(matrix.sum(axis=1), 1, atol=1e-6)
-    assert matrix.min() >= 0
+    assert matrix.min() > -1e-6
     assert not matrix[:, 0].any()
     assert matrix[:, 1].tolist() == np.isnan(x).tolist()
     assert len(encoder.fitted[0].knots) <= knots

@@ -14,15 +14,17 @@ from fwfm_keras.fields.kinds.bucketized import even_cuts
 
 # This fraction of the rows may lie beyond each outer knot, so that an outlier stretches nothing.
 _TAIL = 0.001
+# Between two knots, a number's quantile is interpolated from about this many points.
+_POINTS = 8
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
 class Spline(NumberKind):
     """Makes the field's embedding a smooth function of a number.
 
-    The knots are quantiles. A number's position among them goes through a uniform B-spline basis,
-    which gives `degree + 1` neighbouring ids, with values that add up to 1. Beyond the outer
-    knots, the function is constant.
+    The knots are quantiles, and a number's own quantile gives its position among them. A uniform
+    B-spline basis turns the position into `degree + 1` neighbouring ids, with values that add up
+    to 1. Beyond the outer knots, the function is constant.
 
     Args:
         knots: the largest number of knots, from 2 to 4,096. A very common value takes only one.
@@ -55,10 +57,16 @@ class Spline(NumberKind):
 
 
 class FittedSpline(Fitted):
-    """A spline with its knots, which rise. A constant column has one, and a blank column has 0."""
+    """A spline, with the piecewise linear map from a number to its position.
+
+    Attributes:
+        points: rising numbers, from the first knot to the last.
+        positions: the position of each. The knots have the whole numbers from 0.
+    """
 
     field: Spline
-    knots: Annotated[list[float], pydantic.Field(min_length=1)]
+    points: Annotated[list[float], pydantic.Field(min_length=1)]
+    positions: list[float]
 
     has_values = True
     is_inherited = True
@@ -67,17 +75,31 @@ class FittedSpline(Fitted):
     def learn(cls, name: str, field: Spline, counts: pa.Table) -> Self:
         numbers, _, weights = histogram(counts)
         if not len(numbers):
-            return cls(name=name, field=field, knots=[0.0])
+            return cls(name=name, field=field, points=[0.0], positions=[0.0])
         cuts = even_cuts(weights, field.knots - 1)
         first, last = np.searchsorted(np.cumsum(weights) / weights.sum(), [_TAIL, 1 - _TAIL])
         # A rare value keeps a knot of its own if the column has few others.
-        places = [min([first, *cuts - 1]), *cuts, max([last, *cuts])]
-        return cls(name=name, field=field, knots=np.unique(numbers[places]).tolist())
+        knots = np.unique([min([first, *cuts - 1]), *cuts, max([last, *cuts])])
+        between = even_cuts(weights, _POINTS * len(knots)).clip(knots[0], knots[-1])
+        points, ranks = np.union1d(knots, between), np.cumsum(weights) - weights / 2
+        positions = np.interp(ranks[points], ranks[knots], np.arange(len(knots))).tolist()
+        return cls(name=name, field=field, points=numbers[points].tolist(), positions=positions)
+
+    @property
+    def knots(self) -> list[float]:
+        """The numbers at which the pieces meet, and the two ends."""
+        return np.interp(np.arange(self.positions[-1] + 1), self.positions, self.points).tolist()
+
+    @property
+    def pieces(self) -> int:
+        return max(int(self.positions[-1]), 1)
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
         degree, blank = group[0].field.degree, tf.math.is_nan(raw)
-        pieces, fractions = _locate([member.knots for member in group], tf.where(blank, 0.0, raw))
+        positions = _positions(group, tf.where(blank, 0.0, raw))
+        pieces = tf.minimum(tf.cast(positions, tf.int32), [own.pieces - 1 for own in group])
+        fractions = tf.cast(positions - tf.cast(pieces, tf.float64), tf.float32)
         ids = [tf.where(blank, MISSING, pieces + (FIRST_ID + n)) for n in range(degree + 1)]
         basis = enumerate(_basis(fractions, degree))
         values = [tf.where(blank, float(n == 0), weight) for n, weight in basis]
@@ -85,37 +107,39 @@ class FittedSpline(Fitted):
         return Encoded(*(tf.reshape(tf.stack(slots, axis=2), shape) for slots in (ids, values)))
 
     def parts(self) -> list[Part]:
-        pieces = max(len(self.knots) - 1, 1)
-        return [Part(self.name, pieces + self.field.degree, self.field.degree + 1)]
+        return [Part(self.name, self.pieces + self.field.degree, self.field.degree + 1)]
 
     def labels(self, part: Part) -> Sequence[str]:
         peaks = np.arange(part.size) - (self.field.degree - 1) / 2
-        numbers = np.interp(peaks, np.arange(len(self.knots)), self.knots)
+        numbers = np.interp(peaks, self.positions, self.points)
         return [f"basis {n}, near {number:.4g}" for n, number in enumerate(numbers, 1)]
 
     def usual_range(self) -> tuple[float, float] | None:
-        return (self.knots[0], self.knots[-1]) if self.knots[1:] else None
+        return (self.points[0], self.points[-1]) if self.points[1:] else None
 
     def samples(self) -> list[Any]:
-        return [self.knots[0] / 2 + self.knots[-1] / 2, *self.knots[:3], *self.knots[3:][-2:]]
+        knots = self.knots
+        return [(knots[0] + knots[-1]) / 2, *knots[:3], *knots[3:][-2:]]
 
 
-def _locate(knots: list[list[float]], numbers: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the piece that holds each number, and how far along it the number is, from 0 to 1."""
-    most = max(2, *map(len, knots))
+def _positions(group: Sequence[FittedSpline], numbers: tf.Tensor) -> tf.Tensor:
+    """Does the work of `np.interp` for each column, with its own field's points and positions."""
+    most = max(len(member.points) for member in group)
     # These are float64, because the distance between two float32s may be too large for one.
-    inner, starts, slopes = np.zeros((3, len(knots), most))
-    inner[:] = np.inf
-    for row, own in enumerate(knots):
-        inner[row, : len(own[1:-1])] = own[1:-1]
-        starts[row, : len(own)] = own
-        slopes[row, : len(own) - 1] = 1 / np.diff(own)
-    lows, highs = np.array([(own[0], own[-1]) for own in knots]).T
-    numbers = tf.minimum(tf.maximum(tf.cast(numbers, tf.float64), lows), highs)
-    pieces = tf.transpose(tf.raw_ops.UpperBound(sorted_inputs=inner, values=tf.transpose(numbers)))
-    places = pieces + most * np.arange(len(knots), dtype=np.int32)
-    start, slope = (tf.gather(table.ravel(), places) for table in (starts, slopes))
-    return pieces, tf.cast((numbers - start) * slope, tf.float32)
+    points, (positions, slopes) = (
+        np.full((len(group), most), np.inf),
+        np.zeros((2, len(group), most)),
+    )
+    for row, member in enumerate(group):
+        count = len(member.points)
+        points[row, :count], positions[row, :count] = member.points, member.positions
+        slopes[row, : count - 1] = np.diff(member.positions) / np.diff(member.points)
+    highs = np.array([member.points[-1] for member in group])
+    numbers = tf.minimum(tf.maximum(tf.cast(numbers, tf.float64), points[:, 0]), highs)
+    above = tf.transpose(tf.raw_ops.UpperBound(sorted_inputs=points, values=tf.transpose(numbers)))
+    places = above + (most * np.arange(len(group), dtype=np.int32) - 1)
+    point, position, slope = (tf.gather(own.ravel(), places) for own in (points, positions, slopes))
+    return position + slope * (numbers - point)
 
 
 def _basis(t: tf.Tensor, degree: int) -> list[tf.Tensor]:
