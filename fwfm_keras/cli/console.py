@@ -53,8 +53,8 @@ def import_quietly(module: str = "fwfm_keras.startup") -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Otherwise the first process takes all of a GPU's memory, whether it trains or only reads.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    # Otherwise NumPy's threads spin for a tenth of a second after each matrix product.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Our NumPy products are small. More threads only spin, for seconds if the machine is busy.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     keep_freed_memory()
     with hidden_stderr(), _no_garbage_collection():
         importlib.import_module("fwfm_keras.startup")
