@@ -11,6 +11,9 @@ from fwfm_keras.store import files
 
 # No test may let a cloud client look for credentials on the network.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
+# Most of XLA's programs run only a few times here, which does not repay optimising their machine
+# code. `installed.py` runs without this.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,6 @@
 """`ClickModel` against a stock `keras.Model` on the same layers."""
 
+import os
 import re
 
 import keras
@@ -183,7 +184,7 @@ for model in tiled:
 def test_no_program_that_threads_share_gives_ynnpack_a_constant(tmp_path):
     """TensorFlow 2.21 crashes, now and then, when two threads first run such a program."""
     (script := tmp_path / "programs.py").write_text(PROGRAMS)
-    forked.run(script, XLA_FLAGS=f"--xla_dump_to={tmp_path}")
+    forked.run(script, XLA_FLAGS=f"{os.environ['XLA_FLAGS']} --xla_dump_to={tmp_path}")
     programs = [path.read_text() for path in tmp_path.glob("*after_optimizations.txt")]
     assert len(programs) > 20
     for program in programs:

@@ -34,18 +34,20 @@ print(json.dumps(losses))
 """
 
 
-def losses(backend):
+def losses_on_jax():
     # Four steps do not repay the time that JAX takes to optimise them.
-    environment = os.environ | {"KERAS_BACKEND": backend, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-    command = [sys.executable, "-c", SCRIPT, backend]
+    environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    command = [sys.executable, "-c", SCRIPT, "jax"]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr[-3000:]
     return json.loads(run.stdout)
 
 
-def test_presets_train_on_jax_without_tensorflow_as_they_do_on_tensorflow():
+def test_presets_train_on_jax_without_tensorflow_as_they_do_on_tensorflow(monkeypatch):
     pytest.importorskip("jax")
-    expected = losses("tensorflow")
+    monkeypatch.setattr(sys, "argv", ["-c", "tensorflow"])
+    exec(SCRIPT, variables := {})
+    expected = variables["losses"]
     assert len(expected) == 14
-    for name, found in losses("jax").items():
+    for name, found in losses_on_jax().items():
         assert found == pytest.approx(expected[name], abs=1e-4), name
