@@ -4,6 +4,7 @@ The model is additive: each value of each column has one weight. So a choice is 
 adds to the other columns, and not by what it repeats of them.
 """
 
+import heapq
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
@@ -97,16 +98,16 @@ class Trial:
         self.is_binary, self.labels = is_binary, labels[self.folds.rows]
         if not is_binary:
             self.labels = 2 * (self.labels - self.labels.mean()) / (self.labels.std() or 1)
-        codes = {
-            name: _codes(log, name, one)[self.folds.rows]
+        coded = (
+            (name, _codes(log, name, one)[self.folds.rows])
             for name, one in used.items()
             if not isinstance(one.field, Timestamp)
-        }
-        strongest = sorted(codes, key=lambda name: -self._strength(codes[name]))[:_MOST_COLUMNS]
+        )
+        strongest = dict(heapq.nlargest(_MOST_COLUMNS, coded, lambda one: self._strength(one[1])))
         self.effects = {name: np.zeros(len(self.labels), np.float32) for name in strongest}
         self.predictions = np.zeros(len(self.labels), np.float32)
         # Small columns go first, so that a large one learns only what is particular to a value.
-        columns = {name: codes[name] for name in sorted(strongest, key=lambda n: codes[n].max())}
+        columns = dict(sorted(strongest.items(), key=lambda one: one[1].max()))
         for fold in np.flatnonzero(self.folds.sees.any(axis=1)):
             self._fit(columns, fold)
 
