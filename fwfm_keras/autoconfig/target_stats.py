@@ -1,13 +1,16 @@
 """Chooses the target statistics that lower the loss, among the columns of ids and their pairs."""
 
 import heapq
+import itertools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
 from fwfm_keras.autoconfig.draft import Advice
+from fwfm_keras.autoconfig.low_rank import low_rank_effects
 from fwfm_keras.autoconfig.readings.base import Reading
+from fwfm_keras.autoconfig.stack import Stack
 from fwfm_keras.autoconfig.survey import Survey
 from fwfm_keras.autoconfig.trial import PENALTY, Trial
 from fwfm_keras.fields import Categorical, Hashed, MultiCategorical, TargetStats
@@ -18,7 +21,8 @@ _MOST, _LEAST_GAIN = 10, 0.003
 _MOST_IF_LARGE, _LEAST_GAIN_IF_LARGE = 3, 0.02
 # By chance, the best of a few hundred useless candidates stays under this many nats.
 _NOISE = 14.0
-_MOST_SCREENED, _MOST_TRIED = 300, 48
+# These bound the cost: the pairs to screen, the pairs to keep, and the steps of the search.
+_MOST_SCREENED, _MOST_TRIED, _MOST_STEPS = 300, 48, 14
 # The model learns fewer keys than this well enough from their own embeddings.
 _FEWEST_KEYS = 200
 
@@ -30,7 +34,8 @@ def choose_statistics(
 ) -> list[Advice]:
     """Returns the statistics that help, with the best one first."""
     advice, taken = [], {label, *log.columns}
-    for columns, gain in _best_first(log, _candidates(log, readings, trial), trial):
+    found = _best_first(log, _candidates(log, readings, trial), trial)
+    for columns, gain in itertools.islice(found, _MOST_IF_LARGE if log.is_large else _MOST):
         of = tuple(sorted(columns, key=list(readings).index))
         name = "_".join([*of, "stats"])
         while name in taken:
@@ -99,19 +104,31 @@ def _best_first(
         own = [log_odds_ratio(counts, clicks, mean), count_band(counts), counts == 0]
         features[columns], reach[columns] = np.array(own, np.float32), _reach(counts, log.fraction)
 
-    model = _Regression(trial)
+    model = Stack(trial)
     # The rows of a group or the copies of a row err together, which makes chance gains larger.
     by_unit = np.bincount(folds.units[rows], model.residuals)
     noise = _NOISE * max(by_unit @ by_unit / (model.residuals @ model.residuals), 1)
-    most, least = (_MOST_IF_LARGE, _LEAST_GAIN_IF_LARGE) if log.is_large else (_MOST, _LEAST_GAIN)
-    for _ in range(most):
+    least = _LEAST_GAIN_IF_LARGE if log.is_large else _LEAST_GAIN
+
+    def gain_of(columns: _Columns, nats: float) -> float:
+        gain = nats * reach[columns] / model.loss
+        return gain if nats > noise and gain >= least else 0.0
+
+    for _ in range(min(_MOST_STEPS, len(features))):
         nats = {columns: model.gain(own) for columns, own in features.items()}
-        gains = {own: nats[own] * reach[own] / model.loss for own in nats if nats[own] > noise}
-        best = max(gains, key=gains.__getitem__, default=None)
-        if best is None or gains[best] < least:
+        best = max(nats, key=lambda columns: gain_of(columns, nats[columns]))
+        if not gain_of(best, nats[best]):
             return
-        yield best, gains[best]
-        model.add(features.pop(best))
+        own, embedded = features.pop(best), low_rank_effects(log, best, trial)[None, rows]
+        # A statistic draws the model away from a pair's embeddings, which does harm where they
+        # predict better. So it must beat them, and only what it adds to them counts.
+        rival = model.gain(embedded)
+        gain = gain_of(best, model.gain(np.vstack([own, embedded])) - rival)
+        if gain and nats[best] > rival:
+            yield best, gain
+            model.add(own)
+        else:
+            model.add(embedded)
 
 
 def _reach(counts: np.ndarray, fraction: float) -> float:
@@ -122,32 +139,3 @@ def _reach(counts: np.ndarray, fraction: float) -> float:
     # Taken as a Poisson count, an unseen key has this many rows outside the sample.
     outside = once / unseen * (1 / fraction - 1)
     return float((1 - unseen * np.exp(-outside)) / (1 - unseen))
-
-
-class _Regression:
-    """A logistic regression on the trial's predictions and on the statistics chosen so far."""
-
-    def __init__(self, trial: Trial) -> None:
-        self._trial, rows = trial, trial.folds.is_judged
-        self._labels = trial.labels[rows].astype(np.float32)
-        self._features, self._weights = trial.predictions[None, rows], np.ones(1, np.float32)
-        self.add(np.ones_like(self._features))
-
-    def add(self, features: np.ndarray) -> None:
-        """Fits again, with more features. Each is a row of the array."""
-        self._weights = np.pad(self._weights, (0, len(features)))
-        self._features = features = np.vstack([self._features, features])
-        penalty = PENALTY * np.eye(len(features))
-        for _ in range(4):  # Newton's method
-            logits = self._weights @ features
-            self.residuals, self._curvatures = self._trial.slopes(logits, self._labels)
-            self._weighted = features * self._curvatures
-            self._inverse = np.linalg.inv(self._weighted @ features.T + penalty)
-            self._weights += self._inverse @ (features @ self.residuals)
-        self.loss = float(np.sum(np.logaddexp(0, logits) - self._labels * logits))
-
-    def gain(self, features: np.ndarray) -> float:
-        """Estimates by how many nats `add` would lower the loss, as a score test does."""
-        slopes, shared = features @ self.residuals, features @ self._weighted.T
-        own = features * self._curvatures @ features.T - shared @ self._inverse @ shared.T
-        return float(slopes @ np.linalg.solve(own + PENALTY * np.eye(len(own)), slopes) / 2)

@@ -80,6 +80,10 @@ def test_shuffled_labels_and_additive_effects_get_none(random):
     assert not chosen(log.assign(click=clicks(random, users[log["user_id"]] + ads[log["ad_id"]])))
 
 
+def test_a_pair_that_embeddings_predict_better_gets_none():
+    assert not chosen(fk.data.generate_clicks(ROWS, num_fields=5))
+
+
 def test_labels_that_agree_only_within_a_group_or_a_copy_get_none(random):
     visits = pairs_log(random, rows=1200, pairs=50_000, strength=0)
     log = visits.assign(c=range(1200)).loc[visits.index.repeat(5)]
