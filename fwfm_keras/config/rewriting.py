@@ -41,8 +41,9 @@ def rewritten(original: bytes | None, config: Config, folder: Location) -> str:
         text = (original or b"").decode("utf-8-sig").replace("\r\n", "\n")
         # Relative paths are among the differences if the original was in another folder.
         changes = difference(_settings(text, folder), wanted)
-        edits = _edits(text, yaml.compose(text, yaml.SafeLoader), _relative(changes, folder))
-        for start, end, replacement in reversed(list(edits)):
+        root: Any = yaml.compose(text, yaml.SafeLoader)
+        edits = list(_edits(text, root, _relative(changes, folder)))
+        for start, end, replacement in reversed(edits):
             text = text[:start] + replacement + text[end:]
         if _settings(text, folder) == wanted:
             return text

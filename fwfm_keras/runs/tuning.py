@@ -98,7 +98,8 @@ def tune(
     budget = Budget(minutes, stop)
     original = None
     if not isinstance(config, Config):
-        config, original = load(config), files.read_bytes(config)
+        path = config
+        config, original = load(path), files.read_bytes(path)
     _check(config, presets or (), output, force)
     first = best = Measured(config)
     trials: list[Trial] = []
@@ -165,9 +166,9 @@ def _result(first: Measured, best: Measured, trials: list[Trial], budget: Budget
 
 def _line(number: int, trial: Trial, metric: str) -> str:
     change = text.shorten("; ".join(changes.describe(trial.changes)) or "as given", 70)
-    value = trial.metrics and f"{text.metric_title(metric)} {trial.metrics[metric]:#.5g}"
+    value = f"{text.metric_title(metric)} {trial.metrics[metric]:#.5g}, " if trial.metrics else ""
     outcome = f"failed: {trial.error}" if trial.error else trial.outcome
-    return f"trial {number}, {change}: {', '.join(filter(None, (value, outcome)))}"
+    return f"trial {number}, {change}: {value}{outcome}"
 
 
 def _clock(seconds: float) -> str:

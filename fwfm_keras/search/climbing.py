@@ -111,7 +111,8 @@ class Search:
         except (FwfmError, MemoryError, tf.errors.ResourceExhaustedError) as error:
             return Trial(config, changed, "failed", budget.spent, error=str(error) or repr(error))
         assert found.measurement
-        gap = best.measurement and found.measurement.minus(best.measurement)[self.goal.metric]
+        rival = best.measurement
+        gap = found.measurement.minus(rival)[self.goal.metric] if rival else None
         outcome: Outcome = "not clearly better"
         if not gap or (self.goal.sign * gap.low < 0 and self.goal.sign * gap.high < 0):
             self.best, outcome = found, "kept"

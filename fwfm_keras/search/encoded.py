@@ -80,7 +80,7 @@ class Encoded:
     def _cut(self, old: Fitted, field: Any) -> Fitted:
         if field == old.field:
             return old
-        size = np.count_nonzero(self.token_counts[old.name] >= field.min_count)
+        size = int(np.sum(self.token_counts[old.name] >= field.min_count))
         return old.model_copy(update={"field": field, "tokens": old.vocabulary()[:size]})
 
 

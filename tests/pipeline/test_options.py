@@ -9,9 +9,11 @@ import pytest
 
 import fwfm_keras as fk
 import tfx_pipeline
+from fwfm_keras.analysis.outcomes import Outcomes
+from fwfm_keras.search import trials
 from fwfm_keras.store import files
 from tfx_pipeline import modules
-from tfx_pipeline.components import records, statistics
+from tfx_pipeline.components import records, search, statistics
 from tfx_pipeline.state import status
 
 
@@ -114,3 +116,22 @@ def test_a_change_in_the_catalogue_or_the_users_model_misses_the_cache(
         path.write_text(path.read_text() + "\n#")
         keys.add(modules.custom_config(config)["code"])
     assert len(keys) == 3
+
+
+def test_without_a_space_the_tuner_tries_the_usual_moves_and_passes_on_what_it_kept(
+    tmp_path, make_config, monkeypatch
+):
+    labels = np.arange(100) % 2
+
+    def measure(config, *_):
+        scores = abs(1 - labels - (0.9 if config.model.preset == "LR" else 0.6))
+        found = Outcomes(config.task, labels, np.ones(100)).measure(scores)
+        return trials.Measured(config, found)
+
+    monkeypatch.setattr(trials, "measure", measure)
+    config = make_config(tmp_path, pipeline={"tune": {"trials": 4}})
+    tuner = search.Tuner(config, None, str(tmp_path))
+    tuner.search()
+    assert len(tuner.oracle.get_best_trials(9)) == 4
+    settings = search.chosen(tuner.get_best_hyperparameters()[0].get_config())
+    assert search.apply(config, settings).model == fk.config.ModelConfig(preset="LR")
