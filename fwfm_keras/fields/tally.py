@@ -13,21 +13,20 @@ _MERGE_AFTER = 200_000
 def merge_counts(tables: Iterable[pa.Table]) -> pa.Table:
     """Adds up tables of counts, such as those that `count_table` gives for separate shards.
 
-        The tables are read one at a time. Memory grows with the number of distinct keys, and not with
-        the number of tables.
+    The tables are read one at a time. Memory grows with the number of distinct keys, and not with
+    the number of tables.
 
-        Args:
-            tables: tables that have the columns `key` and `count`.
+    Args:
+        tables: tables that have the columns `key` and `count`.
 
-        Returns:
-            A table that has each key once, with its total count, in no particular order.
+    Returns:
+        A table that has each key once, with its total count, in no particular order.
 
-        Example:
-            >>> import numpy as np
-    import pyarrow as pa
-            >>> shard = pa.table({"key": ["a", "b", "a"], "count": [1, 2, 3]})
-            >>> fk.fields.merge_counts([shard, shard]).sort_by("key").to_pydict()
-            {'key': ['a', 'b'], 'count': [8, 4]}
+    Example:
+        >>> import pyarrow as pa
+        >>> shard = pa.table({"key": ["a", "b", "a"], "count": [1, 2, 3]})
+        >>> fk.fields.merge_counts([shard, shard]).sort_by("key").to_pydict()
+        {'key': ['a', 'b'], 'count': [8, 4]}
     """
     tally = Tally()
     tally.add(SCHEMA.empty_table())  # so that even a single table is merged
