@@ -33,9 +33,11 @@ def predict(
     return np.bincount(rows, means[cells ^ 1], len(labels)) / np.maximum(lengths, 1)
 
 
-def is_better(first: np.ndarray, second: np.ndarray, labels: np.ndarray) -> bool:
+def is_better(
+    first: np.ndarray, second: np.ndarray, labels: np.ndarray, errors: float = CLEAR
+) -> bool:
     """Checks that the first prediction clearly has a smaller squared error than the second."""
-    return _is_positive(_errors(second, labels) - _errors(first, labels))
+    return _is_positive(_errors(second, labels) - _errors(first, labels), errors)
 
 
 def adds_to(codes: np.ndarray, coarse: np.ndarray, labels: np.ndarray) -> bool:

@@ -23,7 +23,7 @@ def low_rank_effects(log: Survey, columns: Sequence[str], trial: Trial) -> np.nd
     first, second = (log.columns[name].codes[folds.rows] for name in columns)
     slopes = trial.slopes(trial.predictions, trial.labels)
     shape = first.max() + 1, second.max() + 1
-    for fold in np.flatnonzero(folds.sees.any(axis=1)):
+    for fold in folds.judged:
         seen, own = folds.sees[fold][folds.of_row], folds.of_row == fold
         places = first[seen], second[seen]
         residuals, curvatures = (sparse.csr_array((one[seen], places), shape) for one in slopes)

@@ -101,8 +101,11 @@ def _best_first(
     mean, features, reach = mean_rate(*seen(np.zeros(len(rows), np.int64))), {}, {}
     for columns, keys in candidates.items():
         counts, clicks = seen(keys)
-        own = [log_odds_ratio(counts, clicks, mean), count_band(counts), counts == 0]
-        features[columns], reach[columns] = np.array(own, np.float32), _reach(counts, log.fraction)
+        parts = [log_odds_ratio(counts, clicks, mean), count_band(counts), counts == 0]
+        features[columns], reach[columns] = (
+            np.array(parts, np.float32),
+            _reach(counts, log.fraction),
+        )
 
     model = Stack(trial)
     # The rows of a group or the copies of a row err together, which makes chance gains larger.

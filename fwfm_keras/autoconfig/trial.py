@@ -60,9 +60,14 @@ class Folds(NamedTuple):
         return cls(rows, units[rows], of_row[rows], np.tri(_FOLDS, k=-1, dtype=bool))
 
     @property
+    def judged(self) -> list[int]:
+        """The folds that have others to be predicted from."""
+        return [fold for fold, seen in enumerate(self.sees) if seen.any()]
+
+    @property
     def is_judged(self) -> np.ndarray:
-        """Whether each row has any rows to be predicted from."""
-        return self.sees.any(axis=1)[self.of_row]
+        """Whether each row is in such a fold."""
+        return np.isin(self.of_row, self.judged)
 
     def sums(self, codes: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """Adds up the values, or counts the rows, in a matrix of shape `(codes, folds)`."""
@@ -108,7 +113,7 @@ class Trial:
         self.predictions = np.zeros(len(self.labels), np.float32)
         # Small columns go first, so that a large one learns only what is particular to a value.
         columns = dict(sorted(strongest.items(), key=lambda one: one[1].max()))
-        for fold in np.flatnonzero(self.folds.sees.any(axis=1)):
+        for fold in self.folds.judged:
             self._fit(columns, fold)
 
     def slopes(self, predictions: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -137,8 +142,9 @@ class Trial:
             step = step.clip(-_LARGEST_STEP, _LARGEST_STEP)
             own += step
             predictions += step.astype(np.float32).take(seen[name])
-        # The earliest rows see no others, so they get the model that was fitted to them alone.
-        rows = (self.folds.of_row == fold) | ~self.folds.is_judged & (fold == 1)
+        rows = self.folds.of_row == fold
+        if fold == self.folds.judged[0]:  # The earliest rows see no others, so they get this model.
+            rows |= ~self.folds.is_judged
         self.predictions[rows] = start
         for name, codes in columns.items():
             self.effects[name][rows] = effect = weights[name][codes[rows]]

@@ -164,6 +164,18 @@ def test_a_name_that_only_ends_like_an_id():
     assert draft.group == "visit"
 
 
+def test_amounts_and_small_counts_are_told_from_ids_that_are_numbered_by_popularity():
+    random = np.random.default_rng(0)
+    count, rank = random.geometric(0.3, (2, 20_000)).clip(max=20) - 1
+    popular = (1000 ** random.random(20_000)).astype(int)
+    balance = (np.exp(random.normal(6, 0.8, 20_000)) - np.exp(random.normal(5, 1, 20_000))) // 1
+    logits = 0.5 * np.log1p(count) + random.normal(size=20)[rank]
+    logits += random.normal(size=1000)[popular] + random.normal(size=50)[balance.astype(int) % 50]
+    log = {"click": logits > random.logistic(size=20_000), "a": count, "b": balance}
+    fields = fk.config.infer(log | {"c": rank, "d": popular}, "click").fields
+    assert [field.column_type for field in fields.values()] == ["number"] * 2 + ["token"] * 2
+
+
 def test_versions_are_ids_and_keep_their_last_zero():
     versions = ["17.1", "17.10", "16.4", "17.0"]
     log = {"click": CLICK, "os_version": np.array(versions)[SHOP % 4]}

@@ -32,6 +32,17 @@ def test_the_configuration_finds_the_file_from_its_own_folder(init):
     assert "kB of memory" in shown
 
 
+def test_target_statistics_are_shown_and_written_unless_turned_off(init):
+    random = np.random.default_rng(0)
+    user, ad, site = random.integers(20, size=(3, 3000))
+    click = random.random(3000) < random.beta(0.5, 0.5, (20, 20))[user, ad]
+    pd.DataFrame({"click": click, "user": user, "ad": ad, "site": site}).to_parquet("log.parquet")
+    assert re.search("user_ad_stats +target_stats +how often", init("log.parquet", "--label=click"))
+    assert fk.config.load("model.yaml").fields["user_ad_stats"].of == ("user", "ad")
+    init("log.parquet", "--label=click", "--no-target-stats", "--force")
+    assert list(fk.config.load("model.yaml").fields) == ["user", "ad", "site"]
+
+
 def test_nothing_is_replaced_unasked(init):
     Path("model.yaml").write_text("mine")
     with pytest.raises(fk.InputError, match="--force"):

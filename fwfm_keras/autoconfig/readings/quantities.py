@@ -142,6 +142,8 @@ def _why_quantity(
         return None
     by_name = "named like a quantity" if is_measure or is_named(name, names.AMOUNT) else None
     if len(distinct) <= FEW:
+        if _is_falling(distinct, counts) and _is_steady(codes, labels):
+            return _BY_SPREAD
         return by_name if len(distinct) > 2 else None
     if log.is_row_id(column) and _is_counter(known, log):
         return None
@@ -176,6 +178,22 @@ def _has_trend(codes: np.ndarray, counts: np.ndarray, labels: np.ndarray) -> boo
     ranks = np.unique(means, return_inverse=True)[1].astype(np.float64)
     ranks -= ranks.mean()
     return bool(ranks[1:] @ ranks[:-1] * np.sqrt(len(ranks)) > evidence.CLEAR * (ranks @ ranks))
+
+
+def _is_falling(distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """Checks that the numbers start at 0 or 1, and get rarer with each of the first steps."""
+    is_from_start = len(distinct) > 6 and distinct[0] in (0, 1) and distinct[6] == distinct[0] + 6
+    return bool(is_from_start and (np.diff(counts[:6]) < 0).all())
+
+
+def _is_steady(codes: np.ndarray, labels: np.ndarray) -> bool:
+    """Checks that one curve predicts the label, and that a mean for each number does no better."""
+    curve = np.log1p(codes) - np.log1p(codes).mean()
+    curve *= np.sign(curve @ labels)
+    each = evidence.predict(codes, labels)
+    return evidence.is_better(curve, 0 * curve, labels, 1) and not evidence.is_better(
+        each, curve, labels, 1
+    )
 
 
 def _is_smooth(counts: np.ndarray) -> bool:
