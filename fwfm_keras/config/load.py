@@ -148,6 +148,10 @@ class Config(Section):
             if changed & set(other.data_settings):
                 keys = " and ".join(f"`{key}`" for key in other.data_settings)
                 raise ValueError(f"{keys} need the {other.name} task")
+        if self.train.recency and not data.time:
+            raise ValueError("`train.recency` needs `data.time`")
+        if (self.train.folds or 1) > 1 and self.train.distribute:
+            raise ValueError("`train.folds` needs one device, so remove `train.distribute`")
         if self.prune and self.model.preset != "DeepFwFM":
             raise ValueError(f"`prune` needs the preset DeepFwFM, not {self.model.preset}")
         return self

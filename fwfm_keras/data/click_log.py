@@ -15,7 +15,7 @@ from fwfm_keras.data import planning
 from fwfm_keras.data.columns import Chunk, ColumnType, refuse
 from fwfm_keras.data.files import Location, find_files
 from fwfm_keras.data.fingerprints import ColumnHashes, scramble
-from fwfm_keras.data.holdout import EARLIEST, Copies, Holdout, contents, places
+from fwfm_keras.data.holdout import EARLIEST, Copies, Holdout, contents, fold_numbers, places
 from fwfm_keras.data.reader import read_ahead, read_file
 from fwfm_keras.data.seen import RowSample, row_hashes, sample_hashes, sample_rows
 from fwfm_keras.data.spool import Spool
@@ -120,6 +120,20 @@ class ClickLog:
         units = "groups" if self.data.group else "rows"
         problem = f"{self.data.source} has too few {units} to give any to the {split} split."
         return _not_empty(self._from_spool(split), problem)
+
+    def fold(self, number: int, count: int) -> tuple[list[pa.RecordBatch], list[pa.RecordBatch]]:
+        """Returns the rows of `data.train` outside one of `count` folds, and those in it.
+
+        The folds ignore the time. Like the validation rows, they hold whole groups and copies.
+        """
+        holdout, batches, marks, positions = self._spooled
+        outside, inside = [], []
+        for batch, own, position in zip(batches, marks, positions, strict=True):
+            counts = _chosen("all", holdout, own, *position)
+            is_inside = fold_numbers(holdout, own, count) == number
+            outside.append(batch.filter(counts & ~is_inside))
+            inside.append(batch.filter(counts & is_inside))
+        return outside, inside
 
     def sample(self, split: Split) -> RowSample:
         """Returns a sample of the hashes of a split's rows, by which a model knows them again."""

@@ -81,6 +81,13 @@ class Holdout(_Rule, frozen=True):
         return ((times > self.time) | (times == self.time) & drawn) & ~_among(units, self.kept)
 
 
+def fold_numbers(holdout: Holdout, marks: pa.RecordBatch, count: int) -> np.ndarray:
+    """Divides rows into folds, and keeps together the rows that the holdout keeps together."""
+    units = marks["content" if holdout.by_content else "unit"].to_numpy()
+    hashes = np.where(_among(units, holdout.scattered), marks["place"].to_numpy(), units)
+    return scramble(hashes) % np.uint64(count)
+
+
 def every_nth(start: int, count: int, fraction: float, key: str) -> np.ndarray:
     """Returns a mask for `count` rows from `start`, which picks one in each `1 / fraction` rows.
 

@@ -107,6 +107,13 @@ class FieldEncoder:
             has_values=any(field.has_values for field in self.fitted),
         )
 
+    @property
+    def slots(self) -> dict[str, np.ndarray]:
+        """Each field's columns in the matrix of ids."""
+        lengths = [sum(part.length for part in field.parts()) for field in self.fitted]
+        columns = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
+        return {field.name: own for field, own in zip(self.fitted, columns, strict=True)}
+
     @functools.cached_property
     def rules(self) -> Rules:
         """`encode` for a TensorFlow graph. Call it with a `(batch,)` tensor for each column."""
@@ -196,6 +203,19 @@ class FieldEncoder:
         encoder = copy.copy(self)
         encoder._ordered = False
         return encoder
+
+    def recounted(self, data: Any) -> Self:
+        """Returns an encoder of the same ids, whose target statistics come from other rows.
+
+        Cross-validation needs one for each fold, so that held-out labels reach no statistic.
+        """
+        if not self._counted:
+            return self
+        other = type(self)(self.fields)
+        other.adapt(data)
+        pairs = zip(self.fitted, other.fitted, strict=True)
+        other._become([new if new.field.is_joint else old for old, new in pairs], other._counted)
+        return other
 
     def encode(self, data: Any) -> Any:
         """Encodes rows as the inputs of a model on `layout`.
@@ -325,7 +345,7 @@ class FieldEncoder:
         layout, rules, fields = self.layout, self.rules, fields or self.fitted
         single = [field for field in fields if not field.field.is_joint]
         joint = [field for field in fields if field.field.is_joint]
-        ends = np.cumsum([sum(part.length for part in field.parts()) for field in self.fitted])
+        ends = [own[-1] + 1 for own in self.slots.values()]
         for table in in_tables(to_batches(data, self.columns), layout.num_slots):
             # Slots come first, so that each column fills one stretch of memory.
             arrays = [np.empty((layout.num_slots, len(table)), np.int32)]

@@ -13,10 +13,11 @@ from fwfm_keras.models.click_model import ClickModel
 Linear = Literal["LW", "FeLV", "FiLV"]
 
 
-def embed(layout: FieldLayout, embedding_dim: int) -> tuple[Any, Tensor]:
+def embed(layout: FieldLayout, embedding_dim: int, **options: Any) -> tuple[Any, Tensor]:
     """New inputs for the layout, and the fields' vectors."""
     inputs = layout.inputs()
-    return inputs, layers.FieldEmbedding(layout, embedding_dim, name="embedding")(inputs)
+    table = layers.FieldEmbedding(layout, embedding_dim, name="embedding", **options)
+    return inputs, table(inputs)
 
 
 def linear_term(

@@ -171,7 +171,8 @@ def FwFM(
         Pan et al., "Field-weighted Factorization Machines for Click-Through Rate Prediction in
         Display Advertising", 2018.
     """
-    inputs, vectors = embed(layout, embedding_dim)
+    # From a smaller start, an L2 penalty can wipe the vectors out before the pair weights learn.
+    inputs, vectors = embed(layout, embedding_dim, stddev=0.05)
     pairs = layers.FwFMInteraction(name="pairs")(vectors)
     return sum_of_terms(inputs, [linear_term(layout, inputs, vectors, linear), pairs], task, "FwFM")
 

@@ -33,6 +33,25 @@ def _read(slots: list[keras.Variable]) -> list[Tensor]:
     return [ops.convert_to_tensor(slot) for slot in slots]
 
 
+class _Penalty:
+    """A number that a traced step can read anew each time.
+
+    It is saved with the optimiser's configuration, so it must stay out of Keras's variables.
+    """
+
+    def __init__(self, number: float) -> None:
+        self.number = number
+        self._variable = tf.Variable(float(number), trainable=False) if ON_TENSORFLOW else None
+
+    def assign(self, number: float) -> None:
+        self.number = number
+        if self._variable is not None:
+            self._variable.assign(number)
+
+    def read(self, dtype: str) -> Tensor:
+        return ops.cast(self.number if self._variable is None else self._variable, dtype)
+
+
 class RowSparseOptimizer(keras.optimizers.Optimizer):
     """The base class of optimisers that change only the embedding rows that have a gradient.
 
@@ -55,8 +74,17 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         super().__init__(learning_rate=learning_rate, **kwargs)
         if l2 < 0 or epsilon <= 0:
             raise InputError(f"Expected `l2` >= 0 and `epsilon` > 0, not {l2!r} and {epsilon!r}.")
-        self.l2 = l2
+        self._penalty = _Penalty(l2)
         self.epsilon = epsilon
+
+    @property
+    def l2(self) -> float:
+        """The L2 penalty. On TensorFlow it can be changed between steps, like the learning rate."""
+        return self._penalty.number
+
+    @l2.setter
+    def l2(self, value: float) -> None:
+        self._penalty.assign(value)
 
     def rate_factor(self, variable: keras.Variable) -> float:
         """The fraction of the learning rate that this variable takes."""
@@ -109,6 +137,7 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         slots = self._slots[index]
         rate = ops.cast(learning_rate, variable.dtype) * self._rate_factors[index]
         step = ops.cast(self.iterations, _COUNTER) + 1
+        l2 = self._penalty.read(variable.dtype)
         if not self._tables[index]:
             # Keras's own conversion leaves slices as they are, and would square each repeat apart.
             gradient = tf.convert_to_tensor(gradient) if _is_sparse(gradient) else gradient
@@ -116,22 +145,22 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
             self.assign_sub(variable, rate * direction / (size + self.epsilon))
         elif _is_sparse(gradient):
             state = (variable, slots, self._scratch)
-            return updates.update_rows(self._step_rows, gradient, *state, rate, step)
+            return updates.update_rows(self._step_rows, gradient, *state, rate, l2, step)
         else:
-            shrink, move, values = self._step_rows(gradient, _read(slots), rate, step)
+            shrink, move, values = self._step_rows(gradient, _read(slots), rate, l2, step)
             self.assign(variable, ops.multiply(variable, shrink) - move)
         for slot, value in zip(slots, values, strict=True):
             self.assign(slot, value)
 
     def _step_rows(
-        self, gradient: Tensor, slots: list[Tensor], rate: Tensor, step: Tensor
+        self, gradient: Tensor, slots: list[Tensor], rate: Tensor, l2: Tensor, step: Tensor
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
         """What to multiply some rows by, what to subtract from them, and their new slots."""
         direction, size, values = self.rule(gradient, slots[:-1])
         # A row with no gradient, such as padding's, stays as it is.
         used = ops.any(gradient != 0, axis=1, keepdims=True)
         # The penalty is applied implicitly, so that no debt, however old, overshoots zero.
-        debt = self.l2 * ops.cast(step - slots[-1], rate.dtype)
+        debt = l2 * ops.cast(step - slots[-1], rate.dtype)
         gain = ops.where(used, rate / (size + self.epsilon + rate * debt), 0)
         values = [ops.where(used, *pair) for pair in zip([*values, step], slots, strict=True)]
         return 1 - gain * debt, gain * direction, values

@@ -13,6 +13,9 @@ from fwfm_keras.data import ClickLog
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
+from fwfm_keras.training.defaults import LARGE
+from fwfm_keras.training.refitting import catch_up
+from fwfm_keras.training.warm import NotAlike
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -50,10 +53,36 @@ def fit_and_refit(
     trained = fit(config, encoder, *rows, base=start, progress=progress, **options)
     if not config.refits:
         return trained
+    is_large = trained.course and trained.course.rows >= LARGE
+    if is_large and not (base or config.train.folds):
+        with contextlib.suppress(NotAlike):
+            encoder = _adapted(config, log.batches("all"), trained)
+            held_out = training.Rows(config, encoder, log.batches("validation"), training=True)
+            return catch_up(config, trained, held_out, progress)
+    return _refit(config, log, trained, base, progress)
+
+
+def _refit(
+    config: Config,
+    log: ClickLog,
+    trained: training.Trained,
+    base: training.Trained | None,
+    progress: bool,
+) -> training.Trained:
     encoder = _adapted(config, log.batches("all"), base)
-    all_rows = training.Rows(config, encoder, log.batches("all"), training=True)
+
+    def fold(number: int, count: int) -> tuple[training.Rows, training.Rows]:
+        outside, inside = log.fold(number, count)
+        own = encoder.recounted(outside)
+        train = training.Rows(config, own, outside, training=True)
+        return train, training.Rows(config, own.for_serving(), inside)
+
+    # Where later rows or the user's own have chosen the epochs, random folds would choose worse.
+    folds = None if config.data.time or config.data.validation else fold
+    rows = training.Rows(config, encoder, log.batches("all"), training=True)
     validation = training.Rows(config, encoder, log.batches("validation")) if config.prune else None
-    return training.refit(config, trained, all_rows, validation, base=base, progress=progress)
+    options: dict[str, Any] = {"base": base, "folds": folds, "progress": progress}
+    return training.refit(config, trained, rows, validation, **options)
 
 
 def _adapted(config: Config, rows: Batches, base: training.Trained | None) -> FieldEncoder:

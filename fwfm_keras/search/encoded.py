@@ -27,13 +27,6 @@ def encode(config: Config, read: Read, encoder: FieldEncoder | None = None) -> t
     return train, training.Rows(config, encoder.for_serving(), read("validation"))
 
 
-def slots(encoder: FieldEncoder) -> dict[str, np.ndarray]:
-    """Returns each field's columns in the matrix of ids."""
-    lengths = [sum(part.length for part in field.parts()) for field in encoder.fitted]
-    columns = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
-    return {field.name: own for field, own in zip(encoder.fitted, columns, strict=True)}
-
-
 @dataclasses.dataclass
 class Encoded:
     """The training and the validation rows, as a configuration's own fields encode them."""
@@ -50,7 +43,7 @@ class Encoded:
         if fields == whole.fields:
             return self.train, self.validation
         kept = [self._cut(old, fields[old.name]) for old in whole.fitted if old.name in fields]
-        encoder, places = FieldEncoder.from_fitted(kept), slots(whole)
+        encoder, places = FieldEncoder.from_fitted(kept), whole.slots
         columns, layout = np.concatenate([places[field.name] for field in kept]), encoder.layout
         sizes = np.repeat(layout.sizes, layout.lengths)
 
@@ -66,7 +59,7 @@ class Encoded:
     @functools.cached_property
     def token_counts(self) -> dict[str, np.ndarray]:
         """For each categorical field, how many training rows have each token of its vocabulary."""
-        encoder, places = self.train.encoder, slots(self.train.encoder)
+        encoder, places = self.train.encoder, self.train.encoder.slots
         counts = {
             field.name: np.zeros(FIRST_ID + len(field.vocabulary()), np.int64)
             for field in encoder.fitted

@@ -12,7 +12,7 @@ from fwfm_keras import training
 from fwfm_keras.analysis.outcomes import Measurement, Outcomes
 from fwfm_keras.config import Config
 from fwfm_keras.search.budget import Budget
-from fwfm_keras.search.encoded import Encoded, slots
+from fwfm_keras.search.encoded import Encoded
 from fwfm_keras.tasks.auc import group_codes
 from fwfm_keras.training import Rows
 from fwfm_keras.training.scoring import BATCH_SIZE, scored
@@ -115,7 +115,7 @@ def _weakest_fields(config: Config, model: keras.Model, rows: Rows, budget: Budg
         losses = config.task.row_losses(sample.labels, scores)
         return float(np.mean(losses * (1 if sample.weights is None else sample.weights)))
 
-    losses = {name: loss_without(columns) for name, columns in slots(rows.encoder).items()}
+    losses = {name: loss_without(columns) for name, columns in rows.encoder.slots.items()}
     return sorted(losses, key=losses.__getitem__)
 
 

@@ -5,9 +5,18 @@ import math
 import keras
 
 from fwfm_keras.config import Config
+from fwfm_keras.hardware import gpu
 from fwfm_keras.models.presets import training_defaults
 from fwfm_keras.optimizers import RowSparseOptimizer, SparseAdagrad, SparseAdam
 from fwfm_keras.training.rows import Rows
+from fwfm_keras.training.schedule import Schedule, Search, Settings
+from fwfm_keras.training.trained import Course
+
+# A log of a million rows is large, although a tenth of it is held out.
+SMALL, LARGE = 100_000, 800_000
+SMALL_CELLS = 3_000_000
+FOLDS = 5
+STEPS_PER_CALL = 8
 
 
 def batch_size(config: Config, rows: Rows) -> int:
@@ -15,15 +24,41 @@ def batch_size(config: Config, rows: Rows) -> int:
     return config.train.batch_size or min(4096, max(32, 2 ** round(math.log2(len(rows) / 64))))
 
 
-def patience(config: Config, rows: Rows) -> int:
-    """Long epochs are steady, and costly to wait for."""
-    return config.train.patience or (3 if len(rows) < 1_000_000 else 1)
+def steps_per_call(config: Config, rows: Rows) -> int:
+    """On a CPU, returning to Python after each step takes a quarter of the time.
+
+    An epoch is rounded up to whole calls, so a short one takes its steps one by one.
+    """
+    is_long = len(rows) >= 4 * STEPS_PER_CALL * batch_size(config, rows)
+    return STEPS_PER_CALL if is_long and not (config.train.distribute or gpu.in_use()) else 1
+
+
+def schedule(config: Config, model: keras.Model, rows: Rows, is_warm: bool) -> Schedule:
+    """The schedule that starts from the settings of the model's optimiser."""
+    train, is_large = config.train, len(rows) >= LARGE
+    rate = float(keras.ops.convert_to_numpy(model.optimizer.learning_rate))
+    settings = Settings(rate, model.optimizer.l2, train.recency or 0.0)
+    # Long epochs are steady, and costly to wait for.
+    patience = train.patience or (1 if is_large else 3)
+    # One night's few rows must not move settings that all the earlier rows have chosen.
+    if is_warm or train.l2 is not None or train.patience:
+        return Schedule(settings, patience)
+    tries_recency = rows.has_times and train.recency is None
+    return Search(settings, patience, tries_recency=tries_recency, is_thorough=not is_large)
+
+
+def folds(config: Config, rows: Rows, course: Course) -> int:
+    """Several models for a small log, unless the user has cut training short or divided it."""
+    cells = len(rows) * rows.encoder.layout.num_slots
+    is_small = len(rows) < SMALL and cells < SMALL_CELLS
+    is_wanted = is_small and course.has_converged and not config.train.distribute
+    return config.train.folds or (FOLDS if is_wanted else 1)
 
 
 def optimizer(
     config: Config, model: keras.Model, rows: Rows, base: keras.Model | None = None
 ) -> RowSparseOptimizer:
-    """The constants here were fitted on validation rows, of logs of 2,000 to 700,000 rows."""
+    """Where the search starts. The constants were fitted on the validation rows of real logs."""
     settings = config.train
     own, fields, l2 = training_defaults(model), rows.encoder.layout.num_fields, settings.l2
     growth = (max(len(rows), 15_000) / 15_000) ** 0.2

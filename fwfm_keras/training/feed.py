@@ -8,18 +8,21 @@ import tensorflow as tf
 
 from fwfm_keras.models.feeding import untuned
 from fwfm_keras.training.rows import Rows
+from fwfm_keras.training.unknown import Forgetting
 
 # Python hands over this many rows at a time, and TensorFlow cuts them into batches.
 HANDFUL = 2**16
 
 
-def dataset(rows: Rows, batch_size: int, seed: list[int]) -> tf.data.Dataset:
+def dataset(rows: Rows, batch_size: int, seed: list[int], oov_rate: float) -> tf.data.Dataset:
     """Endless full batches, so that a step has one shape. Weights have a mean of 1."""
+    forgetting = Forgetting(rows.encoder, oov_rate)
     batches = max(1, min(HANDFUL, len(rows)) // batch_size)
 
     def handfuls() -> Iterator[Any]:
-        for handful in rows.batches(batches * batch_size, np.random.default_rng(seed)):
-            columns = [handful.inputs, handful.labels[:, None]]
+        random = np.random.default_rng(seed)
+        for handful in rows.batches(batches * batch_size, random):
+            columns = [forgetting(handful.inputs, random), handful.labels[:, None]]
             if handful.weights is not None:
                 columns.append(handful.weights / np.float32(rows.mean_weight))
             yield tf.nest.map_structure(

@@ -1,6 +1,9 @@
 """The steps around `model.fit` that a run and its refit share."""
 
+import itertools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -10,12 +13,16 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.hardware import gpu, memory
 from fwfm_keras.layers import Scale
-from fwfm_keras.models import reference, structure
+from fwfm_keras.models import feeding, reference, structure
 from fwfm_keras.tasks import Objective
 from fwfm_keras.training import defaults, devices, feed
+from fwfm_keras.training.averaging import Averager
 from fwfm_keras.training.centring import centre
 from fwfm_keras.training.rows import Rows
-from fwfm_keras.training.trained import Trained
+from fwfm_keras.training.schedule import Settings
+from fwfm_keras.training.supervisor import Supervisor
+from fwfm_keras.training.trained import Course, Trained
+from fwfm_keras.training.unknown import fill_untrained_blanks
 from fwfm_keras.training.warm import warm_start
 
 
@@ -27,7 +34,18 @@ def new_model(config: Config, encoder: FieldEncoder) -> keras.Model:
         return config.model.build(encoder.layout)
 
 
-def prepare(config: Config, model: keras.Model, rows: Rows, base: Trained | None) -> Objective:
+def with_train(config: Config, **changes: Any) -> Config:
+    """A copy of the configuration with other settings under `train`."""
+    return config.model_copy(update={"train": config.train.model_copy(update=changes)})
+
+
+def prepare(
+    config: Config,
+    model: keras.Model,
+    rows: Rows,
+    base: Trained | None,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+) -> Objective:
     """Compiles the model, and starts it from `base` or else at the best constant prediction."""
     mean, variance = rows.label_mean, rows.label_variance
     if variance <= 1e-12 * mean**2:
@@ -49,36 +67,88 @@ def prepare(config: Config, model: keras.Model, rows: Rows, base: Trained | None
         weight = objective.unit**-2
         model.compile(optimizer, objective.loss, loss_weights=weight, auto_scale_loss=False)
         optimizer.build(model.trainable_variables)
+    if feeding.unwatched(list(callbacks)):
+        model.steps_per_execution = defaults.steps_per_call(config, rows)
     if base is not None:
         warm_start(model, rows.encoder, base.model, base.encoder)
     return objective
 
 
-def run_epochs(
+def run_supervised(
+    config: Config,
+    model: keras.Model,
+    rows: Rows,
+    supervisor: Supervisor,
+    callbacks: Sequence[keras.callbacks.Callback],
+) -> Course:
+    """Trains until the schedule has finished. `callbacks` must include the supervisor."""
+    schedule, size, limit = supervisor.schedule, supervisor.batch_size, config.train.epochs
+    while not schedule.finished and schedule.epoch < limit:
+        recency = schedule.settings.recency
+        epochs = range(schedule.epoch, limit)
+        _run_epochs(config, model, rows.recent(recency), size, epochs, callbacks)
+        if schedule.settings.recency == recency:  # It has ended, or a user's callback stopped it.
+            break
+    return Course(len(rows), size, schedule.best_path, schedule.finished)
+
+
+def repeat(
+    config: Config,
+    model: keras.Model,
+    rows: Rows,
+    course: Course,
+    objective: Objective,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+) -> list[np.ndarray]:
+    """Trains with each of the course's settings for an epoch, and returns the averaged weights."""
+    size, path = course.batch_size, course.path
+    averager = Averager(path.__getitem__, config.train.averaging, size, objective.constant_loss)
+    start = 0
+    for recency, stretch in itertools.groupby(settings.recency for settings in path):
+        epochs = range(start, start + len(list(stretch)))
+        _run_epochs(config, model, rows.recent(recency), size, epochs, [averager, *callbacks])
+        start = epochs.stop
+    return averager.average
+
+
+def _run_epochs(
     config: Config,
     model: keras.Model,
     rows: Rows,
     batch_size: int,
     epochs: range,
-    callbacks: list[keras.callbacks.Callback],
+    callbacks: Sequence[keras.callbacks.Callback],
 ) -> None:
+    calls = math.ceil(len(rows) / batch_size / model.steps_per_execution)
     model.fit(
-        feed.dataset(rows, batch_size, seed=[config.train.seed, epochs.start]),
-        steps_per_epoch=math.ceil(len(rows) / batch_size),
+        feed.dataset(rows, batch_size, [config.train.seed, epochs.start], config.train.oov_rate),
+        steps_per_epoch=calls * model.steps_per_execution,
         initial_epoch=epochs.start,
         epochs=epochs.stop,
-        callbacks=callbacks,
+        callbacks=list(callbacks),
         shuffle=False,
         verbose=0,
     )
 
 
 def finish(
-    config: Config, model: keras.Model, weights: list[np.ndarray], rows: Rows, objective: Objective
+    config: Config,
+    model: keras.Model,
+    weights: list[np.ndarray],
+    rows: Rows,
+    objective: Objective,
+    last: Settings,
 ) -> keras.Model:
+    """Gives the model its final weights and the `last` settings on the way to them."""
+    model.optimizer.l2 = last.l2
+    model.steps_per_execution = 1
+    model.make_train_function(force=True)  # Keras has traced the number of steps into the old one.
+    rows = rows.recent(last.recency)
     model.set_weights(weights)
     model = devices.on_one_device(model)
     centre(model, rows, config.task, objective.unit)
     size = min(len(rows), reference.rows_needed(rows.encoder.layout))
-    reference.remember(model, next(rows.batches(size, np.random.default_rng(0))).inputs)
+    sample = next(rows.batches(size, np.random.default_rng(0))).inputs
+    fill_untrained_blanks(model, rows.encoder.layout, sample)
+    reference.remember(model, sample)
     return model

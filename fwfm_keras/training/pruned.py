@@ -12,13 +12,13 @@ import keras
 import numpy as np
 
 from fwfm_keras.config import Config
-from fwfm_keras.losses import in_sample
 from fwfm_keras.pruning import GradualPruning, shrink
 from fwfm_keras.pruning.parts import Parts
 from fwfm_keras.training import devices
+from fwfm_keras.training.distillation import scored_by
+from fwfm_keras.training.fitting import with_train
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.schedule import RATE_CUT
-from fwfm_keras.training.scoring import BATCH_SIZE
 from fwfm_keras.training.trained import Trained
 
 
@@ -31,17 +31,6 @@ class Pruned(Trained):
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Saves the dense model, because a later run continues from it and prunes it again."""
         self.dense.save(folder)
-
-
-def scored_by(model: keras.Model, rows: Rows) -> Rows:
-    """Returns a copy of the rows whose labels are the model's scores, for distillation."""
-
-    def scores(inputs: Any) -> np.ndarray:
-        true_rate = model.predict(inputs, BATCH_SIZE, verbose=0).ravel()
-        # The loss expects the click-through rate among the rows that down-sampling kept.
-        return in_sample(true_rate, rows.keep_negatives) if rows.keep_negatives < 1 else true_rate
-
-    return rows.relabelled(scores)
 
 
 class Stages:
@@ -127,6 +116,5 @@ class Stages:
             options["checkpoints"] = Path(checkpoints, "-".join(map(str, (name, *targets))))
         if options.get("progress"):
             print(f"stage: {name}", file=sys.stderr)
-        train = self.config.train.model_copy(update=settings)
-        config = self.config.model_copy(update={"train": train, "prune": None})
+        config = with_train(self.config, **settings).model_copy(update={"prune": None})
         return self.fit(config, rows, model=model, base=base, **options)

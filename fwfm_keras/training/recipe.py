@@ -14,15 +14,14 @@ from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.hardware import gpu
 from fwfm_keras.training import defaults
 from fwfm_keras.training.checkpoint import Checkpoint
-from fwfm_keras.training.fitting import finish, new_model, prepare, run_epochs
+from fwfm_keras.training.fitting import finish, new_model, prepare, run_supervised
 from fwfm_keras.training.progress import progress_bar
 from fwfm_keras.training.pruned import Stages
 from fwfm_keras.training.rows import Rows
-from fwfm_keras.training.schedule import Schedule
 from fwfm_keras.training.scoring import evaluate
 from fwfm_keras.training.supervisor import Supervisor
 from fwfm_keras.training.tensorboard import TensorBoardLog
-from fwfm_keras.training.trained import Course, Trained
+from fwfm_keras.training.trained import Trained
 
 Folder = str | os.PathLike[str]
 
@@ -58,7 +57,9 @@ def train(
     """
     # The model comes first, so that one too large for the machine is refused at once.
     model = new_model(config, encoder)
-    rows = Rows(config, encoder, train, training=True), Rows(config, encoder, validation)
+    # A base's statistics may hold validation rows, which the plain encoder keeps from their labels.
+    as_served = encoder if options.get("base") else encoder.for_serving()
+    rows = Rows(config, encoder, train, training=True), Rows(config, as_served, validation)
     return fit(config, *rows, model=model, **options)
 
 
@@ -110,26 +111,21 @@ def fit(
     device = gpu.describe_devices(model)
     if progress:
         print(f"Training on {device}.", file=sys.stderr)
-    objective = prepare(config, model, train, base)
+    objective = prepare(config, model, train, base, callbacks)
     batch_size = defaults.batch_size(config, train)
-    rate = float(keras.ops.convert_to_numpy(model.optimizer.learning_rate))
-    schedule = Schedule(rate, defaults.patience(config, train))
+    schedule = defaults.schedule(config, model, train, is_warm=base is not None)
     checkpoint = Checkpoint(checkpoints, _run_key(config, train)) if checkpoints else None
     supervisor = Supervisor(
         config, schedule, validation, batch_size, objective.constant_loss, checkpoint
     )
     supervisor.set_model(model)
     supervisor.resume()
-    schedule = supervisor.schedule
-    epochs = range(schedule.epoch, schedule.epoch if schedule.finished else config.train.epochs)
     shown = [f"val_{name}" for name in config.task.metric_names[:2]]
     with progress_bar(progress, shown) as bar:
         watchers = [*callbacks, supervisor, bar, *([TensorBoardLog(logs)] if logs else [])]
-        run_epochs(config, model, train, batch_size, epochs, watchers)
-    model = finish(config, model, supervisor.best, train, objective)
+        course = run_supervised(config, model, train, supervisor, watchers)
+    model = finish(config, model, supervisor.best, train, objective, course.path[-1])
     metrics = evaluate(model, validation, config.model.task)
-    rates = [epoch["learning_rate"] for epoch in supervisor.history[: schedule.best_epoch]]
-    course = Course(batch_size, rates)
     return Trained(model, train.encoder, supervisor.history, metrics, device=device, course=course)
 
 

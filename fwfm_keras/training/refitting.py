@@ -6,13 +6,17 @@ import sys
 from fwfm_keras.config import Config
 from fwfm_keras.errors import InputError
 from fwfm_keras.hardware import gpu
-from fwfm_keras.training.averaging import Averager
-from fwfm_keras.training.fitting import finish, new_model, prepare, run_epochs
+from fwfm_keras.training import defaults
+from fwfm_keras.training.ensemble import Ensemble, Folds
+from fwfm_keras.training.fitting import finish, new_model, prepare, repeat, with_train
 from fwfm_keras.training.progress import progress_bar
 from fwfm_keras.training.pruned import Pruned, Stages
 from fwfm_keras.training.recipe import fit
 from fwfm_keras.training.rows import Rows
+from fwfm_keras.training.schedule import RATE_CUT
 from fwfm_keras.training.trained import Trained
+
+CATCH_UP_EPOCHS = 2
 
 
 @gpu.explaining_memory()
@@ -23,9 +27,12 @@ def refit(
     validation: Rows | None = None,
     *,
     base: Trained | None = None,
+    folds: Folds | None = None,
     progress: bool = True,
 ) -> Trained:
     """Trains a new model on all the rows, for the epochs that gave an earlier one its best weights.
+
+    On a small log, it trains several models and distils their mean score into the new one.
 
     Args:
         config: the model, and how to train it.
@@ -33,6 +40,8 @@ def refit(
         rows: the training and the validation rows, with an encoder that was adapted to both.
         validation: the validation rows with that encoder. Only `prune` needs them.
         base: an earlier result to start from by token.
+        folds: takes a fold's number and the number of folds, and returns the rows outside that
+            fold and in it. Without it, the several models differ only in their seeds.
         progress: whether to show progress on standard error.
 
     Returns:
@@ -57,20 +66,19 @@ def refit(
     measured = trained.dense if isinstance(trained, Pruned) else trained
     if measured.course is None or (config.prune and validation is None):
         raise InputError("A refit needs a new result of `fit`, and with `prune` validation rows.")
-    batch_size, rates = measured.course
-    config = config.model_copy(
-        update={"train": config.train.model_copy(update={"batch_size": batch_size})}
-    )
-    if progress:
-        print("Training again, on the validation rows too.", file=sys.stderr)
+    config = with_train(config, batch_size=measured.course.batch_size)
     model = new_model(config, rows.encoder)
     objective = prepare(config, model, rows, base)
-    averager = Averager(
-        rates.__getitem__, config.train.averaging, batch_size, objective.constant_loss
-    )
-    with progress_bar(progress, []) as bar:
-        run_epochs(config, model, rows, batch_size, range(len(rates)), [averager, bar])
-    model = finish(config, model, averager.average, rows, objective)
+    count = 1 if base else defaults.folds(config, rows, measured.course)
+    if count > 1:
+        ensemble = Ensemble(config, model, objective, measured.course, progress)
+        weights = ensemble.distilled(rows, count, folds)
+    else:
+        if progress:
+            print("Training again, on the validation rows too.", file=sys.stderr)
+        with progress_bar(progress, []) as bar:
+            weights = repeat(config, model, rows, measured.course, objective, [bar])
+    model = finish(config, model, weights, rows, objective, measured.course.path[-1])
     result = dataclasses.replace(measured, model=model, encoder=rows.encoder, before_refit=measured)
     if not config.prune:
         return result
@@ -78,3 +86,25 @@ def refit(
     return dataclasses.replace(
         pruned, history=trained.history, metrics=trained.metrics, before_refit=trained
     )
+
+
+@gpu.explaining_memory()
+def catch_up(config: Config, trained: Trained, held_out: Rows, progress: bool) -> Trained:
+    """Continues a model on its validation rows alone, which costs a fraction of a refit.
+
+    The rows' encoder was adapted to all the rows, with the model's own as its base. It raises
+    `NotAlike` for a model that cannot be warm-started.
+    """
+    assert trained.course
+    last = trained.course.path[-1]
+    config = with_train(config, batch_size=trained.course.batch_size)
+    model = new_model(config, held_out.encoder)
+    objective = prepare(config, model, held_out, trained)
+    if progress:
+        print("Learning from the validation rows too.", file=sys.stderr)
+    settings = last._replace(learning_rate=RATE_CUT * last.learning_rate, recency=0.0)
+    course = trained.course._replace(path=[settings] * CATCH_UP_EPOCHS)
+    with progress_bar(progress, []) as bar:
+        weights = repeat(config, model, held_out, course, objective, [bar])
+    model = finish(config, model, weights, held_out, objective, settings)
+    return dataclasses.replace(trained, model=model, encoder=held_out.encoder, before_refit=trained)

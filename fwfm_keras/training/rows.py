@@ -12,6 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from fwfm_keras.config import Config
+from fwfm_keras.data import ClickLog
+from fwfm_keras.data.holdout import EARLIEST
 from fwfm_keras.data.tensors import in_tables
 from fwfm_keras.fields import FieldEncoder
 
@@ -19,6 +21,8 @@ from fwfm_keras.fields import FieldEncoder
 # file and shuffles that, so even a sorted log gives batches that look like the whole.
 BLOCK_BYTES = 2**15
 BUFFER_BYTES = 2**24
+# The number of points at which the ages of the rows are exact, and the rows that set them.
+AGES, AGE_SAMPLE = 257, 2**16
 
 
 class Batch(NamedTuple):
@@ -64,7 +68,10 @@ class Rows:
             + [("values", "f4", slots)] * encoder.layout.has_values
             + [("weight", "f4")] * bool(config.data.weight)
             + [("group", "u8")] * bool(config.data.group)
+            + [("time", "f8")] * bool(training and config.data.time)
         )
+        self._times = ClickLog(config).times
+        self._discount: Callable[[np.ndarray], np.ndarray] | None = None
         self._open()
         self._change: Callable[[Any], Any] = lambda inputs: inputs
         self._count, self._clicks, self._moments = 0, 0, np.zeros(3)
@@ -108,6 +115,33 @@ class Rows:
         other._open()
         self._rewrite(other, "label", lambda records: labels_of(self._unpack(records).inputs))
         return other
+
+    @property
+    def has_times(self) -> bool:
+        return "time" in (self._record.names or ())
+
+    def recent(self, recency: float) -> "Rows":
+        """The same file's rows, with weights that are halved `recency` times from new to old.
+
+        A row's age is the fraction of the rows that are later, so a stray time does no harm.
+        """
+        if not self.has_times:
+            return self
+        other = copy.copy(self)
+        other._file_owner = self
+        # Weights of 1 rather than none, so that a change of recency needs no new training graph.
+        other._discount = np.ones_like
+        if recency:
+            times, ages = self._ages()
+            other._discount = lambda own: 0.5 ** (recency * np.interp(own, times, ages))
+            other._moments = sum(map(other._moments_of, self._read_all()), np.zeros(3))
+        return other
+
+    def _ages(self) -> tuple[np.ndarray, np.ndarray]:
+        sample = next(self._shuffled(np.random.default_rng(0)))["time"][:AGE_SAMPLE]
+        fractions = np.linspace(0, 1, AGES)
+        times, runs = np.unique(np.quantile(sample, fractions, method="lower"), return_inverse=True)
+        return times, 1 - np.bincount(runs, fractions) / np.bincount(runs)
 
     def viewed(self, encoder: FieldEncoder, change: Callable[[Any], Any]) -> "Rows":
         """The same file's rows for another encoder, whose inputs `change` makes from these."""
@@ -157,13 +191,25 @@ class Rows:
             groups = table[data.group].to_numpy()
             alone = (self._count + np.arange(len(table))).astype(np.uint64)
             records["group"] = np.where(groups == "", alone, pd.util.hash_array(groups))
+        if self.has_times:
+            records["time"] = np.nan_to_num(self._times(table), nan=EARLIEST)
         records = records.take(random.permutation(kept))
         self._file.write(records.data)
         self._count += len(records)
         self._clicks += int(np.count_nonzero(records["label"]))
-        weights = records["weight"] if data.weight else 1.0
-        labels = records["label"].astype("float64")
-        self._moments += [np.sum(weights * labels**power) for power in range(3)]
+        self._moments += self._moments_of(records)
+
+    def _moments_of(self, records: np.ndarray) -> np.ndarray:
+        labels, weights = records["label"].astype("float64"), self._weights(records)
+        weights = np.ones(len(labels)) if weights is None else weights
+        return np.array([np.sum(weights * labels**power) for power in range(3)])
+
+    def _weights(self, records: np.ndarray) -> np.ndarray | None:
+        weights = np.ascontiguousarray(records["weight"]) if self._data.weight else None
+        if self._discount is None:
+            return weights
+        discounts = self._discount(records["time"]).astype(np.float32)
+        return discounts if weights is None else weights * discounts
 
     def _read(self, start: int, count: int) -> bytes:
         size = self._record.itemsize
@@ -188,4 +234,4 @@ class Rows:
         ids = columns["ids"]
         inputs = {"ids": ids, "values": columns["values"]} if "values" in columns else ids
         inputs = self._change(inputs)
-        return Batch(inputs, columns["label"], columns.get("weight"), columns.get("group"))
+        return Batch(inputs, columns["label"], self._weights(records), columns.get("group"))

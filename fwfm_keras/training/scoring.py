@@ -1,6 +1,7 @@
 """Exact metrics of a model on encoded rows."""
 
 import itertools
+import operator
 from typing import Any
 
 import keras
@@ -43,15 +44,22 @@ def scored(model: keras.Model, rows: Rows, most: int | None = None) -> list[Any]
         shuffled = rows.batches(BATCH_SIZE, np.random.default_rng(0))
         batches = itertools.islice(shuffled, most // BATCH_SIZE)
 
-    def filled(array: np.ndarray) -> np.ndarray:
-        # One size for all batches means one compilation.
-        return np.resize(array, (BATCH_SIZE, *array.shape[1:]))
-
-    parts = []
-    for inputs, labels, weights, groups in batches:
-        with kernels.fast():  # A `ClickModel` does this itself, but a stock model does not.
-            scores = model.predict_on_batch(keras.tree.map_structure(filled, inputs))[: len(labels)]
-        if not np.isfinite(scores).all():
-            raise TrainingError("The model gives scores that are not finite numbers.")
-        parts.append((labels, scores, weights, groups))
+    parts = [
+        (labels, predicted(model, x), weights, groups) for x, labels, weights, groups in batches
+    ]
     return [None if part[0] is None else np.concatenate(part) for part in zip(*parts, strict=True)]
+
+
+def predicted(model: keras.Model, inputs: Any) -> np.ndarray:
+    """The scores of any number of encoded rows."""
+    count, parts = len(keras.tree.flatten(inputs)[0]), []
+    for start in range(0, count, BATCH_SIZE):
+        # One size for all batches means one compilation.
+        rows = np.arange(start, start + BATCH_SIZE) % count
+        batch = keras.tree.map_structure(operator.itemgetter(rows), inputs)
+        with kernels.fast():  # A `ClickModel` does this itself, but a stock model does not.
+            parts.append(model.predict_on_batch(batch))
+    scores = np.concatenate(parts)[:count]
+    if not np.isfinite(scores).all():
+        raise TrainingError("The model gives scores that are not finite numbers.")
+    return scores

@@ -1,6 +1,7 @@
 """The callback that validates each epoch, keeps the best weights and stops the run."""
 
 import dataclasses
+import itertools
 import math
 from typing import Any
 
@@ -27,38 +28,49 @@ class Supervisor(Averager):
         validation: Rows,
         batch_size: int,
         constant_loss: float,
-        checkpoint: Checkpoint | None,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         decay = config.train.averaging
-        super().__init__(lambda _: self.schedule.learning_rate, decay, batch_size, constant_loss)
+        super().__init__(lambda _: self.schedule.settings, decay, batch_size, constant_loss)
         self.config, self.schedule = config, schedule
         self.validation, self.checkpoint = validation, checkpoint
         self.history: list[dict[str, float]] = []
         self.best: list[np.ndarray] = []
+        # The weights and the optimiser's state after the best epoch, to undo later epochs.
+        self._best_state: list[np.ndarray] = []
 
     def resume(self) -> None:
         """Takes up the checkpoint, if there is one."""
         if not (stored := self.checkpoint and self.checkpoint.read()):
             return
         state, arrays = stored
-        self.schedule = Schedule(**state["schedule"])
-        self.history = state["history"]
-        for variable in self._variables():
-            variable.assign(arrays.pop(0))
-        self.average, self.best = arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]
+        self.schedule = type(self.schedule)(**state["schedule"])
+        self.history, self.averaged_epochs = state["history"], len(self.schedule.path)
+        remaining = iter(arrays)
+        latest, self.average, self.best, self._best_state = (
+            list(itertools.islice(remaining, count)) for count in state["counts"]
+        )
+        self._assign(latest)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         super().on_epoch_end(epoch, logs)
-        metrics = self._validate_average()
+        schedule, metrics = self.schedule, self._validate_average()
         logs |= {f"val_{name}": value for name, value in metrics.items()}
-        if self.schedule.record(self._error(metrics)):
+        if schedule.record(self._error(metrics)):
             self.best = self.average
-        self.model.stop_training = self.schedule.finished
+            self._best_state = self._state() if schedule.undoes_epochs else []
+        elif schedule.path == schedule.best_path:
+            self._assign(self._best_state)
+            self.average, self.averaged_epochs = self.best, len(schedule.path)
+        # Another recency needs another dataset, and so another call of `fit`.
+        has_new_weights = schedule.settings.recency != self.current.recency
+        self.model.stop_training = schedule.finished or has_new_weights
         self.history.append({"epoch": epoch + 1, **{k: float(v) for k, v in logs.items()}})
         if self.checkpoint:
-            state = {"schedule": dataclasses.asdict(self.schedule), "history": self.history}
-            arrays = [*map(convert_to_numpy, self._variables()), *self.average, *self.best]
-            self.checkpoint.write(state, arrays)
+            lists = [self._state(), self.average, self.best, self._best_state]
+            state = {"schedule": dataclasses.asdict(schedule), "history": self.history}
+            state["counts"] = list(map(len, lists))
+            self.checkpoint.write(state, list(itertools.chain(*lists)))
 
     def _validate_average(self) -> dict[str, float]:
         latest = self.model.get_weights()
@@ -69,6 +81,13 @@ class Supervisor(Averager):
 
     def _variables(self) -> list[keras.Variable]:
         return [*self.model.variables, *self.model.optimizer.variables]
+
+    def _state(self) -> list[np.ndarray]:
+        return list(map(convert_to_numpy, self._variables()))
+
+    def _assign(self, state: list[np.ndarray]) -> None:
+        for variable, value in zip(self._variables(), state, strict=True):
+            variable.assign(value)
 
     def _error(self, metrics: dict[str, float]) -> float:
         if self.config.train.monitor != "auc" or "auc" not in metrics:

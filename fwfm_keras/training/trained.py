@@ -11,16 +11,26 @@ from fwfm_keras.store import files
 from fwfm_keras.store.documents import reading, write_document
 from fwfm_keras.store.files import Location
 from fwfm_keras.store.model_store import TRAINING_RECORD
+from fwfm_keras.training.schedule import Settings
 
 FORMAT_VERSION = 1
 _BEFORE_REFIT = "before_refit"
 
 
 class Course(NamedTuple):
-    """How a model reached its best epoch: the batch size, and each epoch's learning rate."""
+    """How a model reached its best epoch.
 
+    Attributes:
+        rows: the number of training rows.
+        batch_size: the number of rows in a step.
+        path: the settings of each epoch on the way.
+        has_converged: whether training ended by itself, and not at the limit of `train.epochs`.
+    """
+
+    rows: int
     batch_size: int
-    learning_rates: list[float]
+    path: list[Settings]
+    has_converged: bool
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.data import click_fields, generate_clicks
-from fwfm_keras.training.schedule import Schedule
+from fwfm_keras.training.schedule import Schedule, Settings
 
 TOKEN = {"kind": "categorical"}
 
@@ -119,7 +119,7 @@ class Interrupt(keras.callbacks.Callback):
 
 def test_an_interrupted_run_resumes(run, tmp_path):
     arguments = generate_clicks(3000), click_fields(4)
-    options = {"train": {"epochs": 4}, "checkpoints": tmp_path / "checkpoints"}
+    options = {"train": {"epochs": 4, "patience": 3}, "checkpoints": tmp_path / "checkpoints"}
     with pytest.raises(KeyboardInterrupt):
         run(*arguments, **options, callbacks=[Interrupt()])
     begun = []
@@ -135,9 +135,9 @@ def test_an_interrupted_run_resumes(run, tmp_path):
 
 
 def test_the_first_plateau_lowers_the_rate_and_the_second_stops():
-    schedule = Schedule(learning_rate=1.0, patience=2)
+    schedule = Schedule(Settings(learning_rate=1.0, l2=0.0), patience=2)
     states = [
-        (schedule.record(error), schedule.learning_rate, schedule.finished)
+        (schedule.record(error), schedule.settings.learning_rate, schedule.finished)
         for error in (5, 6, 4, 4, 4, 3, 3, 3)
     ]
     assert [state[0] for state in states] == [True, False, True, False, False, True, False, False]
