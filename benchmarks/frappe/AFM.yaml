@@ -12,4 +12,4 @@ fields:
   country: *token
   city: *token
 model: {preset: AFM, embedding_dim: 10}
-train: {optimizer: adam, learning_rate: 0.1, l2: 0.00001, averaging: 0.9, monitor: auc, epochs: 15}
+train: {optimizer: adam, learning_rate: 0.1, l2: 0.00001, averaging: 0.9, monitor: auc, epochs: 15, oov_rate: 0}

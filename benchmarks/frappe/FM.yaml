@@ -12,4 +12,4 @@ fields:
   country: *token
   city: *token
 model: {preset: FM, embedding_dim: 10}
-train: {optimizer: adam, learning_rate: 0.1, l2: 0.00001, averaging: 0.9, monitor: auc, epochs: 25}
+train: {optimizer: adam, learning_rate: 0.1, l2: 0.00001, averaging: 0.9, monitor: auc, epochs: 25, oov_rate: 0}

@@ -12,4 +12,4 @@ fields:
   country: *token
   city: *token
 model: {preset: LR}
-train: {learning_rate: 1.6, l2: 0.000003, monitor: auc}
+train: {learning_rate: 1.6, l2: 0.000003, monitor: auc, oov_rate: 0}

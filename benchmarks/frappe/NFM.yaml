@@ -12,4 +12,4 @@ fields:
   country: *token
   city: *token
 model: {preset: NFM, embedding_dim: 10, dropout: 0.2, batch_norm: true}
-train: {optimizer: adam, learning_rate: 0.015, l2: 0.0006, averaging: 0.9, monitor: auc, epochs: 35}
+train: {optimizer: adam, learning_rate: 0.015, l2: 0.0006, averaging: 0.9, monitor: auc, epochs: 35, oov_rate: 0}

@@ -12,4 +12,4 @@ fields:
   country: *token
   city: *token
 model: {preset: DeepFM, embedding_dim: 32, dropout: 0.1, batch_norm: true}
-train: {optimizer: adam, learning_rate: 0.01, l2: 0.0014, averaging: 0.9, monitor: auc, epochs: 15}
+train: {optimizer: adam, learning_rate: 0.01, l2: 0.0014, averaging: 0.9, monitor: auc, epochs: 15, oov_rate: 0}

@@ -7,6 +7,7 @@ import numpy as np
 from keras.ops import convert_to_numpy
 
 from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder
+from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
 from fwfm_keras.fields.vocabulary import WithVocabulary
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.transfer import tables
@@ -21,26 +22,28 @@ class Forgetting:
     """
 
     def __init__(self, encoder: FieldEncoder, rate: float) -> None:
-        self.rate, slots = rate, encoder.slots
-        joint = [field for field in encoder.fitted if field.field.is_joint]
-        # For each vocabulary: its slots, and those of each statistic that reads its column.
-        self.fields = [
-            (slots[own.name], [slots[s.name] for s in joint if own.name in s.field.reads(s.name)])
+        self.rate, self.slots = rate, encoder.slots
+        statistics = [own for own in encoder.fitted if isinstance(own, FittedTargetStats)]
+        # For each vocabulary's field, the statistics that read its column.
+        self.fields = {
+            own.name: [each for each in statistics if own.name in each.field.reads(each.name)]
             for own in encoder.fitted
             if isinstance(own, WithVocabulary) and rate
-        ]
+        }
 
     def __call__(self, inputs: Any, random: np.random.Generator) -> Any:
         """Changes a batch's inputs in place, and returns them."""
         ids = inputs["ids"] if isinstance(inputs, dict) else inputs
-        for own, statistics in self.fields:
+        for name, statistics in self.fields.items():
+            own = self.slots[name]
             count = random.binomial(len(ids) * len(own), self.rate)
             rows, slots = random.integers(len(ids), size=count), random.choice(own, count)
             is_known = ids[rows, slots] >= FIRST_ID
             rows = rows[is_known]
             ids[rows, slots[is_known]] = UNSEEN
-            for band, ratio in statistics:
-                ids[rows, band], inputs["values"][rows, ratio] = UNSEEN, 0
+            for each in statistics:
+                band, ratio = self.slots[each.name]
+                ids[rows, band], inputs["values"][rows, ratio] = each.new_key_id, 0
         return inputs
 
 

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.runs import steps
+from fwfm_keras.training import distillation, ensemble
 
 
 @pytest.fixture
@@ -68,3 +70,54 @@ def test_a_warm_start_on_few_rows_keeps_the_weaker_penalty(configure, tmp_path):
     pd.read_csv(tmp_path / "log.csv")[:300].to_csv(tmp_path / "log.csv", index=False)
     warm = steps.fit_and_refit(config, fk.data.ClickLog(config), base, progress=False)
     assert warm.model.optimizer.l2 == base.model.optimizer.l2
+
+
+def test_a_large_log_only_catches_up_on_the_latest_rows(configure, monkeypatch):
+    monkeypatch.setattr(steps, "LARGE", 1000)
+    config = configure(train={"learning_rate": 4.0})
+    trained = steps.fit_and_refit(config, fk.data.ClickLog(config), None, progress=False)
+    earlier = trained.before_refit
+    assert score_of_the_new_ad(trained) > 0.5 > 0.3 > score_of_the_new_ad(earlier)
+    more = int(trained.model.optimizer.iterations) - int(earlier.model.optimizer.iterations)
+    assert more == 2 * 10  # two epochs of 300 rows
+
+
+def test_a_small_log_is_cross_validated_and_distilled(configure, monkeypatch):
+    means = []
+
+    def scored_by(model, rows, members):
+        taught = distillation.scored_by(model, rows, members)
+        means.append((len(members), next(taught.batches(len(rows)))))
+        return taught
+
+    monkeypatch.setattr(ensemble, "scored_by", scored_by)
+    config = configure({"time": None}, {"epochs": 100})
+    trained = steps.fit_and_refit(config, fk.data.ClickLog(config), None, progress=False)
+    [(count, taught)] = means
+    assert count == 5
+    np.testing.assert_allclose(np.ravel(trained.model(taught.inputs)), taught.labels, atol=0.03)
+    assert score_of_the_new_ad(trained) == pytest.approx(0.9, abs=0.1)
+    assert trained.model.optimizer.l2 == trained.course.path[-1].l2, "not the student's"
+
+
+def test_folds_hold_whole_groups_and_keep_their_labels_out_of_the_statistics(tmp_path):
+    rows = fk.data.generate_clicks(1000, num_fields=3).assign(visit=np.arange(1000) // 4)
+    rows.to_csv(tmp_path / "log.csv", index=False)
+    data = {"train": "log.csv", "label": "click", "group": "visit"}
+    fields = {"ad": fk.Categorical(), "site": fk.TargetStats()}
+    config = fk.config.parse({"name": "ads", "data": data, "fields": fields}, tmp_path)
+    log, encoder = fk.data.ClickLog(config), fk.FieldEncoder(config.fields)
+    encoder.adapt(log.batches("all"))
+    folds = [[pa.Table.from_batches(side) for side in log.fold(n, 3)] for n in range(3)]
+    visits = [set(inside["visit"].to_pylist()) for _, inside in folds]
+    assert sum(map(len, visits)) == len(set.union(*visits)) == 250
+    assert all(len(outside) + len(inside) == 1000 for outside, inside in folds)
+
+    outside, inside = folds[0]
+    alone = fk.FieldEncoder(config.fields)
+    alone.adapt(outside)
+    own, whole, unaware = (
+        each.encode(inside) for each in (encoder.recounted(outside), encoder, alone)
+    )
+    np.testing.assert_array_equal(own["ids"][:, 0], whole["ids"][:, 0])
+    np.testing.assert_array_equal(own["values"], unaware["values"])

@@ -62,7 +62,7 @@ def test_weights_that_would_mean_something_else_are_refused(make_encoder, width,
 def test_a_warm_start_needs_a_third_of_the_steps(run, tmp_path):
     run(generate_clicks(20_000), click_fields()).save(tmp_path / "monday")
     tuesday = generate_clicks(20_000, seed=1, day=1)
-    cold = run(tuesday, click_fields())
+    cold = run(tuesday, click_fields(), train={"patience": 3})  # the warm start's own schedule
     warm = run(tuesday, click_fields(), base=fk.training.Trained.load(tmp_path / "monday"))
     goal = min(epoch["val_log_loss"] for epoch in cold.history)
     cold_epochs, warm_epochs = (

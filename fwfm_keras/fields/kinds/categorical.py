@@ -20,7 +20,7 @@ class Categorical(Kind):
 
     Args:
         min_count: how often a token must occur to get an id of its own. Rarer tokens get the
-            out-of-vocabulary id, which is how that id's embedding is trained.
+            out-of-vocabulary id.
         max_size: the largest vocabulary. The most frequent tokens are kept.
         keep_absent: for how many warm starts in a row a token keeps its id and its embedding,
             although it has become rarer than `min_count` or is absent.

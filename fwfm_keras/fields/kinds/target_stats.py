@@ -133,6 +133,11 @@ class FittedTargetStats(Fitted):
         )
         return Encoded(*(tf.reshape(tf.stack(pair, 2), [-1, 2 * len(group)]) for pair in slots))
 
+    @property
+    def new_key_id(self) -> int:
+        """The id of the band that a key gets if it was never seen."""
+        return _BAND_IDS[self.bands[0]]
+
     def entries(self) -> tuple[np.ndarray, np.ndarray]:
         return unpacked(self.keys), unpacked(self.codes)
 
