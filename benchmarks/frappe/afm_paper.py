@@ -12,7 +12,7 @@ from benchmarks import frappe
 from fwfm_keras.training import Rows, Trained
 
 MODEL = {"embedding_dim": 256, "task": "regression"}
-TRAIN = {"batch_size": 2048, "patience": 2}
+TRAIN = {"oov_rate": 0, "batch_size": 2048, "patience": 2}
 FM = {"model": MODEL, "train": TRAIN | {"learning_rate": 0.02, "l2": 1e-5, "epochs": 25}}
 AFM = {
     "model": MODEL | {"attention_l2": 1e-4},

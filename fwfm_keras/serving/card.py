@@ -23,6 +23,7 @@ def model_card(metadata: Mapping[str, Any], encoder: FieldEncoder) -> str:
         settings = dataclasses.asdict(fitted.field)
         kind = settings.pop("kind")
         sent_as = ", ".join("float" if types[c] == "number" else "string" for c in fitted.sources)
+        settings = {k: list(v) if isinstance(v, tuple) else v for k, v in settings.items()}
         listed = ", ".join(f"{k}={v!r}" for k, v in settings.items() if v is not None)
         fields.append((fitted.name, kind, sent_as, sum(p.size for p in fitted.parts()), listed))
     sections = [

@@ -31,10 +31,10 @@ class MixedTowers(Towers):
         slots = np.repeat(lengths.cumsum() - lengths, sizes)
         values = np.eye(lengths.sum(), dtype=np.float32)[slots]
         units = {"ids": (values * ids[:, None]).astype(np.int32), "values": values}
-        _, own, vectors, partners = self._one_side(self.sides.alone(MIXED, units), MIXED)
+        _, own, vectors, partners = self.one_side(self.sides.alone(MIXED, units), MIXED)
         self._weights, self._vectors = own.numpy().T, flat(vectors).numpy().T
         self._with_mixed = 0.5 * flat(partners).numpy() @ self._vectors
-        self._with_item = np.pad(self._shared_columns(partners).numpy().T, [(0, 2), (0, 0)])
+        self._with_item = np.pad(self.shared_columns(partners).numpy().T, [(0, 2), (0, 0)])
 
     def logits(self, queries: tf.Tensor, items: tf.Tensor, mixed: Any = None) -> tf.Tensor:
         """Takes `(batch, N, dim)` item vectors, and the mixed slots of `batch * N` candidates."""

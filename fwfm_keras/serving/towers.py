@@ -66,7 +66,7 @@ class Towers:
             {name: columns[name] for name in sides.catalog.context_fields}
         )
         inputs = sides.alone(CONTEXT, context)
-        bias, own, _, partners = self._one_side(inputs, CONTEXT)
+        bias, own, _, partners = self.one_side(inputs, CONTEXT)
         return tf.concat(self._query_parts(bias, own, partners), 1)
 
     def items(self, encoded: Any = None) -> tf.Tensor:
@@ -76,8 +76,8 @@ class Towers:
         for start in range(0, count_rows(encoded), _ITEMS_AT_ONCE):
             item = _map(lambda slots, start=start: slots[start : start + _ITEMS_AT_ONCE], encoded)
             inputs = self.sides.alone(ITEM, item)
-            _, own, vectors, _ = self._one_side(inputs, ITEM)
-            blocks.append(tf.concat([self._shared_columns(vectors), tf.ones_like(own), own], 1))
+            _, own, vectors, _ = self.one_side(inputs, ITEM)
+            blocks.append(tf.concat([self.shared_columns(vectors), tf.ones_like(own), own], 1))
         return tf.concat(blocks, 0)
 
     def logits(self, queries: tf.Tensor, items: tf.Tensor, mixed: Any = None) -> tf.Tensor:
@@ -92,9 +92,9 @@ class Towers:
             )
 
     def _query_parts(self, bias: tf.Tensor, own: tf.Tensor, partners: tf.Tensor) -> list[tf.Tensor]:
-        return [self._shared_columns(partners), bias + own, tf.ones_like(own)]
+        return [self.shared_columns(partners), bias + own, tf.ones_like(own)]
 
-    def _one_side(self, inputs: Any, side: int) -> tuple[tf.Tensor, ...]:
+    def one_side(self, inputs: Any, side: int) -> tuple[tf.Tensor, ...]:
         """Returns the bias, and one side's own terms, embeddings `e` and partners `P e`."""
         bias, vectors, linear_input = self._before_terms(tf.nest.flatten(inputs))
         mask = (self.sides.of_field == side).astype(np.float32)
@@ -104,7 +104,8 @@ class Towers:
         own = tf.reduce_sum(linear * mask + 0.5 * tf.reduce_sum(vectors * partners, 2), 1, True)
         return bias, own, vectors, partners
 
-    def _shared_columns(self, vectors: tf.Tensor) -> tf.Tensor:
+    def shared_columns(self, vectors: tf.Tensor) -> tf.Tensor:
+        """Returns the dimensions of the item's vectors that interact with the context."""
         return tf.gather(flat(vectors), self._shared, axis=1)
 
 

@@ -5,7 +5,6 @@ import math
 import keras
 
 from fwfm_keras.config import Config
-from fwfm_keras.hardware import gpu
 from fwfm_keras.models.presets import training_defaults
 from fwfm_keras.optimizers import RowSparseOptimizer, SparseAdagrad, SparseAdam
 from fwfm_keras.training.rows import Rows
@@ -24,13 +23,9 @@ def batch_size(config: Config, rows: Rows) -> int:
     return config.train.batch_size or min(4096, max(32, 2 ** round(math.log2(len(rows) / 64))))
 
 
-def steps_per_call(config: Config, rows: Rows) -> int:
-    """On a CPU, returning to Python after each step takes a quarter of the time.
-
-    An epoch is rounded up to whole calls, so a short one takes its steps one by one.
-    """
-    is_long = len(rows) >= 4 * STEPS_PER_CALL * batch_size(config, rows)
-    return STEPS_PER_CALL if is_long and not (config.train.distribute or gpu.in_use()) else 1
+def step_multiple(rows: int, size: int) -> int:
+    """An epoch is rounded up to a multiple of this many steps, so that one call can take them."""
+    return STEPS_PER_CALL if rows >= 4 * STEPS_PER_CALL * size else 1
 
 
 def schedule(config: Config, model: keras.Model, rows: Rows, is_warm: bool) -> Schedule:

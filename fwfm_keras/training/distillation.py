@@ -17,13 +17,13 @@ def scored_by(model: keras.Model, rows: Rows, members: Sequence[list[np.ndarray]
     With `members`, the model takes each of those weights in turn, and the labels are the mean.
     """
 
-    def predict(inputs: Any, weights: list[np.ndarray] | None) -> np.ndarray:
+    def predict(inputs: Any, weights: list[np.ndarray]) -> np.ndarray:
         if weights:
             model.set_weights(weights)
         return predicted(model, inputs).ravel()
 
     def scores(inputs: Any) -> np.ndarray:
-        true_rate = np.mean([predict(inputs, weights) for weights in members or [None]], axis=0)
+        true_rate = np.mean([predict(inputs, weights) for weights in members or [[]]], axis=0)
         # The loss expects the click-through rate among the rows that down-sampling kept.
         return in_sample(true_rate, rows.keep_negatives) if rows.keep_negatives < 1 else true_rate
 

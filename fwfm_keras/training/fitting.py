@@ -19,7 +19,6 @@ from fwfm_keras.training import defaults, devices, feed
 from fwfm_keras.training.averaging import Averager
 from fwfm_keras.training.centring import centre
 from fwfm_keras.training.rows import Rows
-from fwfm_keras.training.schedule import Settings
 from fwfm_keras.training.supervisor import Supervisor
 from fwfm_keras.training.trained import Course, Trained
 from fwfm_keras.training.unknown import fill_untrained_blanks
@@ -67,8 +66,10 @@ def prepare(
         weight = objective.unit**-2
         model.compile(optimizer, objective.loss, loss_weights=weight, auto_scale_loss=False)
         optimizer.build(model.trainable_variables)
-    if feeding.unwatched(list(callbacks)):
-        model.steps_per_execution = defaults.steps_per_call(config, rows)
+    if feeding.unwatched(list(callbacks)) and not (config.train.distribute or gpu.in_use()):
+        # On a CPU, returning to Python after each step takes a quarter of the time.
+        size = defaults.batch_size(config, rows)
+        model.steps_per_execution = defaults.step_multiple(len(rows), size)
     if base is not None:
         warm_start(model, rows.encoder, base.model, base.encoder)
     return objective
@@ -89,7 +90,8 @@ def run_supervised(
         _run_epochs(config, model, rows.recent(recency), size, epochs, callbacks)
         if schedule.settings.recency == recency:  # It has ended, or a user's callback stopped it.
             break
-    return Course(len(rows), size, schedule.best_path, schedule.finished)
+    path = schedule.best_path
+    return Course(len(rows), size, path, schedule.finished, level_recency=path[-1].recency)
 
 
 def repeat(
@@ -119,10 +121,11 @@ def _run_epochs(
     epochs: range,
     callbacks: Sequence[keras.callbacks.Callback],
 ) -> None:
-    calls = math.ceil(len(rows) / batch_size / model.steps_per_execution)
+    # The steps are the same whether or not a callback makes Keras take them one by one.
+    multiple = max(defaults.step_multiple(len(rows), batch_size), model.steps_per_execution)
     model.fit(
         feed.dataset(rows, batch_size, [config.train.seed, epochs.start], config.train.oov_rate),
-        steps_per_epoch=calls * model.steps_per_execution,
+        steps_per_epoch=math.ceil(len(rows) / batch_size / multiple) * multiple,
         initial_epoch=epochs.start,
         epochs=epochs.stop,
         callbacks=list(callbacks),
@@ -137,13 +140,13 @@ def finish(
     weights: list[np.ndarray],
     rows: Rows,
     objective: Objective,
-    last: Settings,
+    course: Course,
 ) -> keras.Model:
-    """Gives the model its final weights and the `last` settings on the way to them."""
-    model.optimizer.l2 = last.l2
+    """Gives the model its final weights, and calibrates it, as a model that has run the course."""
+    model.optimizer.l2 = course.path[-1].l2
     model.steps_per_execution = 1
     model.make_train_function(force=True)  # Keras has traced the number of steps into the old one.
-    rows = rows.recent(last.recency)
+    rows = rows.recent(course.level_recency)
     model.set_weights(weights)
     model = devices.on_one_device(model)
     centre(model, rows, config.task, objective.unit)

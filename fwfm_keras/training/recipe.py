@@ -13,11 +13,13 @@ from fwfm_keras.config import Config
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.hardware import gpu
 from fwfm_keras.training import defaults
+from fwfm_keras.training.centring import best_level_recency
 from fwfm_keras.training.checkpoint import Checkpoint
 from fwfm_keras.training.fitting import finish, new_model, prepare, run_supervised
 from fwfm_keras.training.progress import progress_bar
 from fwfm_keras.training.pruned import Stages
 from fwfm_keras.training.rows import Rows
+from fwfm_keras.training.schedule import Search
 from fwfm_keras.training.scoring import evaluate
 from fwfm_keras.training.supervisor import Supervisor
 from fwfm_keras.training.tensorboard import TensorBoardLog
@@ -124,7 +126,11 @@ def fit(
     with progress_bar(progress, shown) as bar:
         watchers = [*callbacks, supervisor, bar, *([TensorBoardLog(logs)] if logs else [])]
         course = run_supervised(config, model, train, supervisor, watchers)
-    model = finish(config, model, supervisor.best, train, objective, course.path[-1])
+    if isinstance(schedule, Search) and schedule.tries_recency:
+        model.set_weights(supervisor.best)
+        level = config.task, objective.unit, course.level_recency
+        course = course._replace(level_recency=best_level_recency(model, train, validation, *level))
+    model = finish(config, model, supervisor.best, train, objective, course)
     metrics = evaluate(model, validation, config.model.task)
     return Trained(model, train.encoder, supervisor.history, metrics, device=device, course=course)
 

@@ -78,7 +78,7 @@ def refit(
             print("Training again, on the validation rows too.", file=sys.stderr)
         with progress_bar(progress, []) as bar:
             weights = repeat(config, model, rows, measured.course, objective, [bar])
-    model = finish(config, model, weights, rows, objective, measured.course.path[-1])
+    model = finish(config, model, weights, rows, objective, measured.course)
     result = dataclasses.replace(measured, model=model, encoder=rows.encoder, before_refit=measured)
     if not config.prune:
         return result
@@ -103,8 +103,8 @@ def catch_up(config: Config, trained: Trained, held_out: Rows, progress: bool) -
     if progress:
         print("Learning from the validation rows too.", file=sys.stderr)
     settings = last._replace(learning_rate=RATE_CUT * last.learning_rate, recency=0.0)
-    course = trained.course._replace(path=[settings] * CATCH_UP_EPOCHS)
+    course = trained.course._replace(path=[settings] * CATCH_UP_EPOCHS, level_recency=0.0)
     with progress_bar(progress, []) as bar:
         weights = repeat(config, model, held_out, course, objective, [bar])
-    model = finish(config, model, weights, held_out, objective, settings)
+    model = finish(config, model, weights, held_out, objective, course)
     return dataclasses.replace(trained, model=model, encoder=held_out.encoder, before_refit=trained)

@@ -75,7 +75,8 @@ class Rows:
         self._open()
         self._change: Callable[[Any], Any] = lambda inputs: inputs
         self._count, self._clicks, self._moments = 0, 0, np.zeros(3)
-        random = np.random.default_rng(config.train.seed)
+        # The plain seed may have generated the log, and its draws would then pick rows by value.
+        random = np.random.default_rng([config.train.seed, *b"rows"])
         encode = (encoder.out_of_fold() if training else encoder).encode
         for table in in_tables(batches, encoder.layout.num_slots):
             self._append(table, encode(table), random)

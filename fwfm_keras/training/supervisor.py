@@ -68,8 +68,11 @@ class Supervisor(Averager):
         self.history.append({"epoch": epoch + 1, **{k: float(v) for k, v in logs.items()}})
         if self.checkpoint:
             lists = [self._state(), self.average, self.best, self._best_state]
-            state = {"schedule": dataclasses.asdict(schedule), "history": self.history}
-            state["counts"] = list(map(len, lists))
+            state = {
+                "schedule": dataclasses.asdict(schedule),
+                "history": self.history,
+                "counts": [len(arrays) for arrays in lists],
+            }
             self.checkpoint.write(state, list(itertools.chain(*lists)))
 
     def _validate_average(self) -> dict[str, float]:

@@ -25,12 +25,14 @@ class Course(NamedTuple):
         batch_size: the number of rows in a step.
         path: the settings of each epoch on the way.
         has_converged: whether training ended by itself, and not at the limit of `train.epochs`.
+        level_recency: the recency of the rows whose mean label the mean score is set to.
     """
 
     rows: int
     batch_size: int
     path: list[Settings]
     has_converged: bool
+    level_recency: float
 
 
 @dataclass(frozen=True)

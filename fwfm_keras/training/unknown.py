@@ -13,6 +13,8 @@ from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.transfer import tables
 
 _SAMPLE_ROWS = 2048
+# How many slots are drawn for each one that is forgotten.
+_CANDIDATES = 4
 
 
 class Forgetting:
@@ -37,14 +39,26 @@ class Forgetting:
         for name, statistics in self.fields.items():
             own = self.slots[name]
             count = random.binomial(len(ids) * len(own), self.rate)
-            rows, slots = random.integers(len(ids), size=count), random.choice(own, count)
-            is_known = ids[rows, slots] >= FIRST_ID
-            rows = rows[is_known]
-            ids[rows, slots[is_known]] = UNSEEN
+            rows = random.integers(len(ids), size=_CANDIDATES * count)
+            slots = random.choice(own, len(rows))
+            is_chosen = random.random(len(rows)) < _chances(ids[rows, slots])
+            rows = rows[is_chosen]
+            ids[rows, slots[is_chosen]] = UNSEEN
             for each in statistics:
                 band, ratio = self.slots[each.name]
                 ids[rows, band], inputs["values"][rows, ratio] = each.new_key_id, 0
         return inputs
+
+
+def _chances(ids: np.ndarray) -> np.ndarray:
+    """Returns each candidate's chance of being forgotten. Reserved ids have none.
+
+    A new id is somewhere between the average id and the average row's, which is a popular one. So
+    an id's weight is the square root of its count.
+    """
+    _, places, counts = np.unique(ids, return_inverse=True, return_counts=True)
+    weights = counts[places] ** -0.5
+    return (ids >= FIRST_ID) * weights * len(ids) / (_CANDIDATES * weights.sum() or 1)
 
 
 def fill_untrained_blanks(model: keras.Model, layout: FieldLayout, sample: Any) -> None:

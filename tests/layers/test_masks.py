@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from fwfm_keras import layers
-from tests.layers.test_modes import MODES
 
+MODES = {"eager": {"run_eagerly": True}, "default": {}, "xla": {"jit_compile": True}}
 LISTS = [[3, 5], [7], [1, 2, 2, 9], []]
 each_layer = pytest.mark.parametrize(
     "make", [lambda: layers.AttentionPooling(3), layers.BiInteraction], ids=["attention", "bi"]

@@ -128,7 +128,7 @@ def test_an_interrupted_run_resumes(run, tmp_path):
     assert begun == [2, 3]
     assert [epoch["epoch"] for epoch in resumed.history] == [1, 2, 3, 4]
     assert resumed.history[2]["loss"] < resumed.history[1]["loss"]
-    assert int(resumed.model.optimizer.iterations) == 4 * 85
+    assert int(resumed.model.optimizer.iterations) == 4 * 88
 
     run(*arguments, **options | {"train": {"epochs": 1, "seed": 1}}, callbacks=[watch])
     assert begun == [2, 3, 0], "another run's checkpoint is not used"

@@ -102,3 +102,10 @@ def test_recency_halves_the_weights_by_rank_in_time(rows, tmp_path):
     weights = next(plain.recent(4).batches(4000)).weights
     np.testing.assert_allclose(np.sort(weights), 0.5 ** np.linspace(4, 0, 4000), rtol=0.02)
     assert (plain.label_mean, plain.recent(4).label_mean) == pytest.approx((0.5, 0.8), abs=0.005)
+
+
+def test_the_level_follows_a_rising_click_rate(run, rows):
+    rate = np.linspace(0.1, 0.6, len(rows))
+    rows = rows.assign(second=range(len(rows)), click=np.random.default_rng(1).random(4000) < rate)
+    trained = run(rows, {"ad": fk.Categorical()}, {"time": "second"}, LR, {"epochs": 2})
+    assert trained.metrics["calibration"] > 0.85  # All the training rows would give 0.57.

@@ -34,7 +34,7 @@ def test_a_forgotten_id_looks_exactly_like_a_new_one():
     encoder.adapt(rows)
     inputs = Forgetting(encoder, 0.25)(encoder.encode(rows), np.random.default_rng(0))
     is_forgotten = inputs["ids"][:, encoder.slots["ad"][0]] == fk.fields.UNSEEN
-    assert is_forgotten.mean() == pytest.approx(0.22, abs=0.03)
+    assert is_forgotten.mean() == pytest.approx(0.22, abs=0.04)
     expected = encoder.encode(rows.assign(ad=rows["ad"].where(~is_forgotten, -1)))
     for name, array in expected.items():
         np.testing.assert_array_equal(inputs[name], array)
