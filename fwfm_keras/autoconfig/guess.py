@@ -10,7 +10,9 @@ from fwfm_keras.autoconfig.readings.quantities import NumberStyle
 from fwfm_keras.autoconfig.survey import Column, Survey
 from fwfm_keras.fields import Categorical, Hashed
 
-_HASH_BUCKETS = 1_000_000
+_MOST_IDS = 1_000_000
+# Above this, the distinct values of a column might not fit in memory while they are counted.
+_MOST_COUNTED_ROWS = 30_000_000
 
 
 def choose_reading(column: Column, labels: np.ndarray, log: Survey, style: NumberStyle) -> Reading:
@@ -40,8 +42,11 @@ def _as_ids(column: Column, numbers: np.ndarray | None, log: Survey) -> Reading:
         return Reading(None, "like a row id, its values hardly ever repeat", numbers)
     if column.has_large_floats:
         return Reading(None, "ids, but as floats too large to tell one from the next", numbers)
+    if not column.is_counted and log.rows > _MOST_COUNTED_ROWS:
+        return Reading(Hashed(_MOST_IDS), "too many values for a vocabulary", numbers)
     if not column.is_counted:
-        return Reading(Hashed(_HASH_BUCKETS), "too many values for a vocabulary", numbers)
+        # Hashing would give each rare value a vector of its own, and those overfit.
+        return Reading(Categorical(max_size=_MOST_IDS), "its most frequent values get ids", numbers)
     if numbers is None:
         return Reading(Categorical())
     is_few = len(column.values) <= FEW

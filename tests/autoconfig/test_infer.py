@@ -116,7 +116,7 @@ def test_the_sample_covers_a_sorted_log(log, monkeypatch):
     ordered = log[["click", "rating", "request", "userId", "site"]].sort_values("click")
     draft = fk.config.infer([ordered[n : n + 400] for n in range(0, ROWS, 400)], "click")
     assert list(draft.left_out) == ["rating", "request"]
-    assert draft.fields == {"userId": fk.Hashed(1_000_000), "site": fk.Categorical()}
+    assert draft.fields == {"userId": fk.Categorical(max_size=1_000_000), "site": fk.Categorical()}
 
 
 @pytest.mark.parametrize(("label", "name"), [("1", "label"), ("c1", "label"), ("click", "click")])
