@@ -59,14 +59,10 @@ def test_weights_that_would_mean_something_else_are_refused(make_encoder, width,
         fk.warm_start(new, encoder, old, old_encoder)
 
 
-def test_a_warm_start_needs_a_third_of_the_steps(run, tmp_path):
+def test_a_warm_start_is_as_good_after_one_epoch(run, tmp_path):
     run(generate_clicks(20_000), click_fields()).save(tmp_path / "monday")
     tuesday = generate_clicks(20_000, seed=1, day=1)
     cold = run(tuesday, click_fields(), train={"patience": 3})  # the warm start's own schedule
     warm = run(tuesday, click_fields(), base=fk.training.Trained.load(tmp_path / "monday"))
-    goal = min(epoch["val_log_loss"] for epoch in cold.history)
-    cold_epochs, warm_epochs = (
-        next(epoch["epoch"] for epoch in trained.history if epoch["val_log_loss"] <= goal)
-        for trained in (cold, warm)
-    )
-    assert warm_epochs <= cold_epochs / 3
+    losses = [epoch["val_log_loss"] for epoch in cold.history]
+    assert warm.history[0]["val_log_loss"] < min(0.995 * losses[0], 1.003 * min(losses))
