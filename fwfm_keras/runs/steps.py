@@ -15,7 +15,6 @@ from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
 from fwfm_keras.training.defaults import LARGE
 from fwfm_keras.training.refitting import catch_up
-from fwfm_keras.training.warm import NotAlike
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -54,11 +53,11 @@ def fit_and_refit(
     if not config.refits:
         return trained
     is_large = trained.course and trained.course.rows >= LARGE
-    if is_large and not (base or config.train.folds):
-        with contextlib.suppress(NotAlike):
-            encoder = _adapted(config, log.batches("all"), trained)
-            held_out = training.Rows(config, encoder, log.batches("validation"), training=True)
-            return catch_up(config, trained, held_out, progress)
+    if is_large and not (base or config.train.folds or config.data.validation):
+        encoder = _adapted(config, log.batches("all"), trained)
+        held_out = training.Rows(config, encoder, log.batches("validation"), training=True)
+        if caught_up := catch_up(config, trained, held_out, progress):
+            return caught_up
     return _refit(config, log, trained, base, progress)
 
 

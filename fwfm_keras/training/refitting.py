@@ -15,8 +15,11 @@ from fwfm_keras.training.recipe import fit
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.schedule import RATE_CUT
 from fwfm_keras.training.trained import Trained
+from fwfm_keras.training.warm import NotAlike
 
 CATCH_UP_EPOCHS = 2
+# The largest standard error of the mean label, as a fraction of it. That is about 1,000 clicks.
+LEVEL_ERROR = 0.03
 
 
 @gpu.explaining_memory()
@@ -89,17 +92,23 @@ def refit(
 
 
 @gpu.explaining_memory()
-def catch_up(config: Config, trained: Trained, held_out: Rows, progress: bool) -> Trained:
+def catch_up(config: Config, trained: Trained, held_out: Rows, progress: bool) -> Trained | None:
     """Continues a model on its validation rows alone, which costs a fraction of a refit.
 
-    The rows' encoder was adapted to all the rows, with the model's own as its base. It raises
-    `NotAlike` for a model that cannot be warm-started.
+    The rows' encoder was adapted to all the rows, with the model's own as its base. It returns
+    None if the rows are too few to set the model's level, or the model cannot be warm-started.
     """
     assert trained.course
+    variance_of_mean = held_out.label_variance / max(len(held_out), 1)
+    if not 0 < variance_of_mean < (LEVEL_ERROR * held_out.label_mean) ** 2:
+        return None
     last = trained.course.path[-1]
     config = with_train(config, batch_size=trained.course.batch_size)
     model = new_model(config, held_out.encoder)
-    objective = prepare(config, model, held_out, trained)
+    try:
+        objective = prepare(config, model, held_out, trained)
+    except NotAlike:
+        return None
     if progress:
         print("Learning from the validation rows too.", file=sys.stderr)
     settings = last._replace(learning_rate=RATE_CUT * last.learning_rate, recency=0.0)

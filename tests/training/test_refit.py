@@ -5,7 +5,7 @@ import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.runs import steps
-from fwfm_keras.training import distillation, ensemble
+from fwfm_keras.training import distillation, ensemble, refitting
 
 
 @pytest.fixture
@@ -74,12 +74,17 @@ def test_a_warm_start_on_few_rows_keeps_the_weaker_penalty(configure, tmp_path):
 
 def test_a_large_log_only_catches_up_on_the_latest_rows(configure, monkeypatch):
     monkeypatch.setattr(steps, "LARGE", 1000)
+    monkeypatch.setattr(refitting, "LEVEL_ERROR", 0.1)
     config = configure(train={"learning_rate": 4.0})
     trained = steps.fit_and_refit(config, fk.data.ClickLog(config), None, progress=False)
     earlier = trained.before_refit
     assert score_of_the_new_ad(trained) > 0.5 > 0.3 > score_of_the_new_ad(earlier)
     more = int(trained.model.optimizer.iterations) - int(earlier.model.optimizer.iterations)
     assert more == 2 * 10  # two epochs of 300 rows
+
+    monkeypatch.setattr(refitting, "LEVEL_ERROR", 0.03)
+    few = fk.training.Rows(config, trained.encoder, fk.data.ClickLog(config).batches("validation"))
+    assert refitting.catch_up(config, earlier, few, progress=False) is None
 
 
 def test_a_small_log_is_cross_validated_and_distilled(configure, monkeypatch):
