@@ -16,6 +16,7 @@ from fwfm_keras.training import defaults
 from fwfm_keras.training.centring import best_level_recency
 from fwfm_keras.training.checkpoint import Checkpoint
 from fwfm_keras.training.fitting import finish, new_model, prepare, run_supervised
+from fwfm_keras.training.probing import lower_rate_until_stable
 from fwfm_keras.training.progress import progress_bar
 from fwfm_keras.training.pruned import Stages
 from fwfm_keras.training.rows import Rows
@@ -115,6 +116,8 @@ def fit(
         print(f"Training on {device}.", file=sys.stderr)
     objective = prepare(config, model, train, base, callbacks)
     batch_size = defaults.batch_size(config, train)
+    if len(train) >= defaults.LARGE and not (base or config.train.learning_rate):
+        lower_rate_until_stable(config, model, train, batch_size, objective.constant_loss)
     schedule = defaults.schedule(config, model, train, is_warm=base is not None)
     checkpoint = Checkpoint(checkpoints, _run_key(config, train)) if checkpoints else None
     supervisor = Supervisor(

@@ -109,3 +109,12 @@ def test_the_level_follows_a_rising_click_rate(run, rows):
     rows = rows.assign(second=range(len(rows)), click=np.random.default_rng(1).random(4000) < rate)
     trained = run(rows, {"ad": fk.Categorical()}, {"time": "second"}, LR, {"epochs": 2})
     assert trained.metrics["calibration"] > 0.85  # All the training rows would give 0.57.
+
+
+@pytest.mark.parametrize(("start", "found"), [(0.4, 0.4), (100.0, 16.0)])
+def test_a_large_log_lowers_a_learning_rate_that_overshoots(start, found, run, rows, monkeypatch):
+    monkeypatch.setattr(defaults, "LARGE", 1000)
+    monkeypatch.setattr(defaults, "optimizer", lambda *_: fk.optimizers.SparseAdagrad(start))
+    trained = run(rows, {"ad": fk.Categorical()}, model=LR, train={"epochs": 1})
+    assert trained.history[0]["learning_rate"] == pytest.approx(found)
+    assert int(trained.model.optimizer.iterations) == 64, "the trial steps are undone"
