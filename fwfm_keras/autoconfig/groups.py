@@ -22,6 +22,9 @@ def find_groups(log: Survey, ids: Iterable[Column], seconds: np.ndarray | None) 
         seconds: the time of each sampled row, if it is known.
     """
     groups = [column for column in ids if _is_group(log, column, seconds)]
+    # If one group's rows stand together, the file is in order. An id that is then spread all over
+    # it comes again, as a search query does, whatever its name says.
+    groups = [column for column in groups if not _is_spread(log, column)] or groups
     groups.sort(key=lambda one: (is_named(one.name, names.OCCASION), log.rows_per_value(one)))
     return [column.name for column in reversed(groups)]
 
@@ -41,6 +44,11 @@ def _is_group(log: Survey, column: Column, seconds: np.ndarray | None) -> bool:
     # A copy of a row may be anywhere in the file.
     is_close = _gaps(column, log.places) <= min(3 * size, 0.05 * log.rows)
     return is_close.mean() > 0.8 * log.first_deliveries**2 and _are_alike(log, column, size, 2)
+
+
+def _is_spread(log: Survey, column: Column) -> bool:
+    gaps = _gaps(column, log.places)
+    return np.count_nonzero(gaps > 0.05 * log.rows) > 0.75 * len(gaps)
 
 
 def _gaps(column: Column, positions: np.ndarray) -> np.ndarray:

@@ -120,3 +120,12 @@ def test_the_caller_may_choose(log):
         decisions(log, time="site")
     with pytest.raises(fk.InputError, match="no column 'click'"):
         decisions(log, group="click")
+
+
+def test_a_query_that_comes_again_in_other_sessions_is_a_field():
+    random = np.random.default_rng(0)
+    query = random.integers(0, 80, 800).repeat(5)
+    log = pd.DataFrame({"session_id": np.arange(4000) // 5, "query_id": query})
+    log = log.assign(position=np.arange(4000) % 5, click=random.random(4000) < query / 100)
+    draft = fk.config.infer(log, "click")
+    assert (draft.group, list(draft.fields)) == ("session_id", ["query_id", "position"])
