@@ -88,7 +88,7 @@ def tune(
     Example:
         >>> fk.data.generate_clicks(500).to_csv("clicks.csv", index=False)
         >>> data = {"train": "clicks.csv", "label": "click"}
-        >>> config = fk.config.Config(name="ads", data=data, fields={"site": fk.Categorical()})
+        >>> config = fk.config.Config(name="ads", data=data, fields=fk.data.click_fields(2))
         >>> tuning = fk.tune(config, minutes=0.001, progress=False)
         >>> tuning.ended, tuning.changes
         ('out of time', {})
