@@ -48,7 +48,7 @@ def _is_group(log: Survey, column: Column, seconds: np.ndarray | None) -> bool:
 
 def _is_spread(log: Survey, column: Column) -> bool:
     gaps = _gaps(column, log.places)
-    return np.count_nonzero(gaps > 0.05 * log.rows) > 0.75 * len(gaps)
+    return bool(np.count_nonzero(gaps > 0.05 * log.rows) > 0.75 * len(gaps))
 
 
 def _gaps(column: Column, positions: np.ndarray) -> np.ndarray:
