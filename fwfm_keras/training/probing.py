@@ -9,6 +9,7 @@ import keras
 from fwfm_keras.config import Config
 from fwfm_keras.training import feed
 from fwfm_keras.training.rows import Rows
+from fwfm_keras.training.snapshots import restore, snapshot
 
 STEPS, CUT, MOST_CUTS = 128, 0.4, 2
 # Steps overshoot if their mean loss is this many times that of a constant prediction.
@@ -21,12 +22,10 @@ def lower_rate_until_stable(
     """Takes some steps and undoes them, and lowers the optimiser's rate while they overshoot."""
     optimizer = model.optimizer
     dataset = feed.dataset(rows.recent(0), batch_size, [config.train.seed], config.train.oov_rate)
-    variables = [*model.variables, *optimizer.variables]
     for _ in range(MOST_CUTS):
-        start = list(map(keras.ops.convert_to_numpy, variables))
+        start = snapshot(model)
         history = model.fit(dataset, steps_per_epoch=STEPS, shuffle=False, verbose=0).history
-        for variable, value in zip(variables, start, strict=True):
-            variable.assign(value)
+        restore(model, start)
         if history["loss"][0] < OVERSHOOT * constant_loss:
             return
         optimizer.learning_rate = CUT * optimizer.learning_rate

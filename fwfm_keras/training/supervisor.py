@@ -5,9 +5,7 @@ import itertools
 import math
 from typing import Any
 
-import keras
 import numpy as np
-from keras.ops import convert_to_numpy
 
 from fwfm_keras.config import Config
 from fwfm_keras.errors import TrainingError
@@ -16,6 +14,7 @@ from fwfm_keras.training.checkpoint import Checkpoint
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.schedule import Schedule
 from fwfm_keras.training.scoring import evaluate
+from fwfm_keras.training.snapshots import restore, snapshot
 
 
 class Supervisor(Averager):
@@ -50,7 +49,7 @@ class Supervisor(Averager):
         latest, self.average, self.best, self._best_state = (
             list(itertools.islice(remaining, count)) for count in state["counts"]
         )
-        self._assign(latest)
+        restore(self.model, latest)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         super().on_epoch_end(epoch, logs)
@@ -58,16 +57,16 @@ class Supervisor(Averager):
         logs |= {f"val_{name}": value for name, value in metrics.items()}
         if schedule.record(self._error(metrics)):
             self.best = self.average
-            self._best_state = self._state() if schedule.undoes_epochs else []
+            self._best_state = snapshot(self.model) if schedule.undoes_epochs else []
         elif schedule.path == schedule.best_path:
-            self._assign(self._best_state)
+            restore(self.model, self._best_state)
             self.average, self.averaged_epochs = self.best, len(schedule.path)
         # Another recency needs another dataset, and so another call of `fit`.
         has_new_weights = schedule.settings.recency != self.current.recency
         self.model.stop_training = schedule.finished or has_new_weights
         self.history.append({"epoch": epoch + 1, **{k: float(v) for k, v in logs.items()}})
         if self.checkpoint:
-            lists = [self._state(), self.average, self.best, self._best_state]
+            lists = [snapshot(self.model), self.average, self.best, self._best_state]
             state = {
                 "schedule": dataclasses.asdict(schedule),
                 "history": self.history,
@@ -81,16 +80,6 @@ class Supervisor(Averager):
         metrics = evaluate(self.model, self.validation, self.config.model.task)
         self.model.set_weights(latest)
         return metrics
-
-    def _variables(self) -> list[keras.Variable]:
-        return [*self.model.variables, *self.model.optimizer.variables]
-
-    def _state(self) -> list[np.ndarray]:
-        return list(map(convert_to_numpy, self._variables()))
-
-    def _assign(self, state: list[np.ndarray]) -> None:
-        for variable, value in zip(self._variables(), state, strict=True):
-            variable.assign(value)
 
     def _error(self, metrics: dict[str, float]) -> float:
         if self.config.train.monitor != "auc" or "auc" not in metrics:
