@@ -1,34 +1,40 @@
-# All targets start from Python 3.11 to 3.13, pip and make.
+# All targets start from Python, pip and make.
 PYTHON ?= python3
+# TFX has no build for Python 3.14. Before glibc 2.39, it installs only on 3.11.
+TFX_PYTHON ?= $(shell getconf GNU_LIBC_VERSION | awk '{ print ($$2 >= 2.39 ? "3.13" : "3.11") }')
+CORE_PYTHON = $(shell cat .python-version)
 BIN = .venv/bin
 UV = .venv-uv/bin/uv
 PYTEST = pytest -n auto --maxprocesses 4 --dist loadfile
 # uv takes a Python from the PATH or from pyenv, or else downloads it.
 new_environment = rm -rf $(1) && PYENV_VERSION=$(2) $(UV) venv --quiet --seed --python $(2) $(1)
 
-.PHONY: demo reference test test-source test-install test-oldest test-colab
+.PHONY: demo reference test test-core test-pipeline test-install test-oldest test-colab
 
-demo: .venv/installed
-	$(BIN)/fwfm-tfx demo
+demo: .venv-tfx/installed
+	.venv-tfx/bin/fwfm-tfx demo
 
 reference: .venv/installed
 	$(BIN)/python docs/make_reference.py
 
 # Installing uses one core and waits for downloads, so it runs beside the other checks.
 test: $(UV)
-	$(MAKE) --jobs 2 test-install test-source
+	$(MAKE) --jobs 2 test-core test-pipeline test-install
 
-test-source: .venv/installed
+test-core: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/$(PYTEST)
+	$(BIN)/$(PYTEST) --ignore tests/pipeline
 
-# The built wheel on the newest supported Python, with whatever versions pip picks today.
+test-pipeline: .venv-tfx/installed
+	.venv-tfx/bin/pytest tests/pipeline tests/stored tests/notebooks -k pipeline
+
+# The built wheel alone, with the newest version of each library that it allows.
 test-install: $(UV)
-	$(call new_environment,.venv-install,3.13)
-	.venv-install/bin/pip wheel --quiet --no-deps --wheel-dir .venv-install/dist .
-	.venv-install/bin/pip install --quiet --no-compile .venv-install/dist/*.whl
+	$(call new_environment,.venv-install,$(CORE_PYTHON))
+	$(UV) build --quiet --wheel --python .venv-install --out-dir .venv-install/dist
+	$(UV) pip install --quiet --no-config --python .venv-install .venv-install/dist/*.whl
 	.venv-install/bin/python -I tests/installed.py
 
 # The core on the oldest Python, with the lowest version of each library that pyproject.toml allows.
@@ -49,7 +55,13 @@ $(UV):
 	$(PYTHON) -m venv .venv-uv
 	.venv-uv/bin/pip install --quiet "uv>=0.8"
 
+.venv/installed: pyproject.toml .python-version | $(UV)
+	$(call new_environment,.venv,$(CORE_PYTHON))
+	$(UV) pip install --quiet --python .venv --editable ".[client,recommenders,tensorboard]" --group dev
+	touch $@
+
 # pip cannot follow the overrides in pyproject.toml that TFX needs on older systems, so uv installs.
-.venv/installed: pyproject.toml | $(UV)
-	$(UV) sync --quiet --all-extras --no-extra gpu --python "$$(command -v $(PYTHON))"
+.venv-tfx/installed: pyproject.toml | $(UV)
+	$(call new_environment,.venv-tfx,$(TFX_PYTHON))
+	$(UV) pip install --quiet --python .venv-tfx --editable ".[tfx,kubeflow]" --group test
 	touch $@

@@ -143,8 +143,8 @@ def main() -> None:
 def _import(module: str) -> None:
     if not importlib.util.find_spec("tfx"):
         sys.exit(
-            "Error: this needs TFX. In the project's folder, run `pip install '.[tfx]'`, or "
-            "`make demo` on Debian 12 and Ubuntu 22.04. `fwfm train` needs no TFX."
+            "Error: this needs TFX, which needs Python 3.13 or older. In the project's folder, "
+            "`make demo` installs it in .venv-tfx. `fwfm train` needs no TFX."
         )
     console.import_quietly(module)
 
