@@ -13,7 +13,8 @@ def diagnose(
     The base rate is the mean label. Predicting it for every row needs no model.
 
     Args:
-        metrics: What `metrics` returned, or the metrics in an export's metadata.
+        metrics: What `metrics` returned, or the metrics in an export's metadata. A message about
+            a key such as `conversion/auc` names its label.
         task: "binary" or "regression".
         rows_fit: False if some fields do not fit these rows, which is then the likely cause.
 
@@ -27,8 +28,24 @@ def diagnose(
         >>> problem.split(":")[0]
         'The model does not beat the base rate'
     """
-    problems = tasks.get(task).problems(metrics)
-    return [problem if rows_fit else _blame_fields(problem) for problem in problems]
+    return [
+        about(label, problem if rows_fit else _blame_fields(problem))
+        for label, own in by_label(metrics).items()
+        for problem in tasks.get(task).problems(own)
+    ]
+
+
+def by_label(metrics: Mapping[str, float]) -> dict[str, dict[str, float]]:
+    """Splits keys such as `conversion/auc`. The primary label's metrics come under ""."""
+    found: dict[str, dict[str, float]] = {}
+    for key, value in metrics.items():
+        label, _, name = key.rpartition("/")
+        found.setdefault(label, {})[name] = value
+    return found
+
+
+def about(label: str | None, message: str) -> str:
+    return f"For the label {label!r}: {message}" if label else message
 
 
 def _blame_fields(problem: str) -> str:

@@ -29,16 +29,19 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    value: float, influences: np.ndarray, limits: tuple[float, float] | None = None
+    value: float,
+    influences: np.ndarray,
+    counts: np.ndarray,
+    limits: tuple[float, float] | None = None,
 ) -> Estimate:
-    """Adds an interval to a metric, given the influence of each independent unit.
+    """Adds an interval to a metric. Each influence is shared by its count of independent units.
 
     A metric with `limits` gets its interval on a log or logit scale, which keeps it inside them.
     """
     floor, ceiling = limits or (-np.inf, np.inf)
-    if len(influences) < _FEWEST_UNITS or not floor < value < ceiling:
+    if counts.sum() < _FEWEST_UNITS or not floor < value < ceiling:
         return Estimate(value)
-    steps = np.array([-1, 1]) * _margin(influences)
+    steps = np.array([-1, 1]) * _margin(influences, counts)
     if math.isfinite(floor) and math.isfinite(ceiling):
         span = ceiling - floor
         centre, slope = (value - floor) / span, span / (value - floor) / (ceiling - value)
@@ -52,12 +55,12 @@ def estimate(
     return Estimate(value, *map(float, ends))
 
 
-def _margin(influences: np.ndarray) -> float:
-    squares, units = influences**2, len(influences)
-    total = squares.sum()
+def _margin(influences: np.ndarray, counts: np.ndarray) -> float:
+    squares, units = (influences / np.where(counts > 0, counts, 1)) ** 2, counts.sum()
+    total = counts @ squares
     if not total > 0:
         return total
     # Where a few clicks or a few large groups carry the variance, it is itself uncertain.
     # Satterthwaite's degrees of freedom measure by how much.
-    freedom = 2 / max(np.sum((squares / total) ** 2) - 1 / units, 2 / (units - 1))
+    freedom = 2 / max(counts @ (squares / total) ** 2 - 1 / units, 2 / (units - 1))
     return special.stdtrit(freedom, (1 + LEVEL) / 2) * math.sqrt(total * units / (units - 1))

@@ -17,13 +17,35 @@ from fwfm_keras.tasks.auc import group_codes
 
 @dataclasses.dataclass(frozen=True)
 class Outcomes:
-    """The labels of some rows. `units` numbers the sets of rows that are drawn together."""
+    """The labels of some rows.
+
+    Attributes:
+        units: numbers the sets of rows that are drawn together.
+        counts_rows: whether a row of weight 5 stands for five rows, as in an aggregated log.
+        is_alone: marks the rows that are in no group, although `groups` gives each a number.
+    """
 
     task: tasks.Task
     labels: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None = None
     units: np.ndarray | None = None
+    counts_rows: bool = False
+    is_alone: np.ndarray | None = None
+
+    @property
+    def rows(self) -> int:
+        return round(self.weights.sum()) if self.counts_rows else len(self.labels)
+
+    @functools.cached_property
+    def unit_counts(self) -> np.ndarray:
+        """How many independent units each unit stands for."""
+        if self.units is None:
+            return self.weights if self.counts_rows else np.ones(len(self.labels))
+        counts = np.ones(self.units.max() + 1)
+        if self.counts_rows and self.is_alone is not None:
+            counts[self.units[self.is_alone]] = self.weights[self.is_alone]
+        return counts
 
     @property
     def mean_label(self) -> float:
@@ -36,11 +58,14 @@ class Outcomes:
         )
         # The rows of a single group vary only among themselves.
         units = units if units is not None and units.any() else None
-        return type(self)(self.task, self.labels[rows], self.weights[rows], groups, units)
+        is_alone = None if self.is_alone is None else self.is_alone[rows]
+        columns = self.labels[rows], self.weights[rows], groups, units
+        return type(self)(self.task, *columns, self.counts_rows, is_alone)
 
     def with_copies(self, keys: np.ndarray, scores: np.ndarray) -> Self:
         """Makes each row one unit with its copies. `keys` has a hash of each row's fields."""
-        if self.units is not None:  # A copy is in the same group as its row.
+        # A copy is in the same group as its row. Equal rows that were counted are no copies.
+        if self.units is not None or self.counts_rows:
             return self
         variances = self.task.row_variances(self.labels, scores)
         return dataclasses.replace(self, units=find_copies(keys, self.labels, variances))
@@ -52,7 +77,9 @@ class Outcomes:
             influences = self.task.influences(*columns)
         if self.units is not None:
             influences = {name: np.bincount(self.units, own) for name, own in influences.items()}
-        return Measurement(self.task, values, influences)
+        if "skipped_groups" in values and self.counts_rows and self.is_alone is not None:
+            values["skipped_groups"] += float(np.sum(self.weights[self.is_alone] - 1))
+        return Measurement(self.task, values, influences, self.unit_counts)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,11 +89,13 @@ class Measurement:
     task: tasks.Task
     values: dict[str, float]
     influences: dict[str, np.ndarray]
+    counts: np.ndarray
 
     @functools.cached_property
     def estimates(self) -> dict[str, Estimate]:
+        limits = self.task.metric_limits
         return {
-            name: estimate(value, self.influences[name], self.task.metric_limits.get(name))
+            name: estimate(value, self.influences[name], self.counts, limits.get(name))
             if name in self.influences
             else Estimate(value)
             for name, value in self.values.items()
@@ -76,7 +105,7 @@ class Measurement:
         """Subtracts another model's metrics on the same rows. Luck that both share cancels out."""
         gaps = {name: value - other.values[name] for name, value in self.values.items()}
         return {
-            name: estimate(gap, self.influences[name] - other.influences[name])
+            name: estimate(gap, self.influences[name] - other.influences[name], self.counts)
             if name in self.influences
             else Estimate(gap)
             for name, gap in gaps.items()
@@ -90,6 +119,8 @@ def confidence_intervals(
     weights: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     baseline: ArrayLike | None = None,
+    *,
+    counts_rows: bool = False,
 ) -> dict[str, Estimate]:
     """Computes `metrics`, each with its 95% confidence interval.
 
@@ -101,6 +132,8 @@ def confidence_intervals(
         groups: A key for each row. Only rows of different groups count as independent.
         baseline: Another model's predictions. If they are given, the result is the paired
             difference: each metric of `predictions` minus that of `baseline`.
+        counts_rows: Whether the weights are frequencies, as in an aggregated log. A row of weight 5
+            is then five independent observations, and otherwise one.
 
     Returns:
         An `Estimate` for each metric, with `value`, `low` and `high`.
@@ -113,7 +146,7 @@ def confidence_intervals(
     """
     truth, scores, weight = checked_columns(labels, predictions, task, weights)
     codes = None if groups is None else group_codes(groups, len(truth))
-    outcomes = Outcomes(tasks.get(task), truth, weight, codes, codes)
+    outcomes = Outcomes(tasks.get(task), truth, weight, codes, codes, counts_rows)
     if baseline is None:
         return outcomes.measure(scores).estimates
     _, others, _ = checked_columns(truth, baseline, task, weight)

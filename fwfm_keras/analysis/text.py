@@ -25,7 +25,9 @@ _TITLES = {
 
 
 def metric_title(name: str) -> str:
-    return _TITLES.get(name, name.replace("_", " "))
+    """Names a metric for a reader. `conversion/auc` becomes "conversion AUC"."""
+    label, _, name = name.rpartition("/")
+    return f"{label} {_TITLES.get(name, name.replace('_', ' '))}".lstrip()
 
 
 def shorten(text: object, length: int) -> str:

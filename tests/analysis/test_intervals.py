@@ -61,3 +61,22 @@ def test_rows_that_are_equal_by_chance_are_no_copies(distinct):
 def test_too_little_evidence_gives_no_interval(labels):
     auc = confidence_intervals(labels, np.linspace(0.1, 0.9, len(labels)))["auc"]
     assert np.isnan([auc.low, auc.high]).all()
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_counted_rows_have_the_intervals_of_their_expansion(task, grouped):
+    random = np.random.default_rng(0)
+    labels, counts = 1.0 * (random.random(60) < 0.3), random.integers(0, 9, 60)
+    own, other = random.uniform(0.1, 0.6, (2, 60))
+    groups, rows = np.arange(60) // 6, np.repeat(np.arange(60), counts)
+
+    def measure(which, paired, **options):
+        options |= {"groups": groups[which] if grouped else None}
+        options |= {"baseline": other[which] if paired else None}
+        found = confidence_intervals(labels[which], own[which], task, **options)
+        return np.array(list(found.values()))
+
+    for paired in (False, True):
+        counted = measure(slice(None), paired, weights=counts, counts_rows=True)
+        np.testing.assert_allclose(counted, measure(rows, paired), rtol=1e-9)
