@@ -8,6 +8,7 @@ from fwfm_keras.models.assembly import sum_of_terms
 from fwfm_keras.models.click_model import ClickModel
 from fwfm_keras.models.deep import NFM, DeepCrossing, DeepFM, DeepFwFM, WideDeep, xDeepFM
 from fwfm_keras.models.presets import PRESETS
+from fwfm_keras.models.several_labels import MultiTaskModel, heads, multi_task
 from fwfm_keras.models.transfer import copy_embeddings
 
 __all__ = [
@@ -24,9 +25,12 @@ __all__ = [
     "DeepFwFM",
     "FmFM",
     "FwFM",
+    "MultiTaskModel",
     "Poly2",
     "WideDeep",
     "copy_embeddings",
+    "heads",
+    "multi_task",
     "sum_of_terms",
     "xDeepFM",
 ]

@@ -1,14 +1,19 @@
 """The registry of presets, and the training defaults that a model carries."""
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+import functools
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, ParamSpec, Protocol, cast, overload
 
 import keras
 
 from fwfm_keras.kernels.private import nested_layers
 from fwfm_keras.layers.base import CAUTIOUS_RATE
+from fwfm_keras.models.several_labels import multi_task
 
-Preset = TypeVar("Preset", bound=Callable[..., keras.Model])
+Arguments = ParamSpec("Arguments")
+Labels = Sequence[str] | None
 
 PRESETS: dict[str, Callable[..., keras.Model]] = {}
 _OWN_DEFAULTS: dict[str, dict[str, float]] = {}
@@ -21,14 +26,42 @@ class TrainingDefaults(NamedTuple):
     has_unweighted_pairs: bool
 
 
-def preset(**defaults: float) -> Callable[[Preset], Preset]:
+class Preset(Protocol[Arguments]):
+    """A function that builds a model, and also takes `labels`."""
+
+    @overload
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> keras.Model: ...
+    @overload
+    def __call__(self, *args: Any, labels: Labels, **kwargs: Any) -> keras.Model: ...
+
+
+def preset(**defaults: float) -> Callable[[Callable[Arguments, keras.Model]], Preset[Arguments]]:
     """Registers a preset, with those `TrainingDefaults` that differ from its layers' own."""
 
-    def register(function: Preset) -> Preset:
-        PRESETS[function.__name__], _OWN_DEFAULTS[function.__name__] = function, defaults
-        return function
+    def register(function: Callable[Arguments, keras.Model]) -> Preset[Arguments]:
+        build = _taking_labels(function)
+        PRESETS[function.__name__], _OWN_DEFAULTS[function.__name__] = build, defaults
+        return cast(Preset[Arguments], build)
 
     return register
+
+
+def _taking_labels(function: Callable[..., keras.Model]) -> Callable[..., keras.Model]:
+    """The function with the argument `labels`, which its signature and its docstring show too."""
+
+    @functools.wraps(function)
+    def build(*args: Any, labels: Labels = None, **kwargs: Any) -> keras.Model:
+        model = function(*args, **kwargs)
+        return model if labels is None else multi_task(model, labels)
+
+    signature = inspect.signature(function)
+    added = inspect.signature(build, follow_wrapped=False).parameters["labels"]
+    vars(build)["__signature__"] = signature.replace(
+        parameters=[*signature.parameters.values(), added]
+    )
+    line = r"\g<0>\n\1labels: the names of several labels to predict. See `multi_task`."
+    build.__doc__ = re.sub(r"( +)task: .*", line, function.__doc__ or "")
+    return build
 
 
 def training_defaults(model: keras.Model) -> TrainingDefaults:
