@@ -10,6 +10,7 @@ from fwfm_keras.kernels.private import ON_TENSORFLOW
 from fwfm_keras.kernels.quadratic import mix, permute, quadratic_form, symmetric_form
 from fwfm_keras.kernels.sums import elementary_symmetric, inner_product, sum_fields
 from fwfm_keras.kernels.tables import (
+    add_to_fields,
     can_gather_sums,
     gather,
     gather_sums,
@@ -23,6 +24,7 @@ from fwfm_keras.kernels.xla import Tensor, fast, fast_in_training, is_fast
 __all__ = [
     "ON_TENSORFLOW",
     "Tensor",
+    "add_to_fields",
     "attention_pool",
     "attention_pool_of_pairs",
     "attention_weights",

@@ -61,6 +61,16 @@ def weighted_sums(vectors: Tensor, values: Tensor, fields: np.ndarray) -> Tensor
     return swap(fused(pool, swap(vectors), swap(ops.cast(values, vectors.dtype))))
 
 
+def add_to_fields(vectors: Tensor, extras: dict[int, Tensor]) -> Tensor:
+    """Adds a `(batch, dim)` tensor to some of the fields of `(batch, fields, dim)`, by position."""
+    if not extras:
+        return vectors
+    by_field, last = swap(vectors), vectors.shape[1] - 1
+    for place, extra in extras.items():
+        by_field = by_field + ops.pad(extra[None], [(place, last - place), (0, 0), (0, 0)])
+    return swap(by_field)
+
+
 def can_gather_sums(table: keras.Variable, values: Tensor) -> bool:
     """Whether `gather_sums` may be used. It has only a fast path, and no gradient for `values`."""
     return _is_read_fast(table) and not private.is_watched(values)

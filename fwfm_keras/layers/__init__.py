@@ -9,6 +9,7 @@ from fwfm_keras.layers.cin import CompressedInteraction
 from fwfm_keras.layers.embedding import FieldEmbedding
 from fwfm_keras.layers.entries import EntryInteraction
 from fwfm_keras.layers.ffm import FFMInteraction
+from fwfm_keras.layers.field_bias import FieldBias
 from fwfm_keras.layers.fm import FMInteraction
 from fwfm_keras.layers.fmfm import FmFMInteraction
 from fwfm_keras.layers.fwfm import FwFMInteraction
@@ -31,6 +32,7 @@ __all__ = [
     "EntryInteraction",
     "FFMInteraction",
     "FMInteraction",
+    "FieldBias",
     "FieldEmbedding",
     "FmFMInteraction",
     "FwFMInteraction",

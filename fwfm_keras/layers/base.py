@@ -1,5 +1,6 @@
 """What the layers share."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import keras
@@ -9,7 +10,7 @@ from keras import ops
 from fwfm_keras import kernels
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
-from fwfm_keras.layout import FieldLayout
+from fwfm_keras.layout import FieldLayout, Fields
 
 Shape = tuple[Any, ...]
 
@@ -36,21 +37,47 @@ class Term(keras.layers.Layer):
 
 
 class LayoutLayer(keras.layers.Layer):
-    """A layer that takes a layout's inputs."""
+    """A layer that takes a layout's inputs, or a dict or list with each field's ids."""
 
-    def __init__(self, layout: FieldLayout, **kwargs: Any) -> None:
+    def __init__(self, layout: Fields, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if not isinstance(layout, FieldLayout):
-            raise InputError(f"Expected a FieldLayout, such as `encoder.layout`, not {layout!r}.")
-        self.layout = layout
+        self.layout = FieldLayout.of(layout)
 
-    def rows_and_values(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
-        """Each slot's row in an embedding table, and its value if any, as `(batch, slots)`."""
-        layout, fields = self.layout, self.layout.slot_fields
-        ids, values = (inputs["ids"], inputs["values"]) if layout.has_values else (inputs, None)
+    def ids_and_values(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
+        """The ids, and their values if the layout has any, each as `(batch, slots)`."""
+        layout, values = self.layout, None
+        if layout.has_values:
+            if not (isinstance(inputs, Mapping) and {"ids", "values"} <= set(inputs)):
+                raise InputError('This layout takes a dict of "ids" and "values".')
+            ids, values = inputs["ids"], inputs["values"]
+        elif isinstance(inputs, Mapping | list | tuple):
+            ids = _side_by_side(layout.names, inputs)
+        else:
+            ids = inputs
         if len(ids.shape) != 2 or ids.shape[1] != layout.num_slots:
             raise InputError(f"Expected ids of shape (batch, {layout.num_slots}), not {ids.shape}.")
-        sizes, offsets = np.array(layout.sizes)[fields], layout.offsets[fields]
+        return ids, values
+
+    def rows_and_values(
+        self, inputs: Any, slots: np.ndarray | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Each slot's row in an embedding table, and its value if any, as `(batch, slots)`.
+
+        A slot that must add nothing gets the value 0: a bias field's, and one whose id is out of
+        range if no row is reserved for that. `slots` chooses some of the slots.
+        """
+        layout, fields = self.layout, self.layout.slot_fields
+        ids, values = self.ids_and_values(inputs)
+        if slots is not None:
+            ids, values = ops.take(ids, slots, axis=1), ops.take(values, slots, axis=1)
+            fields = fields[slots]
+        sizes, offsets = np.int32(layout.sizes)[fields], layout.offsets[fields]
+        if layout.bias or not layout.has_reserved_ids:
+            is_used = np.array([name not in layout.bias for name in layout.names])[fields]
+            if not layout.has_reserved_ids:
+                is_used = ops.logical_and(is_used, (ids >= 0) & ops.less(ids, sizes))
+            values = ops.ones_like(ids, self.compute_dtype) if values is None else values
+            values = ops.where(is_used, values, 0)
         return kernels.table_rows(ids, sizes, offsets), values
 
     def get_config(self) -> dict[str, Any]:
@@ -59,6 +86,20 @@ class LayoutLayer(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
         return cls(**{**config, "layout": FieldLayout.from_config(config["layout"])})
+
+
+def _side_by_side(names: tuple[str, ...], columns: Any) -> Tensor:
+    """A dict or list of each field's ids as one `(batch, fields)` matrix."""
+    if isinstance(columns, Mapping):
+        if absent := [name for name in names if name not in columns]:
+            raise InputError(f"The inputs lack the fields {absent}. They have {list(columns)}.")
+        columns = [columns[name] for name in names]
+    if len(columns) != len(names):
+        raise InputError(f"Expected {len(names)} inputs, one for each field, not {len(columns)}.")
+    for name, column in zip(names, columns, strict=True):
+        if not len(shape := np.shape(column)) or tuple(shape[1:]) not in ((), (1,)):
+            raise InputError(f"Field {name!r} needs the shape (batch,) or (batch, 1), not {shape}.")
+    return ops.concatenate([ops.reshape(ops.cast(ids, "int32"), (-1, 1)) for ids in columns], 1)
 
 
 def field_shape(

@@ -6,7 +6,7 @@ from fwfm_keras import kernels
 from fwfm_keras.kernels import Tensor
 from fwfm_keras.layers.base import FACTORIZED_RATE, LayoutLayer, Term, positive, register
 from fwfm_keras.layers.embedding import FieldEmbedding
-from fwfm_keras.layout import FieldLayout
+from fwfm_keras.layout import Fields
 
 
 @register
@@ -35,7 +35,7 @@ class EntryInteraction(LayoutLayer, Term):
     default_learning_rate = FACTORIZED_RATE
     has_unweighted_pairs = True
 
-    def __init__(self, layout: FieldLayout, embedding_dim: int, **kwargs: Any) -> None:
+    def __init__(self, layout: Fields, embedding_dim: int, **kwargs: Any) -> None:
         super().__init__(layout, **kwargs)
         self.embedding_dim = positive("embedding_dim", embedding_dim)
 

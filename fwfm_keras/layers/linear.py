@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import keras
 from keras import ops
 
 from fwfm_keras import kernels
@@ -36,7 +37,7 @@ class Bias(Term):
         self.bias = self.add_weight((1,), "zeros", name="bias")
 
     def call(self, inputs: Any) -> Tensor:
-        rows = inputs["ids"] if isinstance(inputs, dict) else inputs
+        rows = keras.tree.flatten(inputs)[0]
         return ops.broadcast_to(self.bias, (ops.shape(rows)[0], 1))
 
 
@@ -44,8 +45,10 @@ class Bias(Term):
 class LinearLW(LayoutLayer, Term):
     """Computes the linear term `Σ xᵢ wᵢ`, with one weight for each id.
 
+    A field that shares another's embeddings still has linear weights of its own.
+
     Args:
-        layout: the fields.
+        layout: the fields, or a plain dict or list of their sizes.
 
     Shapes:
         `layout.inputs()` -> `(batch, 1)`.
@@ -59,7 +62,8 @@ class LinearLW(LayoutLayer, Term):
     default_learning_rate = LINEAR_RATE
 
     def build(self, input_shape: Any) -> None:
-        self.table = FieldEmbedding(self.layout, 1, stddev=0, dtype=self.dtype_policy, name="table")
+        layout = self.layout.unshared()
+        self.table = FieldEmbedding(layout, 1, stddev=0, dtype=self.dtype_policy, name="table")
         self.table.build(input_shape)
 
     def field_terms(self, inputs: Any) -> Tensor:
@@ -93,7 +97,8 @@ class LinearFeLV(LayoutLayer, Term):
 
     def build(self, input_shape: Any) -> None:
         _, dim = field_shape(self, input_shape[1])
-        self.table = FieldEmbedding(self.layout, dim, dtype=self.dtype_policy, name="table")
+        layout = self.layout.unshared()
+        self.table = FieldEmbedding(layout, dim, dtype=self.dtype_policy, name="table")
         self.table.build(input_shape[0])
 
     def _second_vectors(self, inputs: Any) -> Tensor:

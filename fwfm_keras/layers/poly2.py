@@ -8,7 +8,7 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
 from fwfm_keras.layers.base import LayoutLayer, Term, positive, register
 from fwfm_keras.layers.embedding import FieldEmbedding
-from fwfm_keras.layout import FieldLayout
+from fwfm_keras.layout import FieldLayout, Fields
 
 
 @register
@@ -30,10 +30,10 @@ class Poly2Interaction(LayoutLayer, Term):
 
     has_unweighted_pairs = True
 
-    def __init__(self, layout: FieldLayout, buckets: int, **kwargs: Any) -> None:
+    def __init__(self, layout: Fields, buckets: int, **kwargs: Any) -> None:
         super().__init__(layout, **kwargs)
-        if layout.num_fields < 2:
-            raise InputError(f"Poly2Interaction needs at least 2 fields, not {layout.num_fields}.")
+        if (fields := self.layout.num_fields) < 2:
+            raise InputError(f"Poly2Interaction needs at least 2 fields, not {fields}.")
         self.buckets = positive("buckets", buckets)
         pairs = FieldLayout({"pair": self.buckets})
         self.table = FieldEmbedding(pairs, 1, stddev=0, dtype=self.dtype_policy, name="table")
@@ -61,6 +61,9 @@ class Poly2Interaction(LayoutLayer, Term):
     def _slot_terms(self, inputs: Any) -> Tensor:
         """`xᵢ xⱼ w_h(i,j)` for each pair of slots, as `(batch, n, 1)`."""
         (rows, values), pairs = self.rows_and_values(inputs), self._slot_pairs()
+        if (layout := self.layout).shared:  # An id means something else in each of its fields.
+            shifts = layout.unshared().offsets - layout.offsets
+            rows = ops.add(rows, np.int32(shifts)[layout.slot_fields])
         weights = kernels.lookup(self.table.gather, kernels.map_pairs(self._hash, rows, pairs), 1)
         if values is None:
             return weights
