@@ -10,7 +10,7 @@ from fwfm_keras.data.limits import MAX_FIELDS
 from fwfm_keras.fields.base import Fitted
 from fwfm_keras.fields.folds import FOLDS, CountedRows, fold_of
 from fwfm_keras.fields.joint import KEY_BITS
-from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
+from fwfm_keras.fields.kinds.target_stats import COUNTED, FittedTargetStats
 
 # The hashes of the counted rows are kept as the keys of one more field.
 _ROWS = MAX_FIELDS
@@ -52,4 +52,5 @@ class CrossFitted:
         is_counted = (table.lookup(entry(rows, _ROWS)) == 1) | (rows > self._last_known)
         folds = tf.where(is_counted, fold_of(rows), FOLDS)[:, None]
         places = tf.cast(table.lookup(entry(keys, positions)), tf.int64) * (FOLDS + 1) + folds
-        return tf.cast(tf.gather(self._codes, places), tf.int32)
+        codes = tf.cast(tf.gather(self._codes, places), tf.int32)
+        return codes + COUNTED * tf.cast(is_counted, tf.int32)[:, None]

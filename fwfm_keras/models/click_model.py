@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from fwfm_keras import kernels
+from fwfm_keras.counted import refuse_counted
 from fwfm_keras.hardware import gpu
 from fwfm_keras.layers.base import register
 from fwfm_keras.models.reference import Reference, remember
@@ -48,6 +49,7 @@ class ClickModel(keras.Model):
     @functools.wraps(keras.Model.fit)
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         options = _arguments(super().fit, args, kwargs)
+        refuse_counted(_validation_sample(options))
         remember(self, options["x"])
         if not kernels.ON_TENSORFLOW:
             return super().fit(*args, **kwargs)
@@ -129,6 +131,17 @@ class ClickModel(keras.Model):
             and self.steps_per_execution == 1
             and not (self.run_eagerly or tf.config.functions_run_eagerly() or gpu.in_use())
         )
+
+
+def _validation_sample(options: dict[str, Any]) -> Any:
+    """Inputs that `fit` will validate on, or None if reading some could use them up."""
+    held, x = options["validation_data"], options["x"]
+    if held is None and options["validation_split"] and isinstance(x, dict):
+        fraction = 1 - options["validation_split"]
+        return keras.tree.map_structure(lambda array: array[int(len(array) * fraction) :], x)
+    if hasattr(held, "as_numpy_iterator") and not options["validation_steps"]:  # tf.data
+        held = next(held.as_numpy_iterator(), None)
+    return held[0] if isinstance(held, tuple | list) and held else None
 
 
 def _arguments(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

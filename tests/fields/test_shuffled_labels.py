@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import fwfm_keras as fk
 
@@ -23,23 +24,36 @@ def log():
     return pd.DataFrame(columns).assign(click=random.integers(2, size=ROWS))
 
 
-def test_plain_keras(log):
-    whole, part = fk.FieldEncoder(FIELDS), fk.FieldEncoder(FIELDS)
-    whole.adapt(log)
-    part.adapt(log[:TRAIN])
-    model, labels = fk.models.LR(whole.layout), log["click"].to_numpy()
+def fit(encoder, inputs, labels, **options):
+    model = fk.models.LR(encoder.layout)
     model.compile(keras.optimizers.Adam(0.3), "binary_crossentropy")
-    start = model.get_weights()
+    model.fit(inputs, labels, 1000, epochs=8, verbose=0, **options)
+    return model
 
-    def auc(encoder):
-        inputs = encoder.encode(log)
-        model.set_weights(start)
-        model.fit(inputs, labels, 1000, epochs=8, verbose=0, validation_split=1 - TRAIN / ROWS)
-        return fk.analysis.metrics(labels[TRAIN:], model(inputs)[TRAIN:])["auc"]
 
-    assert auc(part) == CHANCE
-    # An encoder that has counted the validation rows does leak. The order of folds limits that.
-    assert 0.5 < auc(whole) < auc(whole.out_of_fold()) - 0.1
+def test_plain_keras(log):
+    encoder, labels = fk.FieldEncoder(FIELDS), log["click"].to_numpy()
+    encoder.adapt(log[:TRAIN])
+    inputs = encoder.encode(log)
+    model = fit(encoder, inputs, labels, validation_split=1 - TRAIN / ROWS)
+    assert fk.analysis.metrics(labels[TRAIN:], model(inputs)[TRAIN:])["auc"] == CHANCE
+
+
+@pytest.mark.parametrize("route", ["split", "arrays", "dataset", "out_of_fold"])
+def test_fit_refuses_to_validate_on_counted_rows(log, route):
+    fields = FIELDS | {"users": fk.TargetStats(["user"], "click", max_keys=100)}
+    encoder = fk.FieldEncoder(fields)
+    encoder.adapt(log)
+    encoder = encoder.out_of_fold() if route == "out_of_fold" else encoder
+    train, held = log.sample(frac=0.7, random_state=0), log.sample(500, random_state=1)
+    options = {"validation_data": (encoder.encode(held), held["click"].to_numpy())}
+    if route == "split":
+        options = {"validation_split": 0.3}
+    if route == "dataset":
+        rows = tf.data.Dataset.from_tensor_slices(options["validation_data"])
+        options = {"validation_data": rows.batch(64)}
+    with pytest.raises(fk.InputError, match="on the training rows only"):
+        fit(encoder, encoder.encode(train), train["click"].to_numpy(), **options)
 
 
 @pytest.mark.filterwarnings("ignore:On the validation rows")

@@ -213,7 +213,9 @@ def test_a_new_value_is_reported_but_gets_a_trained_band(log):
 def test_a_statistic_that_training_cannot_use_is_announced_and_not_served(log):
     with pytest.warns(UserWarning, match="'pair' can learn nothing"):
         encoder = adapt(log, {"pair": fk.TargetStats(["ad", "price"], "click")})
-    np.testing.assert_equal(encoder.for_serving().encode(log), encoder.encode(log))
+    served, trained = encoder.for_serving().encode(log), encoder.encode(log)
+    np.testing.assert_equal(served["ids"], trained["ids"])
+    np.testing.assert_equal(served["values"][:, 1], trained["values"][:, 1])
 
 
 @pytest.mark.parametrize(

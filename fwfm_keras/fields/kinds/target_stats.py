@@ -9,6 +9,7 @@ import pyarrow as pa
 import pydantic
 import tensorflow as tf
 
+from fwfm_keras.counted import MARK
 from fwfm_keras.fields.base import FIRST_ID, UNSEEN, Encoded, Fitted, Kind, Lookup, Part
 from fwfm_keras.fields.cells import ByFold, Cells
 from fwfm_keras.fields.evidence import BANDS, band_names, count_band, log_odds_ratio, mean_rate
@@ -18,6 +19,8 @@ from fwfm_keras.fields.packing import Integers, SortedIntegers, packed, unpacked
 _BAND_IDS, _RATE = [UNSEEN, *range(FIRST_ID, FIRST_ID + BANDS)], FIRST_ID + BANDS
 # A code is the log odds ratio in steps of this size, times `_BAND_CODES`, plus the band.
 _STEP, _LARGEST_RATIO, _BAND_CODES = 1 / 128, 15, 16
+# The lookup adds this to the code of a row that has been counted. It is far above any code.
+COUNTED = 2**20
 # A band that fewer training rows have is left untrained, and its nearest neighbour stands in.
 _FEWEST_ROWS = 10
 _ONLY_COPIES = (
@@ -124,12 +127,14 @@ class FittedTargetStats(Fitted):
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
         codes = lookup(raw, np.arange(len(group)))
+        is_counted = codes > COUNTED // 2
+        codes -= COUNTED * tf.cast(is_counted, tf.int32)
         bands = tf.bitwise.bitwise_and(codes, _BAND_CODES - 1)
         ratios = tf.cast(codes - bands, tf.float32) * (_STEP / _BAND_CODES)
         bands = tf.where(bands == 0, [field.bands[0] for field in group], bands)
         slots = (
             [tf.gather(_BAND_IDS, bands), tf.fill(tf.shape(codes), _RATE)],
-            [tf.ones_like(ratios), ratios],
+            [tf.where(is_counted, MARK, 1.0), ratios],
         )
         return Encoded(*(tf.reshape(tf.stack(pair, 2), [-1, 2 * len(group)]) for pair in slots))
 
