@@ -8,8 +8,8 @@ from fwfm_keras.fields.base import Field, Fitted
 from fwfm_keras.fields.cells import Cells
 from fwfm_keras.fields.counting import Counts
 from fwfm_keras.fields.folds import CountedRows
-from fwfm_keras.fields.inputs import input_columns
 from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
+from fwfm_keras.fields.roles import serving_columns
 from fwfm_keras.fields.targets import statistics
 
 
@@ -28,7 +28,8 @@ class Carried(NamedTuple):
         if not (old and (new := statistics(fields))):
             return None
         # With other columns, the rows would have other hashes, and so other folds.
-        is_alike = input_columns({own.name: own.field for own in earlier}) == input_columns(fields)
+        declared = {own.name: own.field for own in earlier}
+        is_alike = serving_columns(declared) == serving_columns(fields)
         if not is_alike or not all(
             name in old
             and (set(old[name].sources), old[name].field.label) == (set(own.reads(name)), own.label)

@@ -29,8 +29,11 @@ class Cells(NamedTuple):
     counts: np.ndarray = np.empty(0, np.int64)
 
     @classmethod
-    def of_rows(cls, cells: np.ndarray) -> Self:
-        return cls(*np.unique(cells, return_counts=True))
+    def of_rows(cls, cells: np.ndarray, times: np.ndarray | None = None) -> Self:
+        """Counts each row's cell once, or as many `times` as is given."""
+        if times is None:
+            return cls(*np.unique(cells, return_counts=True))
+        return cls().plus(cls(cells, times))
 
     @classmethod
     def of_table(cls, table: pa.Table) -> Self:

@@ -1,6 +1,7 @@
 """Gathering the counts that fields learn from, with Arrow or through tf.Transform."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from fwfm_keras.fields.folds import CountedRows
 from fwfm_keras.fields.inputs import input_columns
 from fwfm_keras.fields.tally import SCHEMA, Tally, add_up
 from fwfm_keras.fields.targets import TargetTally, cell_tensors, label_of, statistics
+from fwfm_keras.fields.weights import frequencies, weighted_counts
 
 # Where the fields share one stream of keys, each key starts with its field's position and a colon.
 # Two more positions count the rows, and list their hashes for target statistics.
@@ -52,25 +54,30 @@ def count_keys(fields: Mapping[str, Field], columns: Mapping[str, tf.Tensor]) ->
         >>> fk.fields.count_keys({"site": fk.Categorical()}, columns).numpy().tolist()
         [b'-1:', b'-1:', b'0:a', b'0:b']
     """
-    keys = [tf.fill(tf.shape(columns[next(iter(input_columns(fields)))]), _ROWS_KEY)]
-    cells: dict[str, tf.Tensor] = {}
-    if statistics(fields):
-        hashes, cells = cell_tensors(fields, columns)
-        keys.append(f"{_HASHES}:" + tf.strings.as_string(hashes))
-    for position, (name, field) in enumerate(fields.items()):
-        own = (
-            cells[name] if name in cells else field.keys(as_read(columns[field.reads(name)[0]]))[0]
-        )
-        keys.append(f"{position}:" + (own if own.dtype == tf.string else tf.strings.as_string(own)))
-    return tf.concat(keys, 0)
+    return _keys_and_rows(fields, columns)[0]
 
 
-def count_table(fields: Mapping[str, Field], batches: Iterable[pa.RecordBatch]) -> pa.Table:
+def weighted_keys(
+    fields: Mapping[str, Field], columns: Mapping[str, tf.Tensor], weights: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the keys of `count_keys`, and the weight of the row that each key came from.
+
+    They are the `x` and the `weights` of `tft.vocabulary`. Rows of weight 0 give no keys.
+    """
+    keys, rows = _keys_and_rows(fields, columns)
+    weights = tf.gather(weights, rows)
+    return keys[weights > 0], weights[weights > 0]
+
+
+def count_table(
+    fields: Mapping[str, Field], batches: Iterable[pa.RecordBatch], weight: str | None = None
+) -> pa.Table:
     """Counts the keys of `count_keys` with Arrow.
 
     Args:
         fields: the declarations, in order.
         batches: rows from `fk.data.read` or `fk.data.to_batches`. Target statistics need the label.
+        weight: a column that says how many times each row counts.
 
     Returns:
         A table of each distinct `key` and its `count`.
@@ -80,7 +87,7 @@ def count_table(fields: Mapping[str, Field], batches: Iterable[pa.RecordBatch]) 
         >>> fk.fields.count_table({"site": fk.Categorical()}, batches).to_pydict()
         {'key': ['-1:', '0:a', '0:b'], 'count': [3, 2, 1]}
     """
-    rows, counts, counted = count_by_field(fields, batches)
+    rows, counts, counted = count_by_field(fields, batches, weight=weight)
     by_position = dict(enumerate(counts.values()))
     if counted:
         ones = np.ones_like(counted.hashes)
@@ -97,34 +104,32 @@ def count_by_field(
     fields: Mapping[str, Field],
     batches: Iterable[pa.RecordBatch],
     skipped: CountedRows | None = None,
+    weight: str | None = None,
 ) -> Counts:
     """Counts the fields in parallel. Memory grows with the distinct keys, not with the rows.
 
     Target statistics leave out the rows that are in `skipped`.
     """
-    return next(running_counts(fields, [batches], skipped))
-
-
-def running_counts(
-    fields: Mapping[str, Field],
-    stages: Iterable[Iterable[pa.RecordBatch]],
-    skipped: CountedRows | None = None,
-) -> Iterator[Counts]:
-    """After each stage's batches, yields what `count_by_field` gives for all the rows so far."""
     rows, tallies = 0, {name: Tally() for name, field in fields.items() if not field.is_joint}
     targets = TargetTally(fields, skipped) if statistics(fields) else None
-    names = list(labelled_columns(fields))
+    names = list(counted_columns(fields, weight))
 
-    def add(name: str, column: pa.ChunkedArray) -> None:
-        tallies[name].add(fields[name].count(column))
+    def add(table: pa.Table, times: np.ndarray | None, name: str) -> None:
+        field = fields[name]
+        column = table[field.reads(name)[0]]
+        parts = [field.count(column)] if times is None else weighted_counts(field, column, times)
+        for counts in parts:
+            tallies[name].add(counts)
 
-    for batches in stages:
-        for table in in_tables(_select(batch, names) for batch in batches):
-            rows += len(table)
-            map_columns(add, tallies, (table[fields[name].reads(name)[0]] for name in tallies))
-            if targets:
-                targets.count(table)
-        yield _totals(fields, rows, tallies, targets)
+    for table in in_tables(_select(batch, names) for batch in batches):
+        times = None if weight is None else frequencies(table, weight)
+        if times is not None:
+            table, times = table.filter(times > 0), times[times > 0]
+        rows += len(table) if times is None else int(times.sum())
+        map_columns(functools.partial(add, table, times), tallies)
+        if targets and len(table):
+            targets.count(table, times)
+    return _totals(fields, rows, tallies, targets)
 
 
 def split_by_field(fields: Mapping[str, Field], shards: Iterable[pa.Table]) -> Counts:
@@ -145,10 +150,36 @@ def split_by_field(fields: Mapping[str, Field], shards: Iterable[pa.Table]) -> C
     return _totals(fields, rows, tallies, targets)
 
 
-def labelled_columns(fields: Mapping[str, Field]) -> dict[str, ColumnType]:
-    """Says how to read the input columns, and the label if target statistics need it."""
-    label = label_of(fields)
-    return input_columns(fields) | ({} if label is None else {label: "token"})
+def counted_columns(
+    fields: Mapping[str, Field], weight: str | None = None
+) -> dict[str, ColumnType]:
+    """Says how to read the input columns, the label if target statistics need it, and a weight."""
+    columns = input_columns(fields)
+    if (label := label_of(fields)) is not None:
+        columns[label] = "token"
+    if weight is not None:
+        columns.setdefault(weight, "number")
+    return columns
+
+
+def _keys_and_rows(
+    fields: Mapping[str, Field], columns: Mapping[str, tf.Tensor]
+) -> tuple[tf.Tensor, tf.Tensor]:
+    every_row = tf.range(tf.shape(columns[next(iter(input_columns(fields)))])[0])
+    keys, rows = [tf.fill(tf.shape(every_row), _ROWS_KEY)], [every_row]
+    cells: dict[str, tf.Tensor] = {}
+    if statistics(fields):
+        hashes, cells = cell_tensors(fields, columns)
+        keys.append(f"{_HASHES}:" + tf.strings.as_string(hashes))
+        rows.append(every_row)
+    for position, (name, field) in enumerate(fields.items()):
+        if name in cells:
+            own, owners = cells[name], every_row
+        else:
+            own, owners = field.keys(as_read(columns[field.reads(name)[0]]))
+        keys.append(f"{position}:" + (own if own.dtype == tf.string else tf.strings.as_string(own)))
+        rows.append(tf.cast(owners, tf.int32))
+    return tf.concat(keys, 0), tf.concat(rows, 0)
 
 
 def _select(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:

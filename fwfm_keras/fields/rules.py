@@ -1,7 +1,7 @@
 """Fitted fields as one TensorFlow function from raw columns to a model's inputs."""
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.fields import key_table
 from fwfm_keras.fields.base import Encoded, Fitted, Lookup
 from fwfm_keras.fields.folds import CountedRows
-from fwfm_keras.fields.inputs import input_columns
-from fwfm_keras.fields.joint import Hashes, identifying
+from fwfm_keras.fields.joint import Hashes
+from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
 from fwfm_keras.fields.lookup import TokenTable
+from fwfm_keras.fields.roles import is_bias, row_columns
+from fwfm_keras.fields.slots import blank_slots
 
 
 class Rules:
@@ -32,9 +34,9 @@ class Rules:
         self._fields = {field.name: field for field in fields}
         self._positions = {name: position for position, name in enumerate(self._fields)}
         self._has_values = any(field.has_values for field in fields)
-        self.hashed = _sources([field for field in fields if field.field.is_joint])
-        if counted:
-            self.hashed = identifying(input_columns({own.name: own.field for own in fields}))
+        declared = {field.name: field.field for field in fields}
+        self._row_columns = row_columns(declared) if counted else []
+        self.hashed = self.to_hash([field for field in fields if field.field.is_joint])
         with tf.init_scope(), tf.device("/CPU:0"):
             self._folds = key_table.CrossFitted(fields, counted, ordered) if counted else None
             self.table = TokenTable(
@@ -43,19 +45,26 @@ class Rules:
                 self._folds.entries if self._folds else key_table.entries(fields),
             )
 
-    def __call__(self, columns: Mapping[str, tf.Tensor]) -> Any:
-        """Encodes a `(batch,)` tensor for each name. A field that lacks a column gets no slots."""
-        fields = [own for own in self._fields.values() if set(own.sources) <= columns.keys()]
-        if not fields:
-            ids = tf.zeros([tf.shape(next(iter(columns.values())))[0], 0], tf.int32)
-            return {"ids": ids, "values": tf.cast(ids, tf.float32)} if self._has_values else ids
-        groups: dict[Hashable, list[Fitted]] = {}
-        for field in fields:
-            groups.setdefault((field.field.group, field.rules_version), []).append(field)
-        blocks = [self._encode_columns(group, columns) for group in groups.values()]
+    def __call__(
+        self, columns: Mapping[str, tf.Tensor], only: Collection[str] | None = None
+    ) -> Any:
+        """Encodes a `(batch,)` tensor for each name.
+
+        A field that lacks a column gets no slots, but a bias field is then blank. With `only`, the
+        fields that it does not name get no slots either.
+        """
+        rows = tf.shape(next(iter(columns.values())))[0]
+        wanted = [own for own in self._fields.values() if only is None or own.name in only]
+        groups = self.grouped([field for field in wanted if has_columns(field, columns)])
+        blocks = [self._encode_columns(group, columns) for group in groups]
+        if blank := [own for own in wanted if is_bias(own.field) and not has_columns(own, columns)]:
+            groups.append(blank)
+            blocks.append(Encoded(*(tf.tile(row[None], [rows, 1]) for row in blank_slots(blank))))
+        if not blocks:
+            blocks = [Encoded(tf.zeros([rows, 0], tf.int32))]
         owners = [
             self._positions[field.name]
-            for group in groups.values()
+            for group in groups
             for field in group
             for part in field.parts()
             for _ in range(part.length)
@@ -68,6 +77,21 @@ class Rules:
             for block in blocks
         ]
         return {"ids": ids, "values": _join(values, owners)}
+
+    @staticmethod
+    def grouped(fields: Sequence[Fitted]) -> list[list[Fitted]]:
+        """Divides fields into the groups that `encode` takes."""
+        groups: dict[Hashable, list[Fitted]] = {}
+        for field in fields:
+            groups.setdefault((field.field.group, field.rules_version), []).append(field)
+        return list(groups.values())
+
+    def to_hash(self, joint: Sequence[Fitted]) -> list[str]:
+        """Names the columns whose hashes these joint fields need."""
+        names = [column for field in joint for column in field.sources]
+        if any(isinstance(field, FittedTargetStats) for field in joint):
+            names += self._row_columns
+        return list(dict.fromkeys(names))
 
     def encode(
         self, group: Sequence[Fitted], raw: tf.Tensor, rows: tf.Tensor | None = None
@@ -88,12 +112,16 @@ class Rules:
         return group[0].encode(group, raw, lookup)
 
     def encode_joint(self, group: Sequence[Fitted], hashes: Hashes) -> Encoded:
-        """Encodes a group of joint fields, given the hashes of the columns in `hashed`."""
+        """Encodes a group of joint fields, given the hashes of the columns that `to_hash` names."""
         keys = hashes.keys(field.sources for field in group)
-        return self.encode(group, keys, hashes.rows() if self._folds else None)
+        if not (self._folds and isinstance(group[0], FittedTargetStats)):
+            return self.encode(group, keys)
+        places = [hashes.names.index(name) for name in self._row_columns]
+        rows = Hashes(self._row_columns, tf.gather(hashes.matrix, places, axis=1)).rows()
+        return self.encode(group, keys, rows)
 
     def _find_keys(self, rows: tf.Tensor | None, keys: tf.Tensor, positions: Any) -> tf.Tensor:
-        if self._folds:
+        if self._folds and rows is not None:
             return self._folds.find(self.table.table, rows, keys, positions)
         return self.table.table.lookup(key_table.entry(keys, positions))
 
@@ -101,7 +129,7 @@ class Rules:
         if not group[0].field.is_joint:
             raw = tf.stack([columns[field.sources[0]] for field in group], axis=1)
             return self.encode(group, as_read(raw))
-        names = self.hashed if self._folds else _sources(group)
+        names = self.to_hash(group)
         if missing := [name for name in names if name not in columns]:
             raise InputError(
                 f"Target statistics need the columns {list_names(missing)} too, to recognise the "
@@ -110,8 +138,8 @@ class Rules:
         return self.encode_joint(group, Hashes.of_tensors(columns, names))
 
 
-def _sources(fields: Sequence[Fitted]) -> list[str]:
-    return list(dict.fromkeys(column for field in fields for column in field.sources))
+def has_columns(field: Fitted, columns: Collection[str]) -> bool:
+    return all(name in columns for name in field.sources)
 
 
 def _join(blocks: list[tf.Tensor], owners: list[int]) -> tf.Tensor:

@@ -15,8 +15,9 @@ from fwfm_keras.fields.base import Field
 from fwfm_keras.fields.cells import Cells, cell_of
 from fwfm_keras.fields.folds import CountedRows, fold_of
 from fwfm_keras.fields.inputs import input_columns
-from fwfm_keras.fields.joint import Hashes, identifying
+from fwfm_keras.fields.joint import Hashes
 from fwfm_keras.fields.kinds.target_stats import TargetStats
+from fwfm_keras.fields.roles import row_columns
 
 # While it counts, a statistic keeps this many times `max_keys`, so that a key has time to recur.
 _SLACK = 2
@@ -51,7 +52,7 @@ def cell_tensors(
         raise InputError(f"Target statistics need a tensor of numbers for the label {label!r}.")
     labels = tf.cast(columns[label], tf.float32)
     tf.debugging.Assert(tf.reduce_all((labels == 0) | (tf.abs(labels) == 1)), [_NOT_BINARY])
-    hashes = Hashes.of_tensors(columns, identifying(input_columns(fields)))
+    hashes = Hashes.of_tensors(columns, row_columns(fields))
     rows, cells = _cells(statistics(fields), hashes, tf.cast(labels > 0, tf.int64))
     return rows, dict(zip(statistics(fields), tf.unstack(cells, axis=1), strict=True))
 
@@ -66,20 +67,22 @@ class TargetTally:
 
     def __init__(self, fields: Mapping[str, Field], skipped: CountedRows | None = None) -> None:
         self._fields, self._label = statistics(fields), label_of(fields)
-        self._columns, self._skipped = identifying(input_columns(fields)), skipped
+        self._columns, self._skipped = row_columns(fields), skipped
         self._labels = BinaryLabels()
         self._cells = {name: [Cells()] for name in self._fields}
         self._rows = CountedRows()
         self._new_rows: list[np.ndarray] = []
 
-    def count(self, table: pa.Table) -> None:
-        """Adds rows that have the input columns and the label."""
+    def count(self, table: pa.Table, times: np.ndarray | None = None) -> None:
+        """Adds rows that have the input columns and the label. Each counts once, or `times`."""
         hashes = Hashes.of_table(table, self._columns)
         rows, cells = map(np.asarray, _cells(self._fields, hashes, self._read_labels(table)))
         if self._skipped:
             is_new = ~self._skipped.has(rows)
             rows, cells = rows[is_new], cells[is_new]
-        self.add(rows, dict(zip(self._fields, map_columns(Cells.of_rows, cells.T), strict=True)))
+            times = None if times is None else times[is_new]
+        counted = map_columns(lambda own: Cells.of_rows(own, times), cells.T)
+        self.add(rows, dict(zip(self._fields, counted, strict=True)))
 
     def add(self, rows: np.ndarray, cells: Mapping[str, Cells]) -> Self:
         """Adds what has been counted already."""

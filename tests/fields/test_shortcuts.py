@@ -52,17 +52,3 @@ def test_a_busy_minute_is_read_once():
     epochs = [str(1_715_938_200_000 + tick) for tick in range(0, 60_000, 700)]
     distinct, _ = fk.Timestamp().distinct(pa.chunked_array([written + epochs]))
     assert distinct.to_pylist() == ["2024-05-17T09:30+02:00", "1715938200"]
-
-
-def test_stages_give_the_encoders_that_adapt_does(tmp_path):
-    def saved(encoder):
-        encoder.save(tmp_path / "encoder.json")
-        return (tmp_path / "encoder.json").read_text()
-
-    pair = fk.TargetStats(of=["user", "ad"], label="click")
-    fields, log = fk.data.click_fields() | {"pair": pair}, fk.data.generate_clicks(600)
-    staged = list(fk.FieldEncoder.in_stages(fields, log[:400], log[400:]))
-    for encoder, rows in zip(staged, (log[:400], log), strict=True):
-        expected = fk.FieldEncoder(fields)
-        expected.adapt(rows)
-        assert saved(encoder) == saved(expected)

@@ -134,7 +134,7 @@ def test_a_label_never_reaches_its_own_row(route, log, encoder, tmp_path):
 def test_a_full_record_of_rows_still_protects_every_row(log, encoder, monkeypatch):
     monkeypatch.setattr(folds, "MAX_ROWS", 200)
     small = adapt(log)
-    assert len(small._counted.hashes) == 200
+    assert len(small._learned.counted.hashes) == 200
     np.testing.assert_equal(small.encode(log), encoder.encode(log))
     assert counted(adapt(log, base=small)) == counted(encoder)
 

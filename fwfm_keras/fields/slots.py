@@ -1,0 +1,39 @@
+"""Where fitted fields lie in a model's inputs."""
+
+import collections
+from collections.abc import Sequence
+
+import numpy as np
+
+from fwfm_keras.errors import InputError
+from fwfm_keras.fields.base import FIRST_ID, MISSING, Fitted
+from fwfm_keras.layout import FieldLayout
+
+
+def layout_of(fields: Sequence[Fitted]) -> FieldLayout:
+    parts = [part for field in fields for part in field.parts()]
+    return FieldLayout(
+        {part.name: FIRST_ID + part.size for part in parts},
+        {part.name: part.length for part in parts},
+        has_values=any(field.has_values for field in fields),
+    )
+
+
+def slots_of(fields: Sequence[Fitted]) -> dict[str, np.ndarray]:
+    """Returns each field's columns in the matrix of ids."""
+    lengths = [sum(part.length for part in field.parts()) for field in fields]
+    columns = np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])
+    return {field.name: own for field, own in zip(fields, columns, strict=True)}
+
+
+def blank_slots(fields: Sequence[Fitted]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns one row of ids and one of values, in which each of the fields is blank."""
+    parts = (part for field in fields for part in field.parts())
+    is_first = np.concatenate([np.arange(part.length) == 0 for part in parts])
+    return MISSING * is_first.astype(np.int32), is_first.astype(np.float32)
+
+
+def check_names(fields: Sequence[Fitted]) -> None:
+    names = collections.Counter(part.name for field in fields for part in field.parts())
+    if clashes := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"Two fields would be named {clashes[0]!r}. Rename one column.")
