@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from keras import ops
 
+from fwfm_keras.analysis.choosing import head_of
 from fwfm_keras.analysis.rows import batches_of, pieces
 from fwfm_keras.analysis.terms import TermModel, attention_model, term_model
 from fwfm_keras.kernels import ON_TENSORFLOW, Tensor
@@ -20,7 +21,12 @@ _CELLS_AT_A_TIME = 2**20
 
 
 def explain(
-    model: keras.Model, inputs: Any, *, reference: Any = None, centred: bool = True
+    model: keras.Model,
+    inputs: Any,
+    *,
+    reference: Any = None,
+    centred: bool = True,
+    label: str | None = None,
 ) -> pd.DataFrame:
     """Splits each row's logit into the contributions of the model's terms, fields and pairs.
 
@@ -34,6 +40,7 @@ def explain(
             of its training rows. If it remembers none, all of a field's ids count equally.
         centred: Whether to move the fields' own effects out of the pairs. If False, the columns
             are the layers' own summands.
+        label: The label to explain, if the model has several.
 
     Returns:
         A DataFrame with one row for each input row, which sums to that row's logit. The columns
@@ -45,19 +52,20 @@ def explain(
         >>> list(explain(model, np.array([[2, 5]])).columns)[1:]
         [('linear', 'site', ''), ('linear', 'ad', ''), ('pairs', 'site', 'ad')]
     """
-    terms = term_model(model, reference=reference, centred=centred)
+    terms = term_model(model, reference=reference, centred=centred, label=label)
     labels = [
         (name, *fields, "", "")[:3] for name in terms.columns for fields in terms.columns[name]
     ]
     return _frame(terms, inputs, labels, ["term", "field", "other"])
 
 
-def attention(model: keras.Model, inputs: Any) -> pd.DataFrame:
+def attention(model: keras.Model, inputs: Any, *, label: str | None = None) -> pd.DataFrame:
     """Computes the attention weight that an AFM gives to each field pair in each row.
 
     Args:
         model: A model with one `AFMInteraction`, or one `AttentionPooling` of `PairwiseProducts`.
         inputs: Encoded rows, or an iterable of batches of them.
+        label: The label, if the model has several.
 
     Returns:
         A DataFrame with one row for each input row, which sums to 1. Select a pair's column as
@@ -69,14 +77,14 @@ def attention(model: keras.Model, inputs: Any) -> pd.DataFrame:
         >>> list(weights.columns), round(float(weights.to_numpy().sum()), 3)
         ([('site', 'ad'), ('site', 'user'), ('ad', 'user')], 1.0)
     """
-    terms = attention_model(model)
+    terms = attention_model(head_of(model, label))
     (pairs,) = terms.columns.values()
     return _frame(terms, inputs, pairs, ["field", "other"])
 
 
 def evaluate(terms: TermModel, inputs: Any) -> Iterator[np.ndarray]:
     """Yields the columns of all terms side by side, for one chunk of rows at a time."""
-    cells = max(sum(map(len, terms.columns.values())), 64) * terms.copies
+    cells = max(sum(map(len, terms.columns.values())), terms.slots, 64) * terms.copies
     size = max(1, _CELLS_AT_A_TIME // cells)
 
     def joined(piece: Any) -> Tensor:

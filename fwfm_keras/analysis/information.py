@@ -3,7 +3,7 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +12,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fwfm_keras.analysis.rows import pieces
+from fwfm_keras.analysis.choosing import chosen
+from fwfm_keras.analysis.rows import pieces, take
 from fwfm_keras.analysis.scoring import numbers
 from fwfm_keras.errors import InputError
-from fwfm_keras.layout import FieldLayout
+from fwfm_keras.layout import RESERVED_IDS, FieldLayout
 
 _QUANTILES = 16
-_ROWS_AT_A_TIME = 2**15
+_ROWS_AT_A_TIME, _SLOTS_AT_A_TIME = 2**15, 2**21
+_POWER_STEPS = 20
 _MAX_THREADS = 8  # Each thread holds a few whole columns in memory.
 _MAX_COUNTERS = 2**19  # Sorting is quicker than counting in a table that outgrows the cache.
 
@@ -46,21 +48,24 @@ class MutualInformation(NamedTuple):
 def mutual_information(
     layout: FieldLayout,
     inputs: Any,
-    labels: ArrayLike | None = None,
+    labels: ArrayLike | Mapping[str, ArrayLike] | None = None,
     *,
     fields: Sequence[str] | None = None,
+    label: str | None = None,
 ) -> MutualInformation:
     """Computes the mutual information of each field pair with the label, from exact counts.
 
     A whole list counts as one value, whatever its order. Numbers and regression labels are put
-    into bins at their 16-quantiles. The rows are read once and stored in a temporary folder, so
-    only a few columns are in memory at a time.
+    into bins at their 16-quantiles, and so is a dense vector's first principal component. The rows
+    are read once and stored in a temporary folder, so only a few columns are in memory at a time.
 
     Args:
         layout: The layout that the rows were encoded for.
         inputs: Encoded rows or, without `labels`, an iterable of `(inputs, labels)` batches.
-        labels: A number for each row.
-        fields: The names of the fields to measure. By default, all are measured.
+        labels: A number for each row, or a dict of those for several labels. In a dict, NaN marks
+            the rows that do not count for a label.
+        fields: The names of the fields to measure. The default is all but the bias fields.
+        label: Which of several labels to measure.
 
     Returns:
         The raw and the corrected table, as a `MutualInformation`.
@@ -72,25 +77,35 @@ def mutual_information(
         a  0.00  0.69
         b  0.69  0.00
     """
-    names = list(layout.names if fields is None else fields)
+    names = [n for n in layout.names if n not in layout.bias] if fields is None else list(fields)
     if strays := [name for name in names if name not in layout.names]:
         raise InputError(f"The layout has no field {strays[0]!r}.")
     if labels is None and (isinstance(inputs, dict) or hasattr(inputs, "shape")):
         raise InputError("Give `labels`, or an iterable of (inputs, labels) batches.")
-    batches = inputs if labels is None else [(inputs, labels)]
+    batches = _of_label(inputs if labels is None else [(inputs, labels)], label)
     tables = np.zeros((2, len(names), len(names)))
     with (
         tempfile.TemporaryDirectory() as folder,
         ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as threads,
     ):
         columns = [_Column(layout, name, Path(folder, str(n))) for n, name in enumerate(names)]
-        label = _Label(_spool(layout, batches, columns))
+        target = _Label(_spool(layout, batches, columns))
         list(threads.map(_Column.finish, columns))
         pairs = list(itertools.combinations_with_replacement(range(len(names)), 2))
-        found = threads.map(lambda pair: label.information(*(columns[n] for n in pair)), pairs)
+        found = threads.map(lambda pair: target.information(*(columns[n] for n in pair)), pairs)
         for (first, second), values in zip(pairs, found, strict=True):
             tables[:, first, second] = tables[:, second, first] = values
     return MutualInformation(*(pd.DataFrame(table, names, names) for table in tables))
+
+
+def _of_label(batches: Iterable[Any], label: str | None) -> Iterator[tuple[Any, Any]]:
+    for inputs, targets, *_ in batches:
+        if not isinstance(targets, Mapping):
+            yield inputs, targets
+            continue
+        own = np.asarray(chosen(targets, label, "The data"), np.float64).ravel()
+        for piece in pieces((inputs, own), _ROWS_AT_A_TIME):
+            yield take(piece, ~np.isnan(piece[1]))
 
 
 class _Column:
@@ -100,14 +115,18 @@ class _Column:
         position = layout.names.index(name)
         self.slots = np.flatnonzero(layout.slot_fields == position)
         self.ids, self.has_values, self.path = layout.sizes[position], layout.has_values, path
+        self.is_dense, self.direction = name in layout.dense, np.zeros(len(self.slots), np.float32)
         key = ("key", np.uint64 if len(self.slots) > 1 else np.uint32)
         self.record = np.dtype([key, ("value", np.float32)] if layout.has_values else [key])
 
     def append(self, ids: np.ndarray, values: np.ndarray | None) -> None:
-        ids = ids[:, self.slots].astype(np.int64)
+        # A dense vector's first id says whether it is missing, and the others are fixed.
+        ids = ids[:, self.slots[:1] if self.is_dense else self.slots].astype(np.int64)
         keys = np.where((ids >= 0) & (ids < self.ids), ids, 0)  # as the models read them
         records = np.empty(len(ids), self.record)
-        if values is not None:
+        if values is not None and self.is_dense:
+            records["value"] = self._component(values[:, self.slots], ids[:, 0] >= RESERVED_IDS)
+        elif values is not None:
             values = values[:, self.slots]
             records["value"] = values.sum(axis=1).round(5)
             if len(self.slots) > 1:  # A sum of hashes ignores the items' order.
@@ -115,6 +134,17 @@ class _Column:
         records["key"] = keys.sum(axis=1)
         with self.path.open("ab") as file:
             file.write(records.data)
+
+    def _component(self, vectors: np.ndarray, is_given: np.ndarray) -> np.ndarray:
+        """Projects vectors on the direction in which the first that differ vary most."""
+        if not self.direction.any() and is_given.any():
+            centred = vectors[is_given] - vectors[is_given].mean(axis=0)
+            self.direction = centred[np.abs(centred).sum(axis=1).argmax()]
+            for _ in range(_POWER_STEPS):
+                self.direction = centred.T @ (centred @ self.direction)
+                self.direction /= np.linalg.norm(self.direction) or 1
+        # A matrix product may round equal rows differently, which would put them into two bins.
+        return (vectors * self.direction).sum(axis=1)
 
     def finish(self) -> None:
         records = np.fromfile(self.path, self.record)
@@ -150,9 +180,9 @@ class _Label:
 
 def _spool(layout: FieldLayout, batches: Iterable[Any], columns: Sequence[_Column]) -> np.ndarray:
     """Appends every batch to the columns, and returns all the labels."""
-    labels = []
-    for inputs, targets, *_ in batches:
-        for piece, part in pieces((inputs, numbers("labels", targets)), _ROWS_AT_A_TIME):
+    labels, size = [], min(_ROWS_AT_A_TIME, _SLOTS_AT_A_TIME // layout.num_slots + 1)
+    for inputs, targets in batches:
+        for piece, part in pieces((inputs, numbers("labels", targets)), size):
             valued = isinstance(piece, dict)
             ids, values = (piece["ids"], piece["values"]) if valued else (piece, None)
             if valued != layout.has_values or ids.shape[1:] != (layout.num_slots,):

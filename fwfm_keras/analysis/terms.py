@@ -1,6 +1,7 @@
 """Computes the named terms of a model's logit, using only `keras.ops`."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from keras import ops
 
 from fwfm_keras import layers
 from fwfm_keras.analysis import effects
+from fwfm_keras.analysis.choosing import head_of
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
 from fwfm_keras.layout import FieldLayout
@@ -27,6 +29,7 @@ class _Term(NamedTuple):
         split: It replaces `function` in a centred term, and other terms take some of its parts.
         takes: The part of all `Effects` that is added to this term: "constant" or "fields".
         copies: How many rows the function works on for each row that it is given.
+        absent: The fields that the term does not read. Their columns are 0, and are left out.
     """
 
     name: str
@@ -37,6 +40,11 @@ class _Term(NamedTuple):
     split: effects.Split | None = None
     takes: str | None = None
     copies: int = 1
+    absent: frozenset[str] = frozenset()
+
+    @property
+    def shown(self) -> list[int]:
+        return [at for at, fields in enumerate(self.columns) if self.absent.isdisjoint(fields)]
 
 
 class TermModel:
@@ -48,6 +56,7 @@ class TermModel:
         columns: For each term's name, the fields that each column describes: `()` for a whole
             term, `(field,)` for one field, or `(field, other)` for a pair.
         copies: How many rows the function works on at once for each row that it is given.
+        slots: How many numbers the widest input has in each row.
 
     Example:
         >>> terms = term_model(fk.models.FM(fk.FieldLayout({"site": 9, "ad": 9})))
@@ -60,8 +69,13 @@ class TermModel:
         for term in terms:  # A layer that is called twice gives two terms.
             names = itertools.chain([term.name], (f"{term.name}_{n}" for n in itertools.count(2)))
             self._terms[next(name for name in names if name not in self._terms)] = term
-        self.columns = {name: list(term.columns) for name, term in self._terms.items()}
+        self._shown = {name: shown for name, term in self._terms.items() if (shown := term.shown)}
+        self.columns = {
+            name: [self._terms[name].columns[at] for at in shown]
+            for name, shown in self._shown.items()
+        }
         self.copies = max(term.copies for term in terms)
+        self.slots = max(math.prod(filter(None, own.shape[1:])) for own in model.inputs)
         self._arguments = keras.Function(model.inputs, [term.argument for term in terms])
 
     def __call__(self, inputs: Any) -> dict[str, Tensor]:
@@ -79,11 +93,20 @@ class TermModel:
                 found[name] += sum(parts.constant for parts in moved)
             elif term.takes == "fields":
                 found[name] += sum(parts.fields for parts in moved if parts.pairs is not None)
-        return found
+        return {
+            name: ops.take(found[name], shown, axis=1) if terms[name].absent else found[name]
+            for name, shown in self._shown.items()
+        }
 
 
 def term_model(
-    model: keras.Model, pairs_only: bool = False, *, reference: Any = None, centred: bool = True
+    model: keras.Model,
+    pairs_only: bool = False,
+    *,
+    reference: Any = None,
+    centred: bool = True,
+    label: str | None = None,
+    served: bool = False,
 ) -> TermModel:
     """Returns a function of tensors that computes the contributions to a model's logit.
 
@@ -98,6 +121,8 @@ def term_model(
         pairs_only: Whether to leave out the terms that are not split by field pair.
         reference: As for `explain`.
         centred: As for `explain`.
+        label: As for `explain`.
+        served: Whether to leave out the term of the bias fields, as the served score does.
 
     Returns:
         A `TermModel`, which can be called inside a `tf.function`.
@@ -107,10 +132,11 @@ def term_model(
         >>> term_model(fk.models.FM(layout)).columns
         {'bias': [()], 'linear': [('site',), ('ad',)], 'pairs': [('site', 'ad')]}
     """
-    structure = structure_of(model)
+    structure = structure_of(model := head_of(model, label))
     is_last = structure.activation is None and len(structure.terms) == 1
-    terms = [_term(call, is_last) for call in structure.terms]
-    if pairs_only and not (terms := [term for term in terms if len(term.columns[0]) == 2]):
+    calls = (c for c in structure.terms if not (served and isinstance(c.layer, layers.FieldBias)))
+    terms = [_term(call, is_last) for call in _without_prefix(structure, list(calls))]
+    if pairs_only and not (terms := [t for t in terms if len(t.columns[0]) == 2 and t.shown]):
         raise InputError(f"The model {model.name!r} has no term that is a sum over field pairs.")
     if not centred or not (layout := layout_of(model)):
         return TermModel(model, terms)
@@ -140,14 +166,28 @@ def attention_model(model: keras.Model) -> TermModel:
     return TermModel(model, terms)
 
 
-def structure_of(model: keras.Model) -> Structure:
+def structure_of(model: keras.Model, label: str | None = None) -> Structure:
     """Reads the model's structure, and raises an InputError if it cannot be taken apart."""
-    if not (structure := read(model)).terms:
+    if not (structure := read(head_of(model, label))).terms:
         raise InputError(
             f"The model {model.name!r} cannot be explained. It must be a functional model, "
             "`keras.Model(inputs, output)`, with one output of the shape (batch, 1)."
         )
     return structure
+
+
+def _without_prefix(structure: Structure, calls: list[Call]) -> list[Call]:
+    """Renames a head's `conversion_pairs` to `pairs`, so that all labels have the same terms."""
+    prefix = f"{structure.activation.name}_" if structure.activation else None
+    if prefix and structure.bias and all(call.name.startswith(prefix) for call in calls):
+        return [call._replace(name=call.name.removeprefix(prefix)) for call in calls]
+    return calls
+
+
+def _absent(call: Call) -> frozenset[str]:
+    """Returns the bias fields, unless other layers may have changed their zero vectors."""
+    layout = getattr(call.embedding or call.layer, "layout", None)
+    return frozenset(layout.bias if call.direct and isinstance(layout, FieldLayout) else ())
 
 
 def _term(call: Call, is_last: bool) -> _Term:
@@ -160,9 +200,12 @@ def _term(call: Call, is_last: bool) -> _Term:
     if is_last and isinstance(layer, keras.layers.Dense):
         bias = layer.bias if layer.use_bias else 0.0
         return _Term(name, argument, lambda hidden: ops.matmul(hidden, layer.kernel) + bias)
+    if isinstance(layer, layers.FieldBias):
+        return _Term(name, argument, layer.field_terms, _subsets(layer.layout.bias, 1), layer)
     for method, size in (("field_terms", 1), ("pair_terms", 2)):
         if hasattr(layer, method) and call.fields:
-            return _Term(name, argument, getattr(layer, method), _subsets(call.fields, size), layer)
+            function, columns = getattr(layer, method), _subsets(call.fields, size)
+            return _Term(name, argument, function, columns, layer, absent=_absent(call))
     return _Term(name, call.output, layer=layer)
 
 
@@ -172,6 +215,8 @@ def _centred(model: keras.Model, term: _Term, layout: FieldLayout, reference: Re
     def argument_for(rows: Any) -> Any:
         return _evaluate(keras.Function(model.inputs, [term.argument]), rows)[0]
 
+    if isinstance(term.layer, layers.FieldBias):  # It is centred already, and a blank must stay 0.
+        return term
     if term.columns == _subsets(layout.names, 1):
         return term._replace(split=effects.of_fields(term.layer, argument_for(reference.rows())))
     if term.columns != _subsets(layout.names, 2) or not effects.can_mix(term.argument, layout):
@@ -179,7 +224,10 @@ def _centred(model: keras.Model, term: _Term, layout: FieldLayout, reference: Re
     copies = 1 if effects.takes_vectors(term.argument) else effects.SAMPLED_ROWS
     rows = reference.rows(copies) if copies > 1 else reference.rows()
     split = effects.of_pairs(term.layer, argument_for(rows), layout)
-    split = effects.without_nested(split, reference.nested, layout.num_fields)
+    # An attended list's vector depends on its target too, so no other field decides it.
+    others = {layout.names.index(name) for name in (*layout.attended, *term.absent)}
+    nested = tuple(pair for pair in reference.nested if others.isdisjoint(pair))
+    split = effects.without_nested(split, nested, layout.num_fields)
     return term._replace(split=split, copies=copies)
 
 
@@ -188,17 +236,21 @@ def _with_takers(model: keras.Model, terms: list[_Term], layout: FieldLayout) ->
     terms, fields = list(terms), _subsets(layout.names, 1)
     sizes = {len(term.columns[0]) for term in terms if term.split}
 
-    def choose(takes: str, suits: list[bool], name: str, columns: list[Fields]) -> None:
+    def choose(
+        takes: str, suits: list[bool], name: str, columns: list[Fields], **changes: Any
+    ) -> None:
         def zeros(inputs: Tensor) -> Tensor:
             return ops.zeros((ops.shape(inputs)[0], len(columns)), "float32")
 
         if not any(suits):
             terms.append(_Term(name, model.inputs[0], zeros, columns))
         place = suits.index(True) if any(suits) else -1
-        terms[place] = terms[place]._replace(takes=takes)
+        terms[place] = terms[place]._replace(takes=takes, **changes)
 
     if 2 in sizes:
-        choose("fields", [term.columns == fields for term in terms], "fields", fields)
+        absent = frozenset.intersection(*(term.absent for term in terms if term.split))
+        suits = [bool(term.split) and term.columns == fields for term in terms]
+        choose("fields", suits, "fields", fields, absent=absent)
     if sizes:
         choose("constant", [isinstance(term.layer, layers.Bias) for term in terms], "bias", [()])
     return terms
