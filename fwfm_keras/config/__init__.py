@@ -3,6 +3,7 @@
 from fwfm_keras.autoconfig.draft import Draft
 from fwfm_keras.autoconfig.infer import infer
 from fwfm_keras.config.data import DataConfig
+from fwfm_keras.config.labels import LabelConfig
 from fwfm_keras.config.load import FORMAT_VERSION, Config, load, parse
 from fwfm_keras.config.model import ModelConfig
 from fwfm_keras.config.pipeline import PipelineConfig
@@ -15,6 +16,7 @@ __all__ = [
     "Config",
     "DataConfig",
     "Draft",
+    "LabelConfig",
     "ModelConfig",
     "PipelineConfig",
     "PruneConfig",

@@ -15,6 +15,7 @@ import pydantic
 
 from fwfm_keras import tasks
 from fwfm_keras.config.data import DataConfig
+from fwfm_keras.config.labels import LabelConfig
 from fwfm_keras.config.model import ModelConfig
 from fwfm_keras.config.pipeline import PipelineConfig
 from fwfm_keras.config.prune import PruneConfig
@@ -23,6 +24,7 @@ from fwfm_keras.config.serving import ServingConfig
 from fwfm_keras.config.train import TrainConfig
 from fwfm_keras.config.yaml_text import parse_yaml
 from fwfm_keras.data import ColumnType
+from fwfm_keras.data.columns import list_names
 from fwfm_keras.data.limits import MAX_CONFIG_BYTES, MAX_FIELDS
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import Field, Timestamp
@@ -91,6 +93,32 @@ class Config(Section):
         field = self.fields.get(self.data.time or "")
         return field if isinstance(field, Timestamp) else Timestamp()
 
+    @property
+    def may_have_rates(self) -> bool:
+        """Whether only the log itself can show if its labels are rates. See `data.find_rates`."""
+        data = self.data
+        is_open = not data.rates and not any(map(data.positive_label_of, data.labels))
+        has_weight = bool(data.weight) and data.weight not in self.columns
+        return is_open and has_weight and "rates" in self.task.data_settings
+
+    def for_label(self, name: str) -> Self:
+        """Returns the settings of one label, as if it were the only one.
+
+        They describe that label's rows among the batches of the whole configuration, which are
+        those in which it is not NaN. So they have no `given`, and cannot read the log themselves.
+        """
+        data = self.data
+        if name not in data.labels:
+            raise InputError(f"{name!r} is not a label. They are {list_names([*data.labels])}.")
+        own = {
+            "label": name,
+            "labels": {name: LabelConfig()},
+            "positive_label": data.positive_label_of(name),
+            # Every click is kept, and the other labels are learned from the clicks.
+            "keep_negatives": data.keep_negatives if name == data.label else 1.0,
+        }
+        return self.model_copy(update={"data": data.model_copy(update=own)})
+
     @pydantic.model_validator(mode="before")
     @classmethod
     def _check_version(cls, settings: Any) -> Any:
@@ -135,8 +163,16 @@ class Config(Section):
     @pydantic.model_validator(mode="after")
     def _check_roles(self) -> Self:
         data, columns = self.data, self.columns
-        if data.label in self.fields or data.label in columns:
-            raise ValueError(f"the label {data.label!r} cannot also be a field, or a part of one")
+        for name, label in data.labels.items():
+            if name in self.fields or name in columns:
+                raise ValueError(f"the label {name!r} cannot also be a field, or a part of one")
+            if self.task.name != "binary" and label != LabelConfig():
+                raise ValueError(f"the settings of the label {name!r} need the binary task")
+        if data.counts_rows and data.weighted_by in columns:
+            raise ValueError(
+                f"the trials {data.weighted_by!r} cannot also be a field, because they are not "
+                "known when a row is scored"
+            )
         if self.task.name != "binary" and (names := list(statistics(self.fields))):
             raise ValueError(f"the field {names[0]!r} counts clicks, so it needs the binary task")
         if data.weight in columns and columns[data.weight] != "number":
@@ -145,9 +181,8 @@ class Config(Section):
             raise ValueError(f"the group {data.group!r} is a token, but its field holds numbers")
         changed = data.model_dump(exclude_defaults=True).keys() - set(self.task.data_settings)
         for other in tasks.TASKS.values():
-            if changed & set(other.data_settings):
-                keys = " and ".join(f"`{key}`" for key in other.data_settings)
-                raise ValueError(f"{keys} need the {other.name} task")
+            if keys := [key for key in other.data_settings if key in changed]:
+                raise ValueError(f"`data.{keys[0]}` needs the {other.name} task")
         if self.train.recency and not data.time:
             raise ValueError("`train.recency` needs `data.time`")
         if (self.train.folds or 1) > 1 and self.train.distribute:
@@ -253,7 +288,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
             text = f"needs keys and values, not {reprlib.repr(problem['input'])}"
         case _:
             text = f"{problem['msg']} (got {reprlib.repr(problem['input'])})"
-    return f"{'.'.join(map(str, place))}: {text}." if place else f"{text}."
+    text += "" if text.endswith("?") else "."
+    return f"{'.'.join(map(str, place))}: {text}" if place else text
 
 
 def _keys_at(place: tuple[Any, ...]) -> list[str]:
@@ -262,6 +298,8 @@ def _keys_at(place: tuple[Any, ...]) -> list[str]:
         return list(Config.model_fields)
     if place[0] == "fields":
         return list(vars(pydantic.TypeAdapter(Field).validate_python({"kind": place[2]})))
+    if place[:2] == ("data", "labels") and len(place) == 4:
+        return list(LabelConfig.model_fields)
     if len(place) == 2:
         section = Config.model_fields[place[0]].annotation
         return list(getattr((*get_args(section), section)[0], "model_fields", ()))

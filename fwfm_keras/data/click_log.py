@@ -4,26 +4,24 @@ import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fwfm_keras.data import planning
+from fwfm_keras.data.batches import memory_chunks, to_batch
 from fwfm_keras.data.columns import Chunk, ColumnType, refuse
 from fwfm_keras.data.files import Location, find_files
-from fwfm_keras.data.fingerprints import ColumnHashes, scramble
-from fwfm_keras.data.holdout import EARLIEST, Copies, Holdout, contents, fold_numbers, places
+from fwfm_keras.data.holdout import EARLIEST, Holdout
+from fwfm_keras.data.outcomes import Outcomes
 from fwfm_keras.data.reader import read_ahead, read_file
-from fwfm_keras.data.seen import RowSample, row_hashes, sample_hashes, sample_rows
+from fwfm_keras.data.seen import RowSample, sample_hashes, sample_rows
+from fwfm_keras.data.splitter import Marked, Split, Splitter
 from fwfm_keras.data.spool import Spool
-from fwfm_keras.data.units import Units
+from fwfm_keras.data.totals import expanded
 from fwfm_keras.errors import InputError
-
-# "all" is the training rows together with the validation rows.
-Split = Literal["train", "validation", "test", "all"]
 
 _NOT_A_TIME = (
     "{} is not a time. If the times are neither numbers nor like 2024-05-17 09:30, make "
@@ -49,18 +47,6 @@ class Part:
     stripes: int = 1
 
 
-class _Piece(NamedTuple):
-    """A batch, what the split needs to know of its rows, and its position in its file."""
-
-    batch: pa.RecordBatch
-    marks: pa.RecordBatch
-    start: int
-    key: str
-
-    def of(self, split: Split, holdout: Holdout) -> pa.RecordBatch:
-        return _rows(self.batch, _chosen(split, holdout, self.marks, self.start, self.key))
-
-
 class _Spooled(NamedTuple):
     """The pieces of `data.train`, which are parsed once and then read many times."""
 
@@ -69,14 +55,21 @@ class _Spooled(NamedTuple):
     marks: Spool
     positions: list[tuple[int, str]]
 
+    def marked(self) -> Iterator[Marked]:
+        return (Marked(self.marks[at], *position) for at, position in enumerate(self.positions))
+
 
 class ClickLog:
     """Reads the labelled rows that a configuration names, one split at a time.
 
-    A batch has the fields' columns, the label as float32, and the weight, the group and the time if
-    the configuration names them. Without `data.validation`, the first call of `batches` reads
+    A batch has the fields' columns, each label as float32, and the weight, the group and the time
+    if the configuration names them. Without `data.validation`, the first call of `batches` reads
     `data.train` into a temporary file and decides which rows to hold out. Later calls use that.
     Rows that were delivered more than once then come only once.
+
+    A label is NaN where the row does not count for it, because its `given` is 0 or it is blank.
+    The primary label is never NaN. A row of an aggregated log comes as a few rows whose labels are
+    0 or 1, with the number of their trials in the column `data.weighted_by`.
 
     Args:
         config: a configuration, as `fk.config.load` returns it.
@@ -96,11 +89,12 @@ class ClickLog:
         self.task, self._clock = config.task, config.clock
         self.columns: dict[str, ColumnType] = config.columns
         self._inputs = list(self.columns)
-        self._identity = self.columns.keys() - {data.time}
-        self._circumstances = list(filter(None, (data.weight, data.group)))
-        self.columns[data.label] = self.task.label_type
-        if data.weight:
-            self.columns.setdefault(data.weight, "number")
+        self._splitter = Splitter(data, self._inputs)
+        self._takes_rates = config.may_have_rates
+        label_type = "number" if data.counts_rows else self.task.label_type
+        self.columns |= dict.fromkeys(data.labels, label_type)
+        if data.weighted_by:
+            self.columns.setdefault(data.weighted_by, "number")
         for name in filter(None, (data.group, data.time)):
             self.columns.setdefault(name, "token")
 
@@ -126,28 +120,33 @@ class ClickLog:
 
         The folds ignore the time. Like the validation rows, they hold whole groups and copies.
         """
-        holdout, batches, marks, positions = self._spooled
-        outside, inside = [], []
-        for batch, own, position in zip(batches, marks, positions, strict=True):
-            counts = _chosen("all", holdout, own, *position)
-            is_inside = fold_numbers(holdout, own, count) == number
-            outside.append(batch.filter(counts & ~is_inside))
-            inside.append(batch.filter(counts & is_inside))
+        spooled = self._spooled
+        pairs = [
+            self._splitter.fold(batch, marked, spooled.holdout, number, count)
+            for batch, marked in zip(spooled.batches, spooled.marked(), strict=True)
+        ]
+        outside, inside = ([self._divided(pair[side]) for pair in pairs] for side in (0, 1))
         return outside, inside
 
     def sample(self, split: Split) -> RowSample:
         """Returns a sample of the hashes of a split's rows, by which a model knows them again."""
-        if not self._is_shared(split):
+        if not self._is_shared(split) or self.data.counts_rows or self._takes_rates:
             return sample_rows(self.batches(split), self._inputs, self.data.label)
-        holdout, _, marks, positions = self._spooled
         return sample_hashes(
-            own["row"].to_numpy()[_chosen(split, holdout, own, *position)]
-            for own, position in zip(marks, positions, strict=True)
+            marked.marks["row"].to_numpy()[marked.chosen(split, self.holdout)]
+            for marked in self._spooled.marked()
         )
 
     def labelled(self, path: Location) -> Iterator[pa.RecordBatch]:
         """Yields all the rows of another file, folder or glob, which is read in the same way."""
         return _not_empty(self._whole(map(Part, find_files(path))), f"{path} has no rows.")
+
+    def in_memory(self, table: Any) -> Iterator[pa.RecordBatch]:
+        """As `labelled`, for a DataFrame or any other table that `to_batches` takes."""
+        outcomes = Outcomes(self.data, self.task, self._takes_rates)
+        chunks = memory_chunks(table, self.columns)
+        batches = (outcomes(to_batch(chunk, self.columns), chunk) for chunk in chunks)
+        return filter(len, map(self._expanded, batches))
 
     def parts(self, split: Split, per_file: int = 1) -> list[Part]:
         """Divides a split into parts for separate processes. Each part parses its whole file."""
@@ -169,9 +168,9 @@ class ClickLog:
         If that would be under `fewest` rows, the fraction rises, up to a third.
         """
         marks = Spool()
-        for piece in self._pieces(parts):
-            marks.append(piece.marks)
-        return self._plan(marks, fewest)
+        for _, marked in self._marked(parts):
+            marks.append(marked.marks)
+        return self._splitter.plan(marks, fewest)
 
     def read_part(
         self, part: Part, split: Split, holdout: Holdout | None = None
@@ -179,8 +178,7 @@ class ClickLog:
         """Yields one part's rows of a split. The default `holdout` is that of the whole log."""
         if not self._is_shared(split):
             return self._whole([part])
-        holdout = holdout or self.holdout
-        return filter(len, (piece.of(split, holdout) for piece in self._pieces([part])))
+        return self._rows(self._marked([part]), split, holdout or self.holdout)
 
     def times(self, batch: pa.RecordBatch) -> np.ndarray:
         """Returns `data.time` as seconds since 1970, or as the plain numbers that it holds.
@@ -212,68 +210,34 @@ class ClickLog:
     @functools.cached_property
     def _spooled(self) -> _Spooled:
         batches, marks, positions = Spool(), Spool(), []
-        for piece in self._pieces(self.parts("train")):
-            batches.append(piece.batch)
-            marks.append(piece.marks)
-            positions.append((piece.start, piece.key))
-        return _Spooled(self._plan(marks), batches, marks, positions)
+        for batch, marked in self._marked(self.parts("train")):
+            batches.append(batch)
+            marks.append(marked.marks)
+            positions.append((marked.start, marked.key))
+        return _Spooled(self._splitter.plan(marks), batches, marks, positions)
 
     def _from_spool(self, split: Split) -> Iterator[pa.RecordBatch]:
-        holdout, batches, marks, positions = self._spooled
-        for at, position in enumerate(positions):
-            chosen = _chosen(split, holdout, marks[at], *position)
-            if chosen.any():  # With a time column, most batches have no validation rows to read.
-                yield _rows(batches[at], chosen)
+        spooled, holdout = self._spooled, self.holdout
+        # With a time column, most batches have no validation rows to read.
+        pieces = (
+            (spooled.batches[at], marked)
+            for at, marked in enumerate(spooled.marked())
+            if self._splitter.may_have(marked, split, holdout)
+        )
+        yield from self._rows(pieces, split, holdout)
 
-    def _plan(self, marks: Spool, fewest: int = 0) -> Holdout:
-        units = Units(marks)
-        if self.data.time and units.rows and (units.sample["time"] == EARLIEST).mean() > 0.5:
-            raise InputError(
-                f"{self.data.source}: most rows have no time in the column {self.data.time!r}, so "
-                "the latest rows cannot be found. Change or remove `data.time`."
-            )
-        # A field's values must be learned, so lasting ones cannot be held out as wholes.
-        by_content = self.data.group in self._identity and planning.are_lasting(units)
-        units = _alike(marks, by_time=False) if by_content else units
-        grouped = bool(self.data.group) and not by_content
-        copies = self._find_copies(marks, units)
-        needed = min(fewest / max(units.rows - copies.count, 1), 1 / 3)
-        holdout = planning.plan(units, max(self.data.validation_share, needed), grouped)
-        return holdout.model_copy(update={"by_content": by_content, "copies": copies})
+    def _rows(
+        self, pieces: Iterable[tuple[pa.RecordBatch, Marked]], split: Split, holdout: Holdout
+    ) -> Iterator[pa.RecordBatch]:
+        batches = (self._splitter.rows(*piece, split, holdout) for piece in pieces)
+        return filter(len, map(self._divided, batches))
 
-    def _find_copies(self, marks: Spool, units: Units) -> Copies:
-        data = self.data
-        if data.time:
-            copies = planning.find_copies(_alike(marks, by_time=True), by_time=True)
-            # A retry may have a later time. But in a log of weighted totals, each time has its own.
-            if copies.count or data.weight:
-                return copies
-        # With no weight or group, the units are the contents already.
-        alike = _alike(marks, by_time=False) if self._circumstances else units
-        return planning.find_copies(alike, by_time=False)
-
-    def _pieces(self, parts: Iterable[Part]) -> Iterator[_Piece]:
+    def _marked(self, parts: Iterable[Part]) -> Iterator[tuple[pa.RecordBatch, Marked]]:
         for part in parts:
             for batch, chunk, start in self._read(part):
-                yield _Piece(batch, self._marks(batch, chunk, start, part.key), start, part.key)
-
-    def _marks(self, batch: pa.RecordBatch, chunk: Chunk, start: int, key: str) -> pa.RecordBatch:
-        data = self.data
-        hashes = ColumnHashes(batch, {*self._inputs, *self._circumstances, data.label})
-        unit = content = hashes.of(self._identity)
-        if self._circumstances:
-            content = scramble(unit) ^ hashes.of(self._circumstances)
-        if data.group:
-            unit = np.where(pc.equal(batch[data.group], ""), unit, hashes.of([data.group]))
-        marks = {
-            "unit": unit,
-            "content": content,
-            "place": places(start + np.arange(len(batch)), key),
-            "time": self._checked_times(batch, chunk) if data.time else np.zeros(len(batch)),
-            "label": batch[data.label],
-            "row": row_hashes(hashes, self._inputs, data.label),
-        }
-        return pa.record_batch(marks)
+                has_time = self.data.time
+                times = self._checked_times(batch, chunk) if has_time else np.zeros(len(batch))
+                yield batch, self._splitter.mark(batch, times, start, part.key)
 
     def _checked_times(self, batch: pa.RecordBatch, chunk: Chunk) -> np.ndarray:
         """Refuses a time that cannot be read. Cells such as `NA` and `0000-00-00` are blanks."""
@@ -284,44 +248,26 @@ class ClickLog:
         return np.nan_to_num(times, nan=EARLIEST)
 
     def _whole(self, parts: Iterable[Part]) -> Iterator[pa.RecordBatch]:
-        return (batch for part in parts for batch, *_ in self._read(part))
+        batches = (batch for part in parts for batch, *_ in self._read(part))
+        return filter(len, map(self._expanded, batches))
 
     def _read(self, part: Part) -> Iterator[tuple[pa.RecordBatch, Chunk, int]]:
         """Yields the part's batches, each with the position of its first row in the file."""
-        labels, start = self.task.label_reader(self.data.positive_label, None), 0
+        outcomes, start = Outcomes(self.data, self.task, self._takes_rates), 0
         for number, (batch, chunk) in enumerate(read_file(part.path, self.columns, self.data)):
-            batch = self._check(batch, chunk, labels)
+            batch = outcomes(batch, chunk)
             if number % part.stripes == part.stripe:
                 yield batch, chunk, start
             start += len(batch)
 
-    def _check(self, batch: pa.RecordBatch, chunk: Chunk, labels: Any) -> pa.RecordBatch:
-        """Refuses bad labels and weights, and turns the labels into numbers."""
-        label, weight = self.data.label, self.data.weight
-        if weight:
-            bad = ~(batch[weight].to_numpy() >= 0)
-            chunk.convert(weight, lambda raw: refuse(bad, raw, "the weight {} is not 0 or more."))
-        values = chunk.convert(label, lambda _: labels(batch[label]))
-        return batch.set_column(batch.schema.get_field_index(label), label, values)
+    def _expanded(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return expanded(batch, self.data) if self.data.counts_rows else self._divided(batch)
 
-
-def _chosen(
-    split: Split, holdout: Holdout, marks: pa.RecordBatch, start: int, key: str
-) -> np.ndarray:
-    """Says which rows of a piece belong to a split."""
-    chosen = ~holdout.copies.mask(marks)
-    if split != "all":
-        chosen &= holdout.mask(marks, start, key) == (split == "validation")
-    return chosen
-
-
-def _rows(batch: pa.RecordBatch, chosen: np.ndarray) -> pa.RecordBatch:
-    return batch if chosen.all() else batch.filter(chosen)
-
-
-def _alike(marks: Spool, by_time: bool) -> Units:
-    """Counts the rows that have the same content as units."""
-    return Units(each.set_column(0, "unit", pa.array(contents(each, by_time))) for each in marks)
+    def _divided(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Divides the weight of each row whose label is a rate, though `data.rates` is not set."""
+        labels = (batch[name].to_numpy() for name in self.data.labels)
+        has_rates = self._takes_rates and any((own % 1 > 0).any() for own in labels)
+        return expanded(batch, self.data) if has_rates else batch
 
 
 def _not_empty(batches: Iterator[pa.RecordBatch], problem: str) -> Iterator[pa.RecordBatch]:

@@ -57,6 +57,11 @@ def _token_hashes(columns: list[pa.Array]) -> Iterator[np.ndarray]:
         hashes = hashes[len(column.dictionary) :]
 
 
+def uniform(hashes: np.ndarray) -> np.ndarray:
+    """Turns hashes into numbers that are spread evenly between 0 and 1, and are never either."""
+    return ((hashes >> np.uint64(32)) + 0.5) / 2.0**32
+
+
 def scramble(numbers: np.ndarray) -> np.ndarray:
     """Hashes uint64 numbers with SplitMix64. NumPy's generators may change between versions."""
     bits = (numbers + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)

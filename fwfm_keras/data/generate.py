@@ -93,7 +93,7 @@ def generate_clicks(
     for (left, right), strength in PLANTED_PAIRS.items():
         if left in traits and right in traits:
             logit += strength * (traits[left] * traits[right])[:, 1:].sum(axis=1) / _RANK**0.5
-    chance = _calibrate(logit, click_rate)
+    chance = calibrated(logit, click_rate)
     log = pd.DataFrame({"click": (random.random(rows) < chance).astype(np.int64), **columns})
     return log.assign(probability=chance) if probability else log
 
@@ -109,21 +109,21 @@ def _draw(
     if name == "tags":
         ids = random.random((rows, _NUM_TAGS)).argsort(axis=1)[:, :_MAX_TAGS]
         used = np.arange(_MAX_TAGS) < random.integers(1, _MAX_TAGS + 1, (rows, 1))
-        words = _names("tag", _NUM_TAGS)[ids]
+        words = token_names("tag", _NUM_TAGS)[ids]
         lists = words[:, 0] + np.where(used, "|" + words, "")[:, 1:].sum(axis=1)
-        traits = _traits(name, _NUM_TAGS)[ids] * used[..., None]
+        traits = traits_of(name, _NUM_TAGS)[ids] * used[..., None]
         return lists, traits.sum(axis=1) / used.sum(axis=1, keepdims=True)
     size, first = _SIZES.get(name, _OTHER_SIZE), day * _NEW_IDS_A_DAY.get(name, 0)
     popularity = 1 / np.sqrt(np.arange(size) + 3)
     ids = first + random.choice(size, rows, p=popularity / popularity.sum())
-    return _names(name, first + size)[ids], _traits(name, first + size)[ids]
+    return token_names(name, first + size)[ids], traits_of(name, first + size)[ids]
 
 
-def _names(prefix: str, count: int) -> np.ndarray:
+def token_names(prefix: str, count: int) -> np.ndarray:
     return np.array([f"{prefix}_{n}" for n in range(count)], dtype=object)
 
 
-def _traits(name: str, count: int) -> np.ndarray:
+def traits_of(name: str, count: int) -> np.ndarray:
     """Returns traits that depend only on the name. A larger `count` only adds rows at the end."""
     random = np.random.default_rng(zlib.crc32(name.encode()))
     own, turn = random.standard_normal((count, 2)).T
@@ -132,10 +132,10 @@ def _traits(name: str, count: int) -> np.ndarray:
     return np.column_stack([own, 2**0.5 * np.cos(angle), 2**0.5 * np.sin(angle)])
 
 
-def _calibrate(logit: np.ndarray, rate: float) -> np.ndarray:
-    """Returns probabilities whose mean is `rate`. The bias for that is found by bisection."""
+def calibrated(logit: np.ndarray, rate: float, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    """Returns probabilities whose weighted mean is `rate`. Bisection finds the bias for that."""
     bias = 0.0
     for step in 20 * 0.5 ** np.arange(24):
         chance = 1 / (1 + np.exp(-logit - bias))
-        bias += step if chance.sum() < rate * len(logit) else -step
+        bias += step if np.sum(weights * (chance - rate)) < 0 else -step
     return chance

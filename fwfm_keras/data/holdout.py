@@ -72,19 +72,29 @@ class Holdout(_Rule, frozen=True):
             start: the position of the first row in its file.
             key: a name for the file, which varies the choice by position.
         """
-        units = marks["content" if self.by_content else "unit"].to_numpy()
-        times = marks["time"].to_numpy()
-        drawn = units <= np.uint64(self.last_unit)
-        if self.scattered and self.fraction:
-            by_position = every_nth(start, len(units), self.fraction, key)
-            drawn = np.where(_among(units, self.scattered), by_position, drawn)
-        return ((times > self.time) | (times == self.time) & drawn) & ~_among(units, self.kept)
+        by_position = self.scattered and self.fraction
+        drawn = every_nth(start, len(marks), self.fraction, key) if by_position else 0.0
+        return self._held_out(marks, drawn) > 0
+
+    def chances(self, marks: pa.RecordBatch) -> np.ndarray:
+        """Returns, for each row of an aggregated log, the chance that a trial is held out."""
+        return self._held_out(marks, self.fraction)
+
+    def units(self, marks: pa.RecordBatch) -> np.ndarray:
+        return marks["content" if self.by_content else "unit"].to_numpy()
+
+    def is_scattered(self, marks: pa.RecordBatch) -> np.ndarray:
+        return _among(self.units(marks), self.scattered)
+
+    def _held_out(self, marks: pa.RecordBatch, if_scattered: ArrayLike) -> np.ndarray:
+        units, times = self.units(marks), marks["time"].to_numpy()
+        drawn = np.where(self.is_scattered(marks), if_scattered, units <= np.uint64(self.last_unit))
+        return np.where(times == self.time, drawn, times > self.time) * ~_among(units, self.kept)
 
 
 def fold_numbers(holdout: Holdout, marks: pa.RecordBatch, count: int) -> np.ndarray:
     """Divides rows into folds, and keeps together the rows that the holdout keeps together."""
-    units = marks["content" if holdout.by_content else "unit"].to_numpy()
-    hashes = np.where(_among(units, holdout.scattered), marks["place"].to_numpy(), units)
+    hashes = np.where(holdout.is_scattered(marks), marks["place"].to_numpy(), holdout.units(marks))
     return scramble(hashes) % np.uint64(count)
 
 
@@ -107,6 +117,8 @@ def every_nth(start: int, count: int, fraction: float, key: str) -> np.ndarray:
 def contents(marks: pa.RecordBatch, by_time: bool) -> np.ndarray:
     """Returns the hashes that are equal for a row and its copies."""
     hashes = marks["content"].to_numpy()
+    if "trials" in marks.schema.names:
+        hashes = scramble(hashes ^ marks["trials"].to_numpy().view(np.uint64))
     return hashes ^ scramble(marks["time"].to_numpy().view(np.uint64)) if by_time else hashes
 
 

@@ -16,6 +16,8 @@ LONGEST_SESSION, FEWEST_SESSIONS = 100, 100
 MOST_LISTED = 2**22
 # Fewer copies than this fraction of the rows do no harm, and are hard to tell from chance.
 HARMLESS = 0.01
+# The same for the rows in which a later label is positive.
+MANY_UPDATES = 0.1
 
 Choice = Callable[[pd.DataFrame], pd.Series]
 
@@ -69,8 +71,11 @@ def find_copies(units: Units, by_time: bool) -> Copies:
     def is_repeated(table: pd.DataFrame) -> pd.Series:
         return (table["rows"] > 1) & ~traits.is_scattered(table)
 
-    repeated = is_repeated(units.sample)
-    if repeated.mean() < HARMLESS or _are_independent(units.sample, repeated):
+    sample = units.sample
+    repeated = is_repeated(sample)
+    # Conversions are rare, so the rows that bring them late may be few and still matter.
+    are_updates = "progress" in sample and repeated[sample["progress"] > 0].mean() >= MANY_UPDATES
+    if (repeated.mean() < HARMLESS and not are_updates) or _are_independent(sample, repeated):
         return Copies()
     [found] = _listed(units, is_repeated)
     return Copies(
@@ -90,7 +95,10 @@ class _Traits:
         self.grouped = grouped
         self.are_few = not grouped and units.distinct <= min(FEW_UNITS, units.rows / 4)
         is_frequent = sample["rows"] >= FREQUENT
-        self.repeat_by_chance = not grouped and _are_independent(sample, is_frequent)
+        # An aggregated log says itself that a cell's rows are separate trials.
+        self.are_trials = not grouped and units.are_totals
+        by_chance = self.are_trials or _are_independent(sample, is_frequent)
+        self.repeat_by_chance = not grouped and by_chance
         if grouped:
             # Users come back, and so they will when the model is used. Sessions do not.
             cut = sample["time"].quantile(1 - share, interpolation="higher")
@@ -98,9 +106,9 @@ class _Traits:
         else:
             # A row that is delivered again may get the time of its delivery.
             recurs = (sample["first"] < sample["last"]) & ~is_frequent
-            self.stay_whole = not _are_independent(sample, recurs)
+            self.stay_whole = not (self.are_trials or _are_independent(sample, recurs))
         self.most_rows = share * units.rows / 2
-        if (~self.is_giant(sample)).mean() < share:
+        if self.are_trials or (~self.is_giant(sample)).mean() < share:
             self.most_rows = np.inf
 
     def is_scattered(self, units: pd.DataFrame) -> pd.Series:

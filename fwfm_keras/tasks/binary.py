@@ -24,7 +24,7 @@ class Binary(Task):
 
     name = "binary"
     label_type = "token"
-    data_settings = ("keep_negatives", "positive_label")
+    data_settings = ("keep_negatives", "positive_label", "trials", "rates")
     metric_names = ("auc", "log_loss", "normalized_entropy", "calibration")
     loss_metric = "log_loss"
     metric_limits: ClassVar = {
