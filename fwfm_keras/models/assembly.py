@@ -7,6 +7,8 @@ import keras
 from fwfm_keras import layers, tasks
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
+from fwfm_keras.kernels.private import nested_layers
+from fwfm_keras.layers.base import LayoutLayer
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.click_model import ClickModel
 
@@ -38,6 +40,8 @@ def sum_of_terms(
 ) -> keras.Model:
     """Builds the model whose logit is a bias plus the given terms.
 
+    If the terms' layout has bias fields, and no term reads them, it adds a `FieldBias` too.
+
     Args:
         inputs: the model's inputs, from `layout.inputs()`.
         terms: tensors of shape `(batch, 1)`. Explanations use their layers' names.
@@ -57,5 +61,15 @@ def sum_of_terms(
     # Probabilities need more digits than mixed precision has.
     activation = tasks.get(task).activation(name="prediction", dtype="float32")
     bias = layers.Bias(name="bias", dtype="float32")(inputs)
-    logit = keras.layers.Add(name="logit", dtype="float32")([bias, *terms])
+    terms = [bias, *terms, *_field_bias(inputs, terms)]
+    logit = keras.layers.Add(name="logit", dtype="float32")(terms)
     return ClickModel(inputs, activation(logit), name=name)
+
+
+def _field_bias(inputs: Any, terms: list[Tensor]) -> list[Tensor]:
+    """The term of the bias fields, if the terms' layout has some and the terms lack it."""
+    used = nested_layers(keras.Model(inputs, terms))
+    layouts = [each.layout for each in used if isinstance(each, LayoutLayer) and each.layout.bias]
+    if not layouts or any(isinstance(layer, layers.FieldBias) for layer in used):
+        return []
+    return [layers.FieldBias(layouts[0], name="field_bias")(inputs)]

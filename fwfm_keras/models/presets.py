@@ -10,6 +10,7 @@ import keras
 
 from fwfm_keras.kernels.private import nested_layers
 from fwfm_keras.layers.base import CAUTIOUS_RATE
+from fwfm_keras.layout import FieldLayout, Fields
 from fwfm_keras.models.several_labels import multi_task
 
 Arguments = ParamSpec("Arguments")
@@ -47,11 +48,11 @@ def preset(**defaults: float) -> Callable[[Callable[Arguments, keras.Model]], Pr
 
 
 def _taking_labels(function: Callable[..., keras.Model]) -> Callable[..., keras.Model]:
-    """The function with the argument `labels`, which its signature and its docstring show too."""
+    """Adds `labels` to the function, its signature and its docstring. It takes plain sizes too."""
 
     @functools.wraps(function)
-    def build(*args: Any, labels: Labels = None, **kwargs: Any) -> keras.Model:
-        model = function(*args, **kwargs)
+    def build(layout: Fields, *args: Any, labels: Labels = None, **kwargs: Any) -> keras.Model:
+        model = function(FieldLayout.of(layout), *args, **kwargs)
         return model if labels is None else multi_task(model, labels)
 
     signature = inspect.signature(function)

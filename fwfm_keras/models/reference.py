@@ -60,6 +60,7 @@ class Reference:
             return cls(ids.astype(np.int32))
         # A list has one item. A field with a single id is a scaled number, whose mean is 0.
         is_used = (np.diff(layout.slot_fields, prepend=-1) > 0) & (sizes != 3)
+        is_used[layout.slots(*layout.dense)] = False  # So is a dense vector's.
         return cls(ids.astype(np.int32), np.tile(is_used, (count, 1)).astype(np.float32))
 
     def rows(self, most: int = _MAX_QUANTILES) -> Any:
