@@ -8,10 +8,11 @@ from fwfm_keras.kernels import Tensor
 from fwfm_keras.layers.attention import AttentionPooling
 from fwfm_keras.layers.base import Shape, Term, field_shape, register
 from fwfm_keras.layers.pairwise import pair_vectors
+from fwfm_keras.layers.stacking import OnFields
 
 
 @register
-class AFMInteraction(Term):
+class AFMInteraction(OnFields, Term):
     """Computes AFM's pair term, `pᵀ Σ_{i<j} aᵢⱼ (eᵢ ⊙ eⱼ)`, where `a` is the pairs' attention.
 
     It equals `PairwiseProducts`, `AttentionPooling` and a projection. In training it works on a few

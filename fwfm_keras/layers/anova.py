@@ -5,10 +5,11 @@ from keras import ops
 from fwfm_keras import kernels
 from fwfm_keras.kernels import Tensor
 from fwfm_keras.layers.base import Shape, Term, field_shape, positive, register
+from fwfm_keras.layers.stacking import OnFields
 
 
 @register
-class AnovaInteraction(Term):
+class AnovaInteraction(OnFields, Term):
     """Computes the ANOVA kernel, which is a higher-order factorization machine's term.
 
     For order 3 it is `Σ_{i<j<l} Σₖ eᵢₖ eⱼₖ eₗₖ`, and order 2 is FM. It takes `fields * order * dim`

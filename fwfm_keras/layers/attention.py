@@ -5,11 +5,19 @@ from keras import ops
 
 from fwfm_keras import kernels
 from fwfm_keras.kernels import Tensor
-from fwfm_keras.layers.base import Shape, field_shape, positive, register, without_masked
+from fwfm_keras.layers.base import (
+    Shape,
+    field_shape,
+    positive,
+    register,
+    stacked_shape,
+    without_masked,
+)
+from fwfm_keras.layers.stacking import OnFields
 
 
 @register
-class AttentionPooling(keras.layers.Layer):
+class AttentionPooling(OnFields):
     """Computes the weighted sum `Σ aᵢ zᵢ` of some items, where `a = softmax(hᵀ ReLU(W z + b))`.
 
     In AFM, the items are `PairwiseProducts`.
@@ -30,6 +38,8 @@ class AttentionPooling(keras.layers.Layer):
     Reference:
         Xiao et al., "Attentional Factorization Machines", 2017.
     """
+
+    needs_mask = True
 
     def __init__(self, attention_dim: int, l2: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -61,7 +71,8 @@ class AttentionPooling(keras.layers.Layer):
         return None
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (input_shape[0], input_shape[2])
+        batch, _, dim = stacked_shape(self, input_shape)
+        return (batch, dim)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "attention_dim": self.attention_dim, "l2": self.l2}

@@ -102,10 +102,29 @@ def _side_by_side(names: tuple[str, ...], columns: Any) -> Tensor:
     return ops.concatenate([ops.reshape(ops.cast(ids, "int32"), (-1, 1)) for ids in columns], 1)
 
 
+def stacked_shape(layer: keras.layers.Layer, shapes: Any) -> Shape:
+    """The `(batch, fields, dim)` shape for a list of the fields' shapes. One shape stays as is."""
+    if len(shapes) and not isinstance(shapes[0], list | tuple):
+        return shapes
+    name, shapes = type(layer).__name__, [tuple(shape) for shape in shapes]
+    if not shapes or any(len(shape) < 2 or shape[1:-1] not in ((), (1,)) for shape in shapes):
+        raise InputError(
+            f"{name} takes a list of (batch, dim) or (batch, 1, dim) tensors, one for each field. "
+            f"It got the shapes {shapes}. Pool a sequence into one vector first."
+        )
+    if len(set(dims := [shape[-1] for shape in shapes])) > 1:
+        raise InputError(
+            f"{name} needs one embedding dimension for all fields, not {dims}. Give the Embeddings "
+            "the same `output_dim`, or project each vector with a Dense layer."
+        )
+    return (shapes[0][0], len(shapes), dims[0])
+
+
 def field_shape(
     layer: keras.layers.Layer, shape: Shape, least: int = 1, may_vary: bool = False
 ) -> tuple[int, int]:
     """Checks a `(batch, fields, dim)` shape of `least` fields or more, and returns the last two."""
+    shape = stacked_shape(layer, shape)
     if len(shape) != 3 or not shape[2] or (shape[1] or least * may_vary) < least:
         has_one = len(shape) == 3 and shape[1] == 1
         raise InputError(

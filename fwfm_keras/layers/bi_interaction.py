@@ -1,12 +1,11 @@
-import keras
-
 from fwfm_keras import kernels
 from fwfm_keras.kernels import Tensor
-from fwfm_keras.layers.base import Shape, field_shape, register, without_masked
+from fwfm_keras.layers.base import Shape, field_shape, register, stacked_shape, without_masked
+from fwfm_keras.layers.stacking import OnFields
 
 
 @register
-class BiInteraction(keras.layers.Layer):
+class BiInteraction(OnFields):
     """Computes `Σ_{i<j} eᵢ ⊙ eⱼ`, which is FM's pair term before its sum over the components.
 
     Shapes:
@@ -29,4 +28,5 @@ class BiInteraction(keras.layers.Layer):
         return None
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
+        input_shape = stacked_shape(self, input_shape)
         return (input_shape[0], field_shape(self, input_shape, least=2, may_vary=True)[1])

@@ -7,10 +7,11 @@ from fwfm_keras import kernels
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
 from fwfm_keras.layers.base import Shape, Term, field_shape, positive, register
+from fwfm_keras.layers.stacking import OnFields
 
 
 @register
-class CompressedInteraction(Term):
+class CompressedInteraction(OnFields, Term):
     """Computes xDeepFM's compressed interaction network (CIN).
 
     Feature map `h` of a layer is `Σᵢⱼ Wᵢⱼₕ (Xᵢ ⊙ eⱼ)`, where `X` are the maps of the layer before.

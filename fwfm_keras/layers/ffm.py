@@ -1,3 +1,6 @@
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from keras import ops
 
@@ -12,6 +15,10 @@ from fwfm_keras.layers.quadratic import QuadraticInteraction
 class FFMInteraction(QuadraticInteraction):
     """Computes FFM's pair term, `Σ_{i<j} ⟨eᵢⱼ, eⱼᵢ⟩`, where field i has a vector for each field j.
 
+    Args:
+        owners: `layout.owners`, if some fields share their embeddings. A list of ads then meets
+            each field with the vectors that an ad has for that field.
+
     Shapes:
         `(batch, fields, (fields - 1) * dim)` -> `(batch, 1)`. A field's vectors lie side by side
         in the order of the other fields, as `FieldEmbedding(layout, (fields - 1) * dim)` gives.
@@ -24,6 +31,10 @@ class FFMInteraction(QuadraticInteraction):
         Juan et al., "Field-aware Factorization Machines for CTR Prediction", 2016.
     """
 
+    def __init__(self, owners: Sequence[int] | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.owners = None if owners is None else tuple(int(owner) for owner in owners)
+
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
         others = self.fields - 1
@@ -34,7 +45,17 @@ class FFMInteraction(QuadraticInteraction):
             )
         # The places of eᵢⱼ and of eⱼᵢ among a row's vectors, for each pair.
         first, second = kernels.field_pairs(self.fields)
-        self.places = np.stack([first * others + second - 1, second * others + first])
+        self.places = np.stack([self._places(first, second), self._places(second, first)])
+
+    def _places(self, fields: np.ndarray, partners: np.ndarray) -> np.ndarray:
+        """Where each field's vector for its partner is. A row is in the order of its owner."""
+        owners = np.array(self.owners or range(self.fields))
+        if len(owners) != self.fields:
+            raise InputError(f"`owners` needs {self.fields} positions, not {len(owners)}.")
+        owners = owners[fields]
+        # A list meets its owner with the vectors that the owner has for the list.
+        partners = np.where(partners == owners, fields, partners)
+        return fields * (self.fields - 1) + partners - (partners > owners)
 
     @kernels.fast_in_training
     def call(self, vectors: Tensor) -> Tensor:
@@ -49,3 +70,6 @@ class FFMInteraction(QuadraticInteraction):
         apart = ops.reshape(vectors, (-1, self.places.size, self.dim // (self.fields - 1)))
         ours, theirs = (ops.take(apart, places, axis=1) for places in self.places)
         return ops.sum(ours * theirs, axis=2)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "owners": self.owners and list(self.owners)}

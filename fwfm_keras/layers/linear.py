@@ -17,6 +17,7 @@ from fwfm_keras.layers.base import (
     register,
 )
 from fwfm_keras.layers.embedding import FieldEmbedding
+from fwfm_keras.layers.stacking import OnFields
 
 
 @register
@@ -116,7 +117,7 @@ class LinearFeLV(LayoutLayer, Term):
 
 
 @register
-class LinearFiLV(Term):
+class LinearFiLV(OnFields, Term):
     """Computes the linear term `Σ xᵢ ⟨vᵢ, w_F(i)⟩`, with one vector `w` for each field.
 
     Shapes:

@@ -6,11 +6,12 @@ import keras
 from keras import ops
 
 from fwfm_keras.kernels import Tensor
-from fwfm_keras.layers.base import Shape, Term, positive, register
+from fwfm_keras.layers.base import Shape, Term, positive, register, stacked_shape
+from fwfm_keras.layers.stacking import OnFields
 
 
 @register
-class MLP(Term):
+class MLP(OnFields, Term):
     """Flattens its input, and applies ReLU layers and a linear output.
 
     Args:
@@ -39,7 +40,7 @@ class MLP(Term):
         self.batch_norm = batch_norm
 
     def build(self, input_shape: Shape) -> None:
-        self.width = math.prod(input_shape[1:])
+        self.width = math.prod(stacked_shape(self, input_shape)[1:])
         steps = [step for units in self.hidden_units for step in self._block(units)]
         steps.append(keras.layers.Dense(1, dtype=self.dtype_policy))
         shape = (None, self.width)

@@ -1,8 +1,8 @@
-import keras
 from keras import ops
 
 from fwfm_keras.kernels import Tensor, field_pairs
-from fwfm_keras.layers.base import Shape, field_shape, register
+from fwfm_keras.layers.base import Shape, field_shape, register, stacked_shape
+from fwfm_keras.layers.stacking import OnFields
 
 
 def pair_vectors(vectors: Tensor) -> tuple[Tensor, Tensor]:
@@ -12,7 +12,7 @@ def pair_vectors(vectors: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @register
-class PairwiseProducts(keras.layers.Layer):
+class PairwiseProducts(OnFields):
     """Computes `eᵢ ⊙ eⱼ` for each field pair, in the order (0, 1), (0, 2) ... (1, 2) and so on.
 
     Shapes:
@@ -28,4 +28,4 @@ class PairwiseProducts(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         fields, dim = field_shape(self, input_shape, least=2)
-        return (input_shape[0], fields * (fields - 1) // 2, dim)
+        return (stacked_shape(self, input_shape)[0], fields * (fields - 1) // 2, dim)

@@ -5,9 +5,10 @@ from keras import ops
 
 from fwfm_keras.kernels import Tensor, field_pairs
 from fwfm_keras.layers.base import FACTORIZED_RATE, Shape, Term, field_shape
+from fwfm_keras.layers.stacking import OnFields
 
 
-class QuadraticInteraction(Term):
+class QuadraticInteraction(OnFields, Term):
     """The base class of the terms that are a quadratic form of the fields' vectors.
 
     Such a term is `½ Σᵢ ⟨eᵢ, partners(e)ᵢ⟩`. That is what lets an export compute the items'

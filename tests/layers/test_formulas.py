@@ -180,7 +180,7 @@ def test_afm_drops_components_in_training_and_penalises_only_its_matrix():
         (lambda: layers.FFMInteraction()(keras.Input((4, 8))), "multiple of 3"),
         (lambda: layers.AttentionPooling(0), "attention_dim.*not 0"),
         (lambda: layers.FmFMInteraction("full"), "'full'"),
-        (lambda: layers.FieldEmbedding({"a": 3}, 4), "FieldLayout"),
+        (lambda: layers.FieldEmbedding(1000, 4), "FieldLayout"),
     ],
 )
 def test_mistakes_are_named(make, message):

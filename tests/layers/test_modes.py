@@ -112,7 +112,8 @@ def layout_of(fields, kind):
 def test_every_layer_has_a_case():
     covered = {type(make(layout_of(3, "ids"))) for make, _ in CASES.values()}
     public = {getattr(layers, name) for name in layers.__all__}
-    assert public - covered == {layers.QuadraticInteraction, layers.field_pairs}
+    # FieldBias changes its own state in training, and has test_field_bias.py.
+    assert public - covered == {layers.QuadraticInteraction, layers.FieldBias, layers.field_pairs}
 
 
 @pytest.mark.parametrize("case", CASES)
