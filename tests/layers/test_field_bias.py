@@ -93,5 +93,6 @@ def test_position_shifts_every_rows_logit_alike(name, settings, has_values):
     rows = [
         at(position, inputs) if has_values else at(position, inputs)["ids"] for position in (1, 3)
     ]
-    assert (shift := float(term(rows[1])[0, 0])) != 0
+    shift = float(term(rows[1])[0, 0])
+    assert shift != 0
     np.testing.assert_allclose(model(rows[1]) - model(rows[0]), shift, atol=1e-4)
