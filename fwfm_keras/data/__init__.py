@@ -3,7 +3,7 @@
 from fwfm_keras.data.ad_log import generate_ads
 from fwfm_keras.data.batches import to_batches
 from fwfm_keras.data.click_log import ClickLog, Part
-from fwfm_keras.data.columns import Columns, ColumnType, ListColumn
+from fwfm_keras.data.columns import Columns, ColumnType, ListColumn, VectorColumn
 from fwfm_keras.data.files import find_files
 from fwfm_keras.data.generate import PLANTED_PAIRS, click_fields, generate_clicks
 from fwfm_keras.data.options import ReadOptions
@@ -23,6 +23,7 @@ __all__ = [
     "Part",
     "ReadOptions",
     "Split",
+    "VectorColumn",
     "click_fields",
     "column_names",
     "find_files",

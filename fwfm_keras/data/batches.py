@@ -17,12 +17,15 @@ from fwfm_keras.data.columns import (
     Columns,
     ColumnType,
     ListColumn,
+    VectorColumn,
+    absent_names,
     find_columns,
     leaves,
     member,
 )
 from fwfm_keras.data.numbers import to_numbers
 from fwfm_keras.data.tokens import is_list, to_tokens
+from fwfm_keras.data.vectors import to_vectors
 from fwfm_keras.errors import InputError
 
 BATCH_ROWS = 32_768
@@ -35,7 +38,9 @@ _LISTS = (list, tuple, np.ndarray)
 _Column: TypeAlias = pa.Array | pa.ChunkedArray | list[Any]
 
 
-def to_batches(data: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
+def to_batches(
+    data: Any, columns: Columns, optional: Collection[str] = ()
+) -> Iterator[pa.RecordBatch]:
     """Converts data in memory to typed Arrow batches.
 
     Tokens become strings, of which `""` is the blank. `7`, `"7"` and `7.0` are the same token.
@@ -43,7 +48,8 @@ def to_batches(data: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
 
     Args:
         data: a DataFrame, an Arrow table or batch, a dict of arrays, or an iterable of those.
-        columns: "token", "number" or a `ListColumn` for each name.
+        columns: "token", "number", a `ListColumn` or a `VectorColumn` for each name.
+        optional: columns that the data may lack. They are then left out of the batches.
 
     Returns:
         An iterator of batches that have the requested columns in that order. No batch is empty.
@@ -53,8 +59,8 @@ def to_batches(data: Any, columns: Columns) -> Iterator[pa.RecordBatch]:
         >>> batch.to_pydict()
         {'ad': ['7', '7', '']}
     """
-    for chunk in memory_chunks(data, columns):
-        yield to_batch(chunk, columns)
+    for chunk in memory_chunks(data, columns, optional):
+        yield to_batch(chunk, {name: columns[name] for name in chunk.columns})
 
 
 def to_batch(chunk: Chunk, columns: Columns, decimal: str | None = None) -> pa.RecordBatch:
@@ -65,6 +71,8 @@ def to_batch(chunk: Chunk, columns: Columns, decimal: str | None = None) -> pa.R
             values = version1.downgrade(values)
         if kind == "number":
             return to_numbers(values, decimal, chunk.delimiter)
+        if isinstance(kind, VectorColumn):
+            return to_vectors(values, kind.size)
         return to_tokens(values, kind.separator if isinstance(kind, ListColumn) else None)
 
     return pa.record_batch(
@@ -72,13 +80,17 @@ def to_batch(chunk: Chunk, columns: Columns, decimal: str | None = None) -> pa.R
     )
 
 
-def memory_chunks(data: Any, names: Collection[str] | None) -> Iterator[Chunk]:
+def memory_chunks(
+    data: Any, names: Collection[str] | None, optional: Collection[str] = ()
+) -> Iterator[Chunk]:
     """Yields the named columns without converting them. With no `names`, it yields them all."""
     done = 0
     for table in _tables(data):
         columns = _named_columns(table)
         header = [name for name, _ in columns]
-        found = find_columns(header, names, "The data")
+        absent = absent_names(optional, header) if optional else []
+        wanted = names and [name for name in names if name not in absent]
+        found = find_columns(header, wanted, "The data")
         arrays = {name: _to_column(name, columns[at][1]) for name, at in found.items()}
         lengths = {len(array): name for name, array in arrays.items()}
         if len(lengths) > 1:
@@ -125,6 +137,10 @@ def _to_column(name: str, values: Any) -> _Column:
         values = values.numpy()
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
         raise InputError(f"Column {name!r} needs a list or an array, not {values!r:.60}.")
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.dtype.kind in "fiu":
+        native = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+        ends = np.arange(len(values) + 1) * values.shape[1]
+        return pa.LargeListArray.from_arrays(ends, native.ravel())  # This copies nothing.
     has_lists = any(isinstance(cell, _LISTS) for cell in itertools.islice(values, 8))
     return list(values) if has_lists else _to_arrow(name, values)
 

@@ -5,7 +5,7 @@ import itertools
 import re
 import reprlib
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -33,7 +33,25 @@ class ListColumn:
     version: int = field(default=2, compare=False, repr=False, kw_only=True)  # See `version1`.
 
 
-ColumnType = Literal["token", "number"] | ListColumn
+@dataclass(frozen=True)
+class VectorColumn:
+    """The type of a column whose cells are dense vectors, as real lists or as text.
+
+    A batch holds it as lists of float32, in which an empty list is the blank.
+
+    Args:
+        size: the length that each vector must have, if it is known.
+
+    Example:
+        >>> [batch] = fk.data.to_batches({"x": ["[1, 2]", None]}, {"x": fk.data.VectorColumn()})
+        >>> batch.to_pydict()
+        {'x': [[1.0, 2.0], []]}
+    """
+
+    size: int | None = None
+
+
+ColumnType = Literal["token", "number"] | ListColumn | VectorColumn
 Columns = Mapping[str, ColumnType]
 
 
@@ -115,6 +133,12 @@ def holds(strings: pa.Array, text: bytes) -> bool:
 def simplify(name: str) -> str:
     """Normalises a column's name, so that letter case, spaces and underscores do not matter."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def absent_names(names: Iterable[str], keys: Iterable[str]) -> list[str]:
+    """Returns the names that are not among the keys, even in a similar spelling."""
+    known = set(map(simplify, keys))
+    return [name for name in names if simplify(name) not in known]
 
 
 def find_columns(

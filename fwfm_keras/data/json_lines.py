@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from fwfm_keras.data.columns import Chunk, find_columns, list_names, simplify
+from fwfm_keras.data.columns import Chunk, absent_names, find_columns, list_names
 from fwfm_keras.data.limits import MAX_COLUMNS
 from fwfm_keras.data.partitions import Wanted
 from fwfm_keras.data.text import Block
@@ -49,20 +49,15 @@ def json_chunks(blocks: Iterator[Block], path: str, wanted: Wanted) -> Iterator[
             raise InputError(f"{path} has more keys than the limit of {MAX_COLUMNS:,}.")
         wanted = wanted._replace(names=wanted.names or header)
         names = wanted.in_file(list(seen)) or [""]  # One column at least counts the rows.
-        present = set(names).difference(_absent(names, header))
+        present = set(names).difference(absent_names(names, header))
         arrays = {n: columns[header[at]]() for n, at in find_columns(header, present, path).items()}
         blank = pa.nulls(len(lines), pa.string())
         yield Chunk({name: arrays.get(name, blank) for name in names}, place)
-    if missing := _absent(wanted.in_file([]) or (), seen):
+    if missing := absent_names(wanted.in_file([]) or (), seen):
         raise InputError(
             f"{path} has no key {list_names(missing)}. It has {list_names([*seen])}. "
             "If the value is missing on every line, write it as null."
         )
-
-
-def _absent(names: Iterable[str], keys: Iterable[str]) -> list[str]:
-    known = set(map(simplify, keys))
-    return [name for name in names if simplify(name) not in known]
 
 
 def _place(path: str, numbers: np.ndarray, row: int) -> str:

@@ -31,7 +31,7 @@ def read(
         path: a file, folder, glob or URI. Files are delimited text, JSON Lines, Parquet, Feather,
             ORC, TFRecord, or in the formats of libsvm, libFM, libffm and Vowpal Wabbit. They may
             be compressed, and folders such as `country=us` are columns.
-        columns: "token", "number" or a `ListColumn` for each name.
+        columns: "token", "number", a `ListColumn` or a `VectorColumn` for each name.
         options: how to read text, such as a configuration's `data` section.
         for_scoring: whether to keep a row that holds only delimiters even when the label is one
             of the columns. Otherwise it is skipped there, as a spreadsheet's empty row.

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from fwfm_keras.data.columns import slices
 from fwfm_keras.data.tokens import WHOLE_NUMBER
+from fwfm_keras.data.vectors import from_matrix, to_matrix
 
 T = TypeVar("T")
 
@@ -41,16 +42,22 @@ def in_pieces(column: pa.Array) -> Iterator[tuple[slice, tf.Tensor]]:
     if pa.types.is_floating(column.type):
         yield slice(None), to_tensor(column)
         return
-    for rows in slices(pc.binary_length(column).to_numpy(), _TEXT_AT_ONCE):
+    length = pc.list_value_length if pa.types.is_list(column.type) else pc.binary_length
+    for rows in slices(length(column).to_numpy(), _TEXT_AT_ONCE):
         yield rows, to_tensor(column[rows])
 
 
 def to_tensor(column: pa.Array | pa.ChunkedArray) -> tf.Tensor:
-    """Converts a column that has no nulls to a vector of strings or numbers."""
+    """Converts a column that has no nulls to a vector of strings or numbers.
+
+    A column of vectors becomes a matrix, as `to_matrix` gives it.
+    """
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if pa.types.is_floating(column.type):
         return tf.constant(column.to_numpy(zero_copy_only=False))
+    if pa.types.is_list(column.type):
+        return tf.constant(to_matrix(column))
     # Cutting Arrow's one buffer at its offsets saves making a Python object of each string.
     _, offsets, text = column.cast(pa.large_string()).buffers()
     ends = np.frombuffer(offsets, np.int64)[column.offset : column.offset + len(column) + 1]
@@ -59,7 +66,9 @@ def to_tensor(column: pa.Array | pa.ChunkedArray) -> tf.Tensor:
 
 
 def to_arrow(vector: tf.Tensor) -> pa.Array:
-    """Converts a vector of numbers, or of UTF-8 strings under 2 GiB in all, to a column."""
+    """Converts numbers, a matrix of vectors, or UTF-8 strings under 2 GiB in all, to a column."""
+    if vector.shape.rank == 2:
+        return from_matrix(vector.numpy())
     if vector.dtype != tf.string:
         return pa.array(vector.numpy())
     # Joining the strings into one buffer saves making a Python object of each.

@@ -8,7 +8,7 @@ import dataclasses
 import pyarrow as pa
 from pyarrow import types
 
-from fwfm_keras.data.columns import ColumnType, ListColumn
+from fwfm_keras.data.columns import ColumnType, ListColumn, VectorColumn
 from fwfm_keras.data.tokens import clock_times, is_list, plain
 
 
@@ -22,6 +22,8 @@ def mark(kind: ColumnType) -> ColumnType:
     """Returns a column type that is read as release 0.2.0 read it."""
     if isinstance(kind, ListColumn):
         return dataclasses.replace(kind, version=1)
+    if isinstance(kind, VectorColumn):  # That release had none.
+        return kind
     return _Marked(kind)  # type: ignore[return-value]
 
 

@@ -12,7 +12,7 @@ import pydantic
 import tensorflow as tf
 
 from fwfm_keras.data import ColumnType
-from fwfm_keras.data.tensors import in_pieces, to_arrow
+from fwfm_keras.data.tensors import as_read, in_pieces, to_arrow
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields.tally import Tally, add_up
 
@@ -41,12 +41,21 @@ class Part(NamedTuple):
     Attributes:
         name: the field's name in the layout.
         size: the number of its ids, without the two reserved ones.
-        length: the number of its slots, which is above 1 only for a list.
+        length: the number of its slots, which is above 1 for a list, for example.
+        bias: whether it only adds to the logit, and interacts with nothing.
+        shares: the field whose embeddings it uses, if it has none of its own.
+        attends: the field on which its slots are pooled by attention.
+        dense: whether its slots hold all its ids in order, unless the first is blank. Only their
+            values differ from row to row, so a layer can use a matrix product for them.
     """
 
     name: str
     size: int
     length: int = 1
+    bias: bool = False
+    shares: str | None = None
+    attends: str | None = None
+    dense: bool = False
 
 
 class Kind(abc.ABC):
@@ -63,6 +72,8 @@ class Kind(abc.ABC):
             such columns for drift.
         is_joint: whether the field reads a combination of columns. `Fitted.encode` then gets an
             integer key in place of each raw value, and `lookup` finds it in `Fitted.entries`.
+        takes_numbers: whether a kind of tokens can also read a column that another field reads as
+            numbers. It then gets float32 in place of strings.
     """
 
     __pydantic_config__ = pydantic.ConfigDict(extra="forbid")
@@ -71,6 +82,17 @@ class Kind(abc.ABC):
     main_settings: ClassVar[tuple[str, ...]] = ()
     is_steady: ClassVar[bool] = True
     is_joint: ClassVar[bool] = False
+    takes_numbers: ClassVar[bool] = False
+
+    @property
+    def is_bias(self) -> bool:
+        """Whether the kind has the setting `bias`, and it is on."""
+        return getattr(self, "bias", False)
+
+    @property
+    def shares(self) -> str | None:
+        """The field whose ids and embeddings this one uses, if the kind has the setting `share`."""
+        return getattr(self, "share", None)
 
     def reads(self, name: str) -> tuple[str, ...]:
         """Returns the columns that a field of this name reads. Only a joint kind has several."""
@@ -78,7 +100,7 @@ class Kind(abc.ABC):
 
     @property
     def column_type(self) -> ColumnType:
-        """How the column is read: as "token", as "number" or as a `fk.data.ListColumn`."""
+        """How the column is read: "token", "number", a `ListColumn` or a `VectorColumn`."""
         return "token"
 
     @property
@@ -91,12 +113,25 @@ class Kind(abc.ABC):
         """A valid raw value that comes from nobody's data, for sample requests."""
         return 1.0 if self.column_type == "number" else "example"
 
+    def select(self, name: str, table: pa.Table) -> pa.ChunkedArray:
+        """Returns the column that `count` takes, for a field of this name."""
+        return table[self.reads(name)[0]]
+
+    def select_tensor(self, name: str, columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """Returns the column that `keys` takes, for a field of this name."""
+        return as_read(columns[self.reads(name)[0]])
+
     def keys(self, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the keys to count in a `(batch,)` column, and the row that each came from.
 
         Keys are strings or integers. By default there are none, and the field learns nothing.
         """
         return tf.zeros([0], tf.string), tf.range(0)
+
+    def weighted_keys(self, column: tf.Tensor, weights: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the keys, and how often each counts if the rows have these weights."""
+        keys, rows = self.keys(column)
+        return keys, tf.gather(weights, rows)
 
     def distinct(self, column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
         """Returns a column's distinct values, and each row's place among them.
@@ -120,6 +155,30 @@ class Kind(abc.ABC):
     def estimate_size(self, distinct: int) -> int:
         """Returns about how many ids a column with this many distinct values will need."""
         return distinct
+
+
+def _as_text(name: Any) -> Any:
+    return str(name) if type(name) is int else name  # YAML reads a name such as 7 as a number.
+
+
+Name = Annotated[str, pydantic.BeforeValidator(_as_text), pydantic.Field(min_length=1)]
+
+
+@pydantic.dataclasses.dataclass(frozen=True, kw_only=True)
+class ColumnKind(Kind):
+    """The base class of a kind that reads one column. Its two settings are given by keyword.
+
+    Args:
+        column: the column to read. The default is the column of the field's name.
+        bias: whether the field only adds to the logit in training, as an ad's position should.
+            It then interacts with nothing, and an export does not ask for its column.
+    """
+
+    column: Name | None = None
+    bias: bool = False
+
+    def reads(self, name: str) -> tuple[str, ...]:
+        return (self.column or name,)
 
 
 class Fitted(pydantic.BaseModel, abc.ABC):
@@ -169,6 +228,25 @@ class Fitted(pydantic.BaseModel, abc.ABC):
         """The columns that the field reads."""
         return self.field.reads(self.name)
 
+    @property
+    def column_type(self) -> ColumnType:
+        """The declaration's `column_type`, with anything that was learned, such as a length."""
+        return self.field.column_type
+
+    @property
+    def group(self) -> Hashable:
+        """The declaration's `group`, unless what has been learned decides it too."""
+        return self.field.group
+
+    @property
+    def owner(self) -> "Fitted":
+        """The field whose vocabulary `lookup` searches, which is another one only with `share`."""
+        return self
+
+    def among(self, fitted: Mapping[str, "Fitted"]) -> Self:
+        """Returns the field with what it needs to know about all the fields of its encoder."""
+        return self
+
     @classmethod
     def learn(cls, name: str, field: Any, counts: pa.Table) -> Self:
         """Fits the field to a table of each distinct `key` and its `count`.
@@ -196,7 +274,11 @@ class Fitted(pydantic.BaseModel, abc.ABC):
 
     @abc.abstractmethod
     def parts(self) -> list[Part]:
-        """Returns the fields of the layout that this column becomes."""
+        """Returns the fields of the layout that this column becomes. `part` makes one."""
+
+    def part(self, size: int, length: int = 1, suffix: str = "") -> Part:
+        """Returns a part that has this field's name, and its settings `bias` and `share`."""
+        return Part(self.name + suffix, size, length, self.field.is_bias, self.field.shares)
 
     @abc.abstractmethod
     def labels(self, part: Part) -> Sequence[str]:
@@ -205,6 +287,10 @@ class Fitted(pydantic.BaseModel, abc.ABC):
     @abc.abstractmethod
     def samples(self) -> list[Any]:
         """Returns a few raw values that reach trained ids. An export is checked on them."""
+
+    def sample_rows(self) -> dict[str, list[Any]]:
+        """Returns `samples` as a list for each column. A joint kind may give whole rows."""
+        return {self.sources[0]: self.samples()}
 
     def vocabulary(self) -> Sequence[str]:
         """Returns the tokens that `lookup` should find, in the order of their ids."""

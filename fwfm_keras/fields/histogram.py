@@ -12,7 +12,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from fwfm_keras.data import ColumnType
-from fwfm_keras.fields.base import Kind
+from fwfm_keras.fields.base import ColumnKind
 
 LARGEST = 3e38
 _CELLS = 8192
@@ -30,7 +30,7 @@ class Histogram(NamedTuple):
     counts: np.ndarray
 
 
-class NumberKind(Kind):
+class NumberKind(ColumnKind):
     """A kind whose column holds numbers, and whose keys are cells of a histogram."""
 
     @property

@@ -1,15 +1,18 @@
 """The columns that a set of fields reads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from fwfm_keras.data import ColumnType, ListColumn
+from fwfm_keras.data import ColumnType, ListColumn, VectorColumn
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields.base import Field
+from fwfm_keras.fields.base import Field, Fitted
+from fwfm_keras.fields.sharing import check_shares
 
 
 def readers(fields: Mapping[str, Field]) -> dict[str, Field]:
-    """Returns each column that a field reads on its own, with that field."""
-    return {own.reads(name)[0]: own for name, own in fields.items() if not own.is_joint}
+    """Returns each column that a field reads on its own, with the field that decides its type."""
+    # The later field wins, so those that can do with either type come first.
+    by_need = sorted(fields.items(), key=lambda pair: not pair[1].takes_numbers)
+    return {own.reads(name)[0]: own for name, own in by_need if not own.is_joint}
 
 
 def watched(fields: Mapping[str, Field]) -> list[str]:
@@ -23,17 +26,44 @@ def watched(fields: Mapping[str, Field]) -> list[str]:
 
 
 def input_columns(fields: Mapping[str, Field]) -> dict[str, ColumnType]:
-    """Says how to read each column. One that only a combination has is read as tokens."""
+    """Says how to read each column, and refuses fields that do not fit together.
+
+    A column that only a combination has is read as tokens. One that some fields read as numbers
+    and others as tokens is read as numbers.
+    """
+    check_shares(fields)
     types = {column: field.column_type for column, field in readers(fields).items()}
     columns = {}
     for name, field in fields.items():
         for column in field.reads(name):
-            columns[column] = types.get(column, "token")
-            if not field.is_joint and field.column_type != columns[column]:
-                raise InputError(f"Two fields read the column {column!r} in different ways.")
-            if field.is_joint and isinstance(columns[column], ListColumn):
+            kind = columns[column] = types.get(column, "token")
+            if field.is_joint and isinstance(kind, ListColumn | VectorColumn):
                 raise InputError(
                     f"The field {name!r} needs one value in each row, but the column {column!r} "
                     "holds lists. Remove it from `of`."
                 )
+            is_served = field.column_type == kind or (field.takes_numbers and kind == "number")
+            if not field.is_joint and not is_served:
+                raise InputError(
+                    f"Two fields read the column {column!r} in different ways: {name!r} as "
+                    f"{_described(field.column_type)}, and another as {_described(kind)}. An "
+                    "export has one input for a column, so give each of them its own column."
+                )
     return columns
+
+
+def fitted_columns(fitted: Sequence[Fitted]) -> dict[str, ColumnType]:
+    """Returns `input_columns`, with the length that each vector has turned out to have."""
+    columns = input_columns({own.name: own.field for own in fitted})
+    for own in fitted:
+        if own.column_type != own.field.column_type:
+            columns[own.sources[0]] = own.column_type
+    return columns
+
+
+def _described(kind: ColumnType) -> str:
+    if isinstance(kind, ListColumn):
+        return f"lists with the separator {kind.separator!r}"
+    if isinstance(kind, VectorColumn):
+        return f"vectors of {kind.size} numbers" if kind.size else "vectors of any length"
+    return {"token": "text", "number": "numbers"}[kind]

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from fwfm_keras.data import ListColumn
+from fwfm_keras.data import ListColumn, VectorColumn
 from fwfm_keras.data.columns import Columns
 from fwfm_keras.data.spellings import canonical, canonical_column
 from fwfm_keras.data.tensors import in_pieces, map_columns
@@ -70,7 +70,8 @@ def low_bits(numbers: tf.Tensor) -> tf.Tensor:
 
 def identifying(columns: Columns) -> list[str]:
     """Names the columns by which a row is known. A list has too many spellings to be among them."""
-    return [name for name, kind in columns.items() if not isinstance(kind, ListColumn)]
+    lists = ListColumn | VectorColumn
+    return [name for name, kind in columns.items() if not isinstance(kind, lists)]
 
 
 def _hash_column(column: pa.ChunkedArray) -> tf.Tensor:

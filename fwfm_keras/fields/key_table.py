@@ -45,6 +45,9 @@ class CrossFitted:
                 places = np.arange(start, start + len(keys), dtype=np.int32)
                 self.entries.append((entry(keys, position), places))
                 blocks.append(field.codes_by_fold(ordered))
+            else:
+                keys, ids = field.entries()
+                self.entries.append((entry(keys, position), ids))
         self._codes = tf.constant(np.concatenate(blocks).ravel())
 
     def find(self, table: Any, rows: tf.Tensor, keys: tf.Tensor, positions: Any) -> tf.Tensor:

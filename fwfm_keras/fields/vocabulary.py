@@ -1,5 +1,6 @@
 """Vocabularies: which tokens get an id, and for how long they keep it."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -58,6 +59,14 @@ class WithVocabulary(Fitted):
 
     def labels(self, part: Part) -> Sequence[str]:
         return self.tokens
+
+
+def refuse_vocabulary_settings(field: Any, reason: str) -> None:
+    """Refuses settings that would do nothing, in a field that has no vocabulary of its own."""
+    defaults = {own.name: own.default for own in dataclasses.fields(field)}
+    for name in ("min_count", "max_size", "keep_absent"):
+        if getattr(field, name) != defaults[name]:
+            raise ValueError(f"`{name}` does not apply, because {reason}")
 
 
 def choose_tokens(field: Any, counts: pa.Table, old: WithVocabulary | None) -> dict[str, Any]:

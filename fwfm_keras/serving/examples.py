@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from fwfm_keras.data import Columns, ListColumn
 from fwfm_keras.data.numbers import BLANKS
-from fwfm_keras.data.spellings import DURATION, FALSE, TRUE, canonical
+from fwfm_keras.data.spellings import DURATION, FALSE, TRUE, canonical, number_tokens
 
 # What follows a feature's name, if it is not of the usual type: the feature's length, of one to
 # three bytes, and then 0A for bytes, 12 for floats or 1A for integers. `\C` is any byte.
@@ -115,7 +115,7 @@ def _decode(
         matrices.append(tf.tensor_scatter_nd_update(blanks, cells[:, None], tf.concat(values, 0)))
     for separators in filter(None, (dict.fromkeys(tokens, "|"), lists)):
         texts, floats, integers = values_of(list(separators))
-        values = [texts.values, _to_tokens(floats.values), tf.strings.as_string(integers.values)]
+        values = [texts.values, number_tokens(floats.values), tf.strings.as_string(integers.values)]
         cells = tf.concat([texts.cells, floats.cells, integers.cells], 0)
         items = _Values(tf.concat(values, 0), cells)
         matrices.append(_join(items, tf.constant([*separators.values()]), rows))
@@ -166,18 +166,6 @@ def _join(items: _Values, separators: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
         is_first | (texts == ""), "", tf.gather(separators, items.cells // tf.maximum(rows, 1))
     )
     return tf.strings.unsorted_segment_join(before + texts, items.cells, tf.size(separators) * rows)
-
-
-@_traced_once(_FLOATS)
-def _to_tokens(floats: tf.Tensor) -> tf.Tensor:
-    """Writes each number with the fewest digits that give it back, in one of its spellings."""
-    texts = tf.strings.as_string(floats, precision=8, scientific=True)
-    for precision in (7, 6, 5):
-        shorter = tf.strings.as_string(floats, precision=precision, scientific=True)
-        texts = tf.where(tf.strings.to_number(shorter) == floats, shorter, texts)
-    is_whole = floats == tf.floor(floats)
-    digits = tf.strings.as_string(tf.cast(tf.where(is_whole, floats, 0.0), tf.int64))
-    return tf.where(tf.math.is_nan(floats), "", tf.where(is_whole, digits, texts))
 
 
 @_traced_once(_STRINGS)

@@ -64,7 +64,7 @@ class FittedBucketized(Fitted):
         return Encoded(tf.where(tf.math.is_nan(raw), MISSING, tf.transpose(buckets) + FIRST_ID))
 
     def parts(self) -> list[Part]:
-        return [Part(self.name, len(self.edges) + 1)]
+        return [self.part(len(self.edges) + 1)]
 
     def labels(self, part: Part) -> Sequence[str]:
         bounds = [-np.inf, *self.edges, np.inf]

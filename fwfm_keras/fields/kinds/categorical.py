@@ -1,6 +1,6 @@
 """A field of one token, which is looked up in a vocabulary."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 import pydantic
 import tensorflow as tf
 
-from fwfm_keras.fields.base import Encoded, Kind, Lookup, Part
+from fwfm_keras.fields.base import Encoded, Lookup, Name, Part
 from fwfm_keras.fields.tally import SCHEMA
-from fwfm_keras.fields.vocabulary import WithVocabulary
+from fwfm_keras.fields.tokens import TokenKind, WithTokens, as_tokens, token_ids
+from fwfm_keras.fields.vocabulary import refuse_vocabulary_settings
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
-class Categorical(Kind):
+class Categorical(TokenKind):
     """Looks up each row's token in a vocabulary, which is learned from the training rows.
 
     Args:
@@ -24,6 +25,8 @@ class Categorical(Kind):
         max_size: the largest vocabulary. The most frequent tokens are kept.
         keep_absent: for how many warm starts in a row a token keeps its id and its embedding,
             although it has become rarer than `min_count` or is absent.
+        share: another field of tokens, whose vocabulary or hashing and whose embeddings this one
+            uses. That field's settings then apply to the tokens of both.
 
     Example:
         >>> encoder = fk.FieldEncoder({"site": fk.Categorical(min_count=2)})
@@ -35,7 +38,18 @@ class Categorical(Kind):
     min_count: pydantic.PositiveInt = 2
     max_size: pydantic.PositiveInt | None = None
     keep_absent: pydantic.NonNegativeInt = 30
+    share: Name | None = None
     kind: Literal["categorical"] = "categorical"
+
+    takes_numbers = True
+
+    def __post_init__(self) -> None:
+        if self.share:
+            refuse_vocabulary_settings(self, f"the field {self.share!r} chooses the tokens")
+
+    @property
+    def group(self) -> Hashable:
+        return self.kind, self.share
 
     def keys(self, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return column, tf.range(tf.size(column))
@@ -44,16 +58,19 @@ class Categorical(Kind):
         # The keys are the values themselves, so they need not pass through TensorFlow.
         return pa.table(pc.value_counts(column).flatten(), schema=SCHEMA)
 
+    def estimate_size(self, distinct: int) -> int:
+        return 0 if self.share else distinct
 
-class FittedCategorical(WithVocabulary):
+
+class FittedCategorical(WithTokens):
     field: Categorical
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
-        return Encoded(lookup(raw, np.arange(len(group))))
+        return Encoded(token_ids(group, as_tokens(raw), np.arange(len(group)), lookup))
 
     def parts(self) -> list[Part]:
-        return [Part(self.name, len(self.tokens))]
+        return [self.part(self.size)]
 
     def samples(self) -> list[Any]:
-        return self.tokens[:4] + self.tokens[-2:]
+        return self.sample_tokens()

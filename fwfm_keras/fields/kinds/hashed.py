@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
+import numpy as np
 import pyarrow as pa
 import pydantic
 import tensorflow as tf
 
-from fwfm_keras.data.spellings import canonical
-from fwfm_keras.fields.base import FIRST_ID, MISSING, Encoded, Fitted, Kind, Lookup, Part
-from fwfm_keras.fields.lookup import fingerprint
+from fwfm_keras.fields.base import Encoded, Fitted, Lookup, Part
 from fwfm_keras.fields.tally import SCHEMA
+from fwfm_keras.fields.tokens import TokenKind, as_tokens, bucket_labels, token_ids
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
-class Hashed(Kind):
+class Hashed(TokenKind):
     """Hashes each row's token into a fixed number of ids, so that it needs no vocabulary.
 
     Args:
@@ -31,6 +31,7 @@ class Hashed(Kind):
     kind: Literal["hashed"] = "hashed"
 
     main_settings = ("buckets",)
+    takes_numbers = True
 
     def count(self, column: pa.ChunkedArray) -> pa.Table:
         return SCHEMA.empty_table()  # There are no keys, so the column need not be looked at.
@@ -46,17 +47,13 @@ class FittedHashed(Fitted):
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
-        if group[0].rules_version > 1:
-            raw = tf.reshape(canonical(tf.reshape(raw, [-1])), [-1, len(group)])
-        buckets = tf.constant([member.field.buckets for member in group], tf.int64)
-        ids = tf.cast(fingerprint(raw) % buckets, tf.int32) + FIRST_ID
-        return Encoded(tf.where(raw == "", MISSING, ids))
+        return Encoded(token_ids(group, as_tokens(raw), np.arange(len(group)), lookup))
 
     def parts(self) -> list[Part]:
-        return [Part(self.name, self.field.buckets)]
+        return [self.part(self.field.buckets)]
 
     def labels(self, part: Part) -> Sequence[str]:
-        return [f"{bucket} of {part.size}" for bucket in range(part.size)]
+        return bucket_labels(part.size)
 
     def samples(self) -> list[Any]:
         return list("01234")

@@ -1,7 +1,7 @@
 """A field that holds a list of tokens."""
 
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ import tensorflow as tf
 from fwfm_keras.data import ColumnType, ListColumn
 from fwfm_keras.data.tensors import in_pieces
 from fwfm_keras.fields import lists
-from fwfm_keras.fields.base import MISSING, Encoded, Kind, Lookup, Part
-from fwfm_keras.fields.vocabulary import WithVocabulary, choose_tokens, json_aliases
+from fwfm_keras.fields.base import MISSING, Encoded, Lookup, Name, Part
+from fwfm_keras.fields.tokens import TokenKind, WithTokens, token_ids
+from fwfm_keras.fields.vocabulary import refuse_vocabulary_settings
 
 _Length = Annotated[int, pydantic.Field(ge=1, le=4096)]
 _LONGEST_BY_DEFAULT = 128
@@ -28,7 +29,7 @@ class CutListsWarning(UserWarning):
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
-class MultiCategorical(Kind):
+class MultiCategorical(TokenKind):
     """Looks up each item of a list, such as `news|sport`, and pools the items' embeddings.
 
     Args:
@@ -38,7 +39,8 @@ class MultiCategorical(Kind):
         separator: the text between items. Spaces around an item and empty items are dropped.
         weighted: whether items are written as `token:weight`. An item with no weight weighs 1.
         pooling: "mean" divides the weights by the sum of their absolute values. "sum" keeps them
-            as they are, as libFM does.
+            as they are, as libFM does. "attention" learns to weigh each item by how it relates to
+            the row's value in the field that `share` names.
         min_count: how often a token must occur to get an id of its own.
         max_size: the largest vocabulary. The most frequent tokens are kept.
         keep_absent: for how many warm starts in a row a token keeps its id and its embedding,
@@ -47,6 +49,10 @@ class MultiCategorical(Kind):
             its "ends". The default is "ends", or "first" if you set `max_length`.
         log_weights: whether a weight `x` above 1 in size becomes `sign(x) (1 + log |x|)`, so that a
             raw amount cannot swamp the other items.
+        share: another field of tokens, whose vocabulary or hashing and whose embeddings this one
+            uses, as a history of clicked ads uses the ad's. That field's settings then apply to
+            the tokens of both.
+        buckets: the number of ids to hash the items into, in place of a vocabulary.
 
     Example:
         >>> encoder = fk.FieldEncoder({"tags": fk.MultiCategorical(min_count=1)})
@@ -59,15 +65,27 @@ class MultiCategorical(Kind):
     max_length: _Length | None = None
     separator: Annotated[str, pydantic.Field(min_length=1)] = "|"
     weighted: bool = False
-    pooling: Literal["mean", "sum"] = "mean"
+    pooling: Literal["mean", "sum", "attention"] = "mean"
     min_count: pydantic.PositiveInt = 2
     max_size: pydantic.PositiveInt | None = None
     keep_absent: pydantic.NonNegativeInt = 30
     keep: lists.Keep | None = None
     log_weights: bool = False
+    share: Name | None = None
+    buckets: pydantic.PositiveInt | None = None
     kind: Literal["multi_categorical"] = "multi_categorical"
 
     main_settings = ("separator",)
+
+    def __post_init__(self) -> None:
+        if self.pooling == "attention" and not self.share:
+            raise ValueError("`pooling: attention` needs `share`, the field to attend to")
+        if self.share and self.buckets:
+            raise ValueError(f"`buckets` does not apply, because {self.share!r} gives the ids")
+        if self.share:
+            refuse_vocabulary_settings(self, f"the field {self.share!r} chooses the tokens")
+        if self.buckets:
+            refuse_vocabulary_settings(self, "a list that has `buckets` has no vocabulary")
 
     @property
     def column_type(self) -> ColumnType:
@@ -82,6 +100,8 @@ class MultiCategorical(Kind):
             self.log_weights,
             self.pooling,
             self.kept_part,
+            self.share,
+            bool(self.buckets),
         )
 
     @property
@@ -90,15 +110,21 @@ class MultiCategorical(Kind):
 
     def keys(self, column: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         items, lengths = _split(self, column)
+        marks, rows = _LENGTH_MARK + tf.strings.as_string(lengths), tf.range(tf.size(column))
+        if self.buckets:
+            return marks, rows
         items = lists.cut(items, lengths, self.max_length or _LONGEST_BY_DEFAULT, self.kept_part)
         tokens = lists.weigh(items.texts)[0] if self.weighted else items.texts
-        return (
-            tf.concat([tokens, _LENGTH_MARK + tf.strings.as_string(lengths)], 0),
-            tf.concat([items.lists, tf.range(tf.size(column))], 0),
-        )
+        return tf.concat([tokens, marks], 0), tf.concat([items.lists, rows], 0)
+
+    def token_counts(self, counts: pa.Table) -> pa.Table:
+        return counts.filter(pc.invert(pc.starts_with(counts["key"], _LENGTH_MARK)))
+
+    def estimate_size(self, distinct: int) -> int:
+        return 0 if self.share else self.buckets or distinct
 
 
-class FittedMultiCategorical(WithVocabulary):
+class FittedMultiCategorical(WithTokens):
     field: MultiCategorical
     length: _Length
     cut: int  # the number of training lists that were longer than that
@@ -109,8 +135,7 @@ class FittedMultiCategorical(WithVocabulary):
     def learn(
         cls, name: str, field: MultiCategorical, counts: pa.Table, old: Self | None = None
     ) -> Self:
-        is_length = pc.starts_with(counts["key"], _LENGTH_MARK)
-        by_length = counts.filter(is_length)
+        by_length = counts.filter(pc.starts_with(counts["key"], _LENGTH_MARK))
         lengths = np.array([int(key) for key in by_length["key"].to_pylist()], np.int64)
         rows = by_length["count"].to_numpy()
         length = field.max_length or _default_length(lengths, rows)
@@ -122,7 +147,7 @@ class FittedMultiCategorical(WithVocabulary):
                 CutListsWarning,
                 stacklevel=2,
             )
-        vocabulary = choose_tokens(field, counts.filter(pc.invert(is_length)), old)
+        vocabulary = cls.own_tokens(field, counts, old)
         return cls(name=name, field=field, length=length, cut=cut, **vocabulary)
 
     @classmethod
@@ -142,7 +167,7 @@ class FittedMultiCategorical(WithVocabulary):
         if field.log_weights:
             sizes = tf.abs(weights)
             weights = tf.sign(weights) * tf.where(sizes > 1, 1 + tf.math.log(sizes), sizes)
-        if field.pooling == "mean":
+        if field.pooling != "sum":
             totals = tf.math.unsorted_segment_sum(tf.abs(weights), owners, tf.size(cells))
             weights = tf.math.divide_no_nan(weights, tf.gather(totals, owners))
         slots = tf.stack([rows, tf.gather(starts, members) + places], axis=1)
@@ -152,19 +177,17 @@ class FittedMultiCategorical(WithVocabulary):
         ids = tf.broadcast_to(MISSING * is_start.astype(np.int32), shape)
         values = tf.broadcast_to(is_start.astype(np.float32), shape)
         return Encoded(
-            tf.tensor_scatter_nd_update(ids, slots, lookup(tokens, members)),
+            tf.tensor_scatter_nd_update(ids, slots, token_ids(group, tokens, members, lookup)),
             tf.tensor_scatter_nd_update(values, slots, weights),
         )
 
     def parts(self) -> list[Part]:
-        return [Part(self.name, len(self.tokens), self.length)]
+        attends = self.field.share if self.field.pooling == "attention" else None
+        return [self.part(self.size, self.length)._replace(attends=attends)]
 
     def samples(self) -> list[Any]:
-        items = [token + ":0.5" * self.field.weighted for token in self.tokens[:3]]
+        items = [token + ":0.5" * self.field.weighted for token in self.sample_tokens()[:3]]
         return [*items, self.field.separator.join(items)]
-
-    def aliases(self) -> Mapping[str, int]:
-        return {**json_aliases(self.tokens), **super().aliases()}
 
     def count_cut(self, column: pa.ChunkedArray) -> int:
         # Each item but the last takes a separator and a byte at least.

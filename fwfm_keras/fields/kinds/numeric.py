@@ -69,7 +69,7 @@ class FittedNumeric(Fitted):
         )
 
     def parts(self) -> list[Part]:
-        return [Part(self.name, 1)]
+        return [self.part(1)]
 
     def labels(self, part: Part) -> Sequence[str]:
         return ["value"]

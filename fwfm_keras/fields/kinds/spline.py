@@ -107,7 +107,7 @@ class FittedSpline(Fitted):
         return Encoded(*(tf.reshape(tf.stack(slots, axis=2), shape) for slots in (ids, values)))
 
     def parts(self) -> list[Part]:
-        return [Part(self.name, self.pieces + self.field.degree, self.field.degree + 1)]
+        return [self.part(self.pieces + self.field.degree, self.field.degree + 1)]
 
     def labels(self, part: Part) -> Sequence[str]:
         peaks = np.arange(part.size) - (self.field.degree - 1) / 2

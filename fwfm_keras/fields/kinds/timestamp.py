@@ -14,7 +14,16 @@ from fwfm_keras.data.instants import split_epochs, split_seconds
 from fwfm_keras.data.tensors import map_columns, to_tensor
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import times
-from fwfm_keras.fields.base import FIRST_ID, MISSING, UNSEEN, Encoded, Fitted, Kind, Lookup, Part
+from fwfm_keras.fields.base import (
+    FIRST_ID,
+    MISSING,
+    UNSEEN,
+    ColumnKind,
+    Encoded,
+    Fitted,
+    Lookup,
+    Part,
+)
 
 _BLANK = r"(?i)|na|n/a|nan|nat|null|none|\\N"
 # What databases write where they have no time: zeros, -1, or the calendar's first or last day.
@@ -27,7 +36,7 @@ _TEXTS_AT_ONCE = 2**16
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
-class Timestamp(Kind):
+class Timestamp(ColumnKind):
     """Turns a time into two fields of the layout, `<name>.hour` and `<name>.weekday`.
 
     They are those of UTC, so that an instant has the same ids however it is written. A time with
@@ -63,7 +72,7 @@ class Timestamp(Kind):
 
     @property
     def group(self) -> Hashable:
-        return self
+        return self.kind, self.format, self.local
 
     @property
     def example(self) -> str:
@@ -162,7 +171,8 @@ class FittedTimestamp(Fitted):
         return new.model_copy(update=seen)
 
     def stand_ins(self, part: Part) -> dict[int, int]:
-        if self.rules_version == 1:
+        # An untrained id of a bias field stands for the average, and needs no stand-in.
+        if self.rules_version == 1 or self.field.bias:
             return {}
         seen = np.array(self.weekdays if part.size == 7 else self.hours)
         typical = FIRST_ID + int(seen[0]) if len(seen) else MISSING
@@ -198,7 +208,7 @@ class FittedTimestamp(Fitted):
         return ids
 
     def parts(self) -> list[Part]:
-        return [Part(f"{self.name}.hour", 24), Part(f"{self.name}.weekday", 7)]
+        return [self.part(24, suffix=".hour"), self.part(7, suffix=".weekday")]
 
     def labels(self, part: Part) -> Sequence[str]:
         return times.WEEKDAYS if part.size == 7 else [f"{hour:02}:00" for hour in range(24)]
