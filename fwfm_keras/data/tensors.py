@@ -59,7 +59,8 @@ def to_tensor(column: pa.Array | pa.ChunkedArray) -> tf.Tensor:
     if pa.types.is_list(column.type):
         return tf.constant(to_matrix(column))
     # Cutting Arrow's one buffer at its offsets saves making a Python object of each string.
-    _, offsets, text = column.cast(pa.large_string()).buffers()
+    column = column.cast(pa.large_string())  # This may move the array's offset.
+    _, offsets, text = column.buffers()
     ends = np.frombuffer(offsets, np.int64)[column.offset : column.offset + len(column) + 1]
     whole = text[ends[0] : ends[-1]].to_pybytes()
     return tf.strings.substr([whole], ends[:-1] - ends[0], np.diff(ends))
