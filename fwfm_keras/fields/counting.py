@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from fwfm_keras.data.columns import ColumnType, list_names
-from fwfm_keras.data.tensors import as_read, in_tables, map_columns
+from fwfm_keras.data.tensors import in_tables, map_columns
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields.base import Field
 from fwfm_keras.fields.cells import Cells
@@ -54,7 +54,8 @@ def count_keys(fields: Mapping[str, Field], columns: Mapping[str, tf.Tensor]) ->
         >>> fk.fields.count_keys({"site": fk.Categorical()}, columns).numpy().tolist()
         [b'-1:', b'-1:', b'0:a', b'0:b']
     """
-    return _keys_and_rows(fields, columns)[0]
+    rows = tf.shape(columns[next(iter(input_columns(fields)))])[0]
+    return _keys_and_weights(fields, columns, tf.ones([rows], tf.int32))[0]
 
 
 def weighted_keys(
@@ -64,8 +65,7 @@ def weighted_keys(
 
     They are the `x` and the `weights` of `tft.vocabulary`. Rows of weight 0 give no keys.
     """
-    keys, rows = _keys_and_rows(fields, columns)
-    weights = tf.gather(weights, rows)
+    keys, weights = _keys_and_weights(fields, columns, weights)
     return keys[weights > 0], weights[weights > 0]
 
 
@@ -110,13 +110,13 @@ def count_by_field(
 
     Target statistics leave out the rows that are in `skipped`.
     """
-    rows, tallies = 0, {name: Tally() for name, field in fields.items() if not field.is_joint}
+    rows, tallies = 0, _tallies(fields)
     targets = TargetTally(fields, skipped) if statistics(fields) else None
     names = list(counted_columns(fields, weight))
 
     def add(table: pa.Table, times: np.ndarray | None, name: str) -> None:
         field = fields[name]
-        column = table[field.reads(name)[0]]
+        column = field.select(name, table)
         parts = [field.count(column)] if times is None else weighted_counts(field, column, times)
         for counts in parts:
             tallies[name].add(counts)
@@ -134,7 +134,7 @@ def count_by_field(
 
 def split_by_field(fields: Mapping[str, Field], shards: Iterable[pa.Table]) -> Counts:
     """Divides the counts of the shared stream between the fields, and adds up repeated keys."""
-    rows, tallies = 0, {name: Tally() for name, field in fields.items() if not field.is_joint}
+    rows, tallies = 0, _tallies(fields)
     targets = TargetTally(fields) if statistics(fields) else None
     for shard in shards:
         halves = pc.split_pattern(shard["key"].cast(pa.large_string()), ":", max_splits=1)
@@ -162,24 +162,29 @@ def counted_columns(
     return columns
 
 
-def _keys_and_rows(
-    fields: Mapping[str, Field], columns: Mapping[str, tf.Tensor]
+def _keys_and_weights(
+    fields: Mapping[str, Field], columns: Mapping[str, tf.Tensor], weights: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    every_row = tf.range(tf.shape(columns[next(iter(input_columns(fields)))])[0])
-    keys, rows = [tf.fill(tf.shape(every_row), _ROWS_KEY)], [every_row]
+    keys, counts = [tf.fill(tf.shape(weights), _ROWS_KEY)], [weights]
     cells: dict[str, tf.Tensor] = {}
     if statistics(fields):
         hashes, cells = cell_tensors(fields, columns)
         keys.append(f"{_HASHES}:" + tf.strings.as_string(hashes))
-        rows.append(every_row)
+        counts.append(weights)
     for position, (name, field) in enumerate(fields.items()):
         if name in cells:
-            own, owners = cells[name], every_row
+            own, times = cells[name], weights
         else:
-            own, owners = field.keys(as_read(columns[field.reads(name)[0]]))
+            own, times = field.weighted_keys(field.select_tensor(name, columns), weights)
         keys.append(f"{position}:" + (own if own.dtype == tf.string else tf.strings.as_string(own)))
-        rows.append(tf.cast(owners, tf.int32))
-    return tf.concat(keys, 0), tf.concat(rows, 0)
+        counts.append(times)
+    return tf.concat(keys, 0), tf.concat(counts, 0)
+
+
+def _tallies(fields: Mapping[str, Field]) -> dict[str, Tally]:
+    """Target statistics have a tally of their own."""
+    others = statistics(fields)
+    return {name: Tally() for name in fields if name not in others}
 
 
 def _select(batch: pa.RecordBatch, names: list[str]) -> pa.RecordBatch:

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from fwfm_keras.data.tensors import map_columns
 from fwfm_keras.fields.base import KINDS, Field, Fitted
+from fwfm_keras.fields.sharing import pool_counts
 
 
 def learn_fields(
@@ -13,6 +14,7 @@ def learn_fields(
 ) -> list[Fitted]:
     """Fits each field to its table of counts. It goes on from a field of its name in `base`."""
     earlier = {old.name: old for old in base}
+    tables = pool_counts(fields, tables)
 
     def learn(name: str, field: Field) -> Fitted:
         if name in earlier and earlier[name].field.kind == field.kind:

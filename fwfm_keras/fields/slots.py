@@ -16,6 +16,10 @@ def layout_of(fields: Sequence[Fitted]) -> FieldLayout:
         {part.name: FIRST_ID + part.size for part in parts},
         {part.name: part.length for part in parts},
         has_values=any(field.has_values for field in fields),
+        bias=[part.name for part in parts if part.bias],
+        shared={part.name: part.shares for part in parts if part.shares},
+        attended={part.name: part.attends for part in parts if part.attends},
+        dense=[part.name for part in parts if part.dense],
     )
 
 
