@@ -27,8 +27,10 @@ test-core: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/$(PYTEST) --ignore tests/pipeline
 
+# The tests that need TFX, and one that needs its older TensorFlow.
 test-pipeline: .venv-tfx/installed
-	.venv-tfx/bin/pytest tests/pipeline tests/stored tests/notebooks -k pipeline
+	.venv-tfx/bin/pytest tests/pipeline tests/stored tests/notebooks tests/models/test_click_model.py \
+		-k "pipeline or ynnpack"
 
 # The built wheel alone, with the newest version of each library that it allows.
 test-install: $(UV)

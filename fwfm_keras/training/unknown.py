@@ -1,5 +1,6 @@
 """Prepares a model for the new ids and the blanks that its training rows do not have."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -15,33 +16,50 @@ from fwfm_keras.models.transfer import tables
 _SAMPLE_ROWS = 2048
 # How many slots are drawn for each one that is forgotten.
 _CANDIDATES = 4
+# About a tenth of the rows have a new id, so those are forgotten at this many times the rate.
+_NEW_ROWS_FACTOR = 10
 
 
 class Forgetting:
     """Makes some of each vocabulary's ids look new, which trains the out-of-vocabulary vector.
 
     A new id has no target statistics either, so those that read its column become "never seen".
+
+    Args:
+        encoder: the encoder of the inputs.
+        rate: about the fraction of ids to forget.
+        new_fractions: the result of `debuts.new_fractions`. In those fields, ids are forgotten in
+            proportion to the rows in which they were new.
     """
 
-    def __init__(self, encoder: FieldEncoder, rate: float) -> None:
-        self.rate, self.slots = rate, encoder.slots
+    def __init__(
+        self,
+        encoder: FieldEncoder,
+        rate: float,
+        new_fractions: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        self.rate, self.slots, self.new_fractions = rate, encoder.slots, new_fractions or {}
         statistics = [own for own in encoder.fitted if isinstance(own, FittedTargetStats)]
-        # For each vocabulary's field, the statistics that read its column.
+        # For each vocabulary's field, the statistics that read its column. A bias field is left
+        # alone, because the other fields would then have to explain its effect.
         self.fields = {
-            own.name: [each for each in statistics if own.name in each.field.reads(each.name)]
+            own.name: [each for each in statistics if set(own.sources) <= set(each.sources)]
             for own in encoder.fitted
-            if isinstance(own, WithVocabulary) and rate
+            if isinstance(own, WithVocabulary) and rate and own.name not in encoder.layout.bias
         }
 
     def __call__(self, inputs: Any, random: np.random.Generator) -> Any:
         """Changes a batch's inputs in place, and returns them."""
         ids = inputs["ids"] if isinstance(inputs, dict) else inputs
         for name, statistics in self.fields.items():
-            own = self.slots[name]
+            own, fractions = self.slots[name], self.new_fractions.get(name)
             count = random.binomial(len(ids) * len(own), self.rate)
-            rows = random.integers(len(ids), size=_CANDIDATES * count)
+            factor = _CANDIDATES if fractions is None else _NEW_ROWS_FACTOR
+            rows = random.integers(len(ids), size=factor * count)
             slots = random.choice(own, len(rows))
-            is_chosen = random.random(len(rows)) < _chances(ids[rows, slots])
+            drawn = ids[rows, slots]
+            chances = _chances(drawn) if fractions is None else fractions.take(drawn)
+            is_chosen = random.random(len(rows)) < chances
             rows = rows[is_chosen]
             ids[rows, slots[is_chosen]] = UNSEEN
             for each in statistics:
@@ -53,8 +71,8 @@ class Forgetting:
 def _chances(ids: np.ndarray) -> np.ndarray:
     """Returns each candidate's chance of being forgotten. Reserved ids have none.
 
-    A new id is somewhere between the average id and the average row's, which is a popular one. So
-    an id's weight is the square root of its count.
+    Without times, a new id is taken to be between the average id and the average row's, which is a
+    popular one. So an id's weight is the square root of its count.
     """
     _, places, counts = np.unique(ids, return_inverse=True, return_counts=True)
     weights = counts[places] ** -0.5
@@ -69,11 +87,15 @@ def fill_untrained_blanks(model: keras.Model, layout: FieldLayout, sample: Any) 
     """
     sample = keras.tree.map_structure(lambda array: array[:_SAMPLE_ROWS], sample)
     for table in tables(model):
-        if table.layout != layout:
+        own = table.layout
+        if (own.names, own.sizes) != (layout.names, layout.sizes):
             continue
         weights = convert_to_numpy(table.embeddings)
-        unseen, blank = layout.offsets + UNSEEN, layout.offsets + MISSING
-        is_untrained, has_unseen = ~weights[blank].any(axis=1), weights[unseen].any(axis=1)
+        unseen, blank = own.offsets + UNSEEN, own.offsets + MISSING
+        # A shared row is its owner's to fill. For the other two kinds, zero is neutral.
+        is_left = np.isin(own.names, [*own.shared, *own.bias, *own.dense])
+        is_untrained = ~weights[blank].any(axis=1) & ~is_left
+        has_unseen = weights[unseen].any(axis=1)
         means = convert_to_numpy(table(sample)).mean(axis=0)
         neutral = np.where(has_unseen[:, None], weights[unseen], means)
         weights[blank[is_untrained]] = neutral[is_untrained]

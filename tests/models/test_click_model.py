@@ -7,8 +7,10 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.version import Version
 
 import fwfm_keras as fk
 from fwfm_keras.models import feeding
@@ -181,6 +183,7 @@ for model in tiled:
 """
 
 
+@pytest.mark.skipif(Version(tf.__version__) >= Version("2.22"), reason="It has no such crash.")
 def test_no_program_that_threads_share_gives_ynnpack_a_constant(tmp_path):
     """TensorFlow 2.21 crashes, now and then, when two threads first run such a program."""
     (script := tmp_path / "programs.py").write_text(PROGRAMS)

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 import fwfm_keras as fk
+from fwfm_keras.training.debuts import new_fractions
 from fwfm_keras.training.unknown import Forgetting
 
 
@@ -38,3 +39,30 @@ def test_a_forgotten_id_looks_exactly_like_a_new_one():
     expected = encoder.encode(rows.assign(ad=rows["ad"].where(~is_forgotten, -1)))
     for name, array in expected.items():
         np.testing.assert_array_equal(inputs[name], array)
+
+
+def test_with_times_the_ids_that_were_new_are_forgotten():
+    """Ten old ads have most rows. Each of 100 later ones has a short life."""
+    random = np.random.default_rng(0)
+    ages = np.linspace(1, 0, 20_000)
+    later = 10 + (ages * 100).astype(int)
+    ad = np.where(random.random(len(ages)) < 0.8, random.integers(10, size=len(ages)), later)
+    rows = pd.DataFrame({"ad": ad, "device": ad % 3})
+    encoder = fk.FieldEncoder({"ad": fk.Categorical(), "device": fk.Categorical()})
+    encoder.adapt(rows)
+    ids = encoder.encode(rows)
+    fractions = new_fractions(encoder, lambda: [(ids, ages)])
+    assert list(fractions) == ["ad"]
+    is_new = (ad >= 10) & (ages < 0.8)
+    np.testing.assert_array_equal(fractions["ad"][ids[:, 0]], is_new)
+    is_forgotten = Forgetting(encoder, 0.02, fractions)(ids.copy(), random)[:, 0] == 0
+    assert is_forgotten[is_new].mean() == pytest.approx(0.18, abs=0.03)
+    assert not is_forgotten[~is_new & (ids[:, 0] != 0)].any()
+
+
+def test_the_first_of_two_days_has_no_new_ids():
+    rows = pd.DataFrame({"ad": np.arange(400) % 100})
+    encoder = fk.FieldEncoder({"ad": fk.Categorical()})
+    encoder.adapt(rows)
+    ages = np.repeat([0.75, 0.25], 200)
+    assert new_fractions(encoder, lambda: [(encoder.encode(rows), ages)]) == {}
