@@ -89,9 +89,11 @@ class Config(Section):
 
     @property
     def clock(self) -> Timestamp:
-        """The declaration that reads `data.time`: its own, if it is a timestamp field."""
-        field = self.fields.get(self.data.time or "")
-        return field if isinstance(field, Timestamp) else Timestamp()
+        """The declaration that reads `data.time`: that of a timestamp field, if one reads it."""
+        for name, field in self.fields.items():
+            if isinstance(field, Timestamp) and field.reads(name) == (self.data.time,):
+                return field
+        return Timestamp()
 
     @property
     def may_have_rates(self) -> bool:
@@ -179,6 +181,11 @@ class Config(Section):
             raise ValueError(f"the weight {data.weight!r} is a number, but its field holds tokens")
         if data.group in columns and columns[data.group] == "number":
             raise ValueError(f"the group {data.group!r} is a token, but its field holds numbers")
+        for role, name in (("group", data.group), ("time", data.time)):
+            if columns.get(name or "", "token") not in ("token", "number"):
+                raise ValueError(f"the {role} {name!r} is one value, but its field holds lists")
+        if all(field.is_bias for field in self.fields.values()):
+            raise ValueError("every field is a bias field, so none is left to score a row by")
         changed = data.model_dump(exclude_defaults=True).keys() - set(self.task.data_settings)
         for other in tasks.TASKS.values():
             if keys := [key for key in other.data_settings if key in changed]:

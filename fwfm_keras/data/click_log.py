@@ -1,6 +1,7 @@
 """The labelled rows that a configuration names, and their splits."""
 
 import functools
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 
 from fwfm_keras.data.batches import memory_chunks, to_batch
 from fwfm_keras.data.columns import Chunk, ColumnType, refuse
-from fwfm_keras.data.files import Location, find_files
+from fwfm_keras.data.files import find_files
 from fwfm_keras.data.holdout import EARLIEST, Holdout
 from fwfm_keras.data.outcomes import Outcomes
 from fwfm_keras.data.reader import read_ahead, read_file
@@ -137,14 +138,18 @@ class ClickLog:
             for marked in self._spooled.marked()
         )
 
-    def labelled(self, path: Location) -> Iterator[pa.RecordBatch]:
-        """Yields all the rows of another file, folder or glob, which is read in the same way."""
-        return _not_empty(self._whole(map(Part, find_files(path))), f"{path} has no rows.")
+    def labelled(self, source: Any, allow_blanks: bool = False) -> Iterator[pa.RecordBatch]:
+        """Yields all the rows of other data, which is read in the same way.
 
-    def in_memory(self, table: Any) -> Iterator[pa.RecordBatch]:
-        """As `labelled`, for a DataFrame or any other table that `to_batches` takes."""
-        outcomes = Outcomes(self.data, self.task, self._takes_rates)
-        chunks = memory_chunks(table, self.columns)
+        Args:
+            source: a file, folder or glob, or a table that `to_batches` takes.
+            allow_blanks: whether a blank primary label becomes NaN, and is not refused.
+        """
+        if isinstance(source, str | os.PathLike):
+            batches = self._whole(map(Part, find_files(source)), allow_blanks)
+            return _not_empty(batches, f"{source} has no rows.")
+        outcomes = Outcomes(self.data, self.task, self._takes_rates, allow_blanks)
+        chunks = memory_chunks(source, self.columns)
         batches = (outcomes(to_batch(chunk, self.columns), chunk) for chunk in chunks)
         return filter(len, map(self._expanded, batches))
 
@@ -247,13 +252,15 @@ class ClickLog:
             chunk.convert(self.data.time, lambda raw: refuse(bad, raw, _NOT_A_TIME))
         return np.nan_to_num(times, nan=EARLIEST)
 
-    def _whole(self, parts: Iterable[Part]) -> Iterator[pa.RecordBatch]:
-        batches = (batch for part in parts for batch, *_ in self._read(part))
+    def _whole(self, parts: Iterable[Part], allow_blanks: bool = False) -> Iterator[pa.RecordBatch]:
+        batches = (batch for part in parts for batch, *_ in self._read(part, allow_blanks))
         return filter(len, map(self._expanded, batches))
 
-    def _read(self, part: Part) -> Iterator[tuple[pa.RecordBatch, Chunk, int]]:
+    def _read(
+        self, part: Part, allow_blanks: bool = False
+    ) -> Iterator[tuple[pa.RecordBatch, Chunk, int]]:
         """Yields the part's batches, each with the position of its first row in the file."""
-        outcomes, start = Outcomes(self.data, self.task, self._takes_rates), 0
+        outcomes, start = Outcomes(self.data, self.task, self._takes_rates, allow_blanks), 0
         for number, (batch, chunk) in enumerate(read_file(part.path, self.columns, self.data)):
             batch = outcomes(batch, chunk)
             if number % part.stripes == part.stripe:

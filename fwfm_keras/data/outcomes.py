@@ -24,10 +24,12 @@ class Outcomes:
         data: the `data` section of a configuration.
         task: the task of its labels.
         takes_rates: whether a label may be between 0 and 1, though `data.rates` is not set.
+        allow_blanks: whether the primary label may be blank, as the others may.
     """
 
-    def __init__(self, data: Any, task: Any, takes_rates: bool = False) -> None:
+    def __init__(self, data: Any, task: Any, takes_rates: bool, allow_blanks: bool) -> None:
         self._data, self._is_first = data, True
+        self._required = None if allow_blanks else data.label
         self._readers = {
             name: task.label_reader(data.positive_label_of(name), None) for name in data.labels
         }
@@ -53,7 +55,7 @@ class Outcomes:
         self, batch: pa.RecordBatch, chunk: Chunk, name: str, given: np.ndarray | None
     ) -> np.ndarray:
         cells, reader = batch[name], self._readers[name]
-        if name == self._data.label:
+        if name == self._required:
             return np.asarray(chunk.convert(name, lambda _: reader(cells)))
         skipped = are_blank(cells) if given is None else are_blank(cells) | ~(given > 0)
         return np.asarray(chunk.convert(name, lambda _: with_blanks(reader, cells, skipped)))
@@ -61,7 +63,7 @@ class Outcomes:
     def _totals(self, batch: pa.RecordBatch, chunk: Chunk, name: str) -> np.ndarray:
         data = self._data
         values, trials = batch[name].to_numpy(), batch[data.weighted_by].to_numpy()
-        if name == data.label:  # The rate of no trials is 0 / 0, which tools write as a blank.
+        if name == self._required:  # Tools write the rate of no trials, 0 / 0, as a blank.
             _refuse(chunk, name, np.isnan(values) & (trials > 0), BLANK_LABEL)
             values = np.nan_to_num(values)
         if data.rates:
@@ -70,8 +72,8 @@ class Outcomes:
         _refuse(chunk, name, values < 0, "the count {} is not 0 or more.")
         problem = f"the count {{}} is more than this row's trials, in {data.trials!r}."
         _refuse(chunk, name, values > trials, problem)
-        if name == data.label and self._is_first and values.max() <= 1 and not (trials % 1).any():
-            _refuse(chunk, name, values % 1 > 0, _A_RATE)
+        if name == data.label and self._is_first and not (values > 1).any():
+            _refuse(chunk, name, (values % 1 > 0) & (trials % 1 == 0).all(), _A_RATE)
         return values
 
 

@@ -2,10 +2,16 @@
 
 import contextlib
 import itertools
+import os
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
+from fwfm_keras.data.batches import to_batches
 from fwfm_keras.data.click_log import ClickLog
-from fwfm_keras.data.columns import BadCell
+from fwfm_keras.data.columns import BadCell, Columns
+from fwfm_keras.data.files import find_files
 from fwfm_keras.data.numbers import find_decimal_mark, to_numbers
 from fwfm_keras.data.reader import read_file
 from fwfm_keras.errors import InputError
@@ -15,7 +21,7 @@ _BATCHES_READ = 16
 Settings = TypeVar("Settings", bound=Any)
 
 
-def find_rates(config: Settings) -> Settings:
+def find_rates(config: Settings, source: Any = None) -> Settings:
     """Sets `data.rates` if the log has a weight, and a label between 0 and 1 in its first rows.
 
     The weights then count as trials in vocabularies, in validation and in intervals. Without that
@@ -23,6 +29,7 @@ def find_rates(config: Settings) -> Settings:
 
     Args:
         config: a configuration. It is returned as it is if its log has no rates.
+        source: a path or a table to look at, in place of `data.train`.
 
     Example:
         >>> with open("totals.csv", "w") as file:
@@ -38,13 +45,21 @@ def find_rates(config: Settings) -> Settings:
     data = config.data
     # Whatever is wrong with the files, the run that reads them will say it in its own place.
     with contextlib.suppress(InputError, BadCell):
-        columns: Any = dict.fromkeys(data.labels, "token")
-        paths = (part.path for part in ClickLog(config).parts("train"))
-        batches = (batch for path in paths for batch, _ in read_file(path, columns, data))
-        for batch in itertools.islice(batches, _BATCHES_READ):
+        for batch in itertools.islice(_label_cells(config, source), _BATCHES_READ):
             cells = [column.unique() for column in batch.columns]
             decimal = data.decimal or find_decimal_mark(cells)
             labels = (to_numbers(own, decimal).to_numpy() for own in cells)
             if any(((own > 0) & (own < 1)).any() for own in labels):
                 return config.model_copy(update={"data": data.model_copy(update={"rates": True})})
     return config
+
+
+def _label_cells(config: Any, source: Any) -> Iterator[pa.RecordBatch]:
+    columns: Columns = dict.fromkeys(config.data.labels, "token")
+    if source is None:
+        paths = [part.path for part in ClickLog(config).parts("train")]
+    elif isinstance(source, str | os.PathLike):
+        paths = find_files(source)
+    else:
+        return iter(to_batches(source, columns))
+    return (batch for path in paths for batch, _ in read_file(path, columns, config.data))

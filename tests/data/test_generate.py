@@ -29,3 +29,17 @@ def test_the_planted_pairs_are_the_strongest():
 
     pairs = itertools.combinations(["site", "ad", "device", "advertiser", "country"], 2)
     assert sorted(pairs, key=joint_effect, reverse=True)[:2] == list(PLANTED_PAIRS)[:2]
+
+
+def test_the_ad_log_follows_its_truth():
+    log = fk.data.generate_ads(20_001, seed=3, truth=True)
+    plain = fk.data.generate_ads(20_001, seed=3)
+    assert plain.equals(log[plain.columns])
+    assert log["click_probability"].mean() == pytest.approx(0.15, abs=1e-4)
+    clicked = log[log["click"] == 1]
+    assert clicked["conversion"].sum() == log["conversion"].sum()
+    for rows, name in ((log, "click"), (clicked, "conversion")):
+        likely = rows[rows[f"{name}_probability"] > rows[f"{name}_probability"].median()]
+        assert likely[name].mean() == pytest.approx(likely[f"{name}_probability"].mean(), abs=0.02)
+    assert log.groupby("position")["appeal"].mean().is_monotonic_decreasing
+    assert not log.duplicated(["request_id", "ad"]).any()
