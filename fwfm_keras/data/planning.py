@@ -18,6 +18,8 @@ MOST_LISTED = 2**22
 HARMLESS = 0.01
 # The same for the rows in which a later label is positive.
 MANY_UPDATES = 0.1
+# An aggregated log has copies if so many rows with clicks repeat, and few of them change.
+FEWEST_TOTALS, MOST_CHANGED = 20, 0.2
 
 Choice = Callable[[pd.DataFrame], pd.Series]
 
@@ -77,6 +79,8 @@ def find_copies(units: Units, by_time: bool) -> Copies:
     are_updates = "progress" in sample and repeated[sample["progress"] > 0].mean() >= MANY_UPDATES
     if (repeated.mean() < HARMLESS and not are_updates) or _are_independent(sample, repeated):
         return Copies()
+    if "trials" in sample and not _are_repeated_totals(sample[repeated]):
+        return Copies()
     [found] = _listed(units, is_repeated)
     return Copies(
         contents=packed(found["unit"]),
@@ -129,6 +133,12 @@ def _are_independent(sample: pd.DataFrame, repeated: pd.Series) -> bool:
     """Tells chance repeats from copies: the labels of copies never differ."""
     two_rows_differ = 1 - (sample["label"][repeated].value_counts(normalize=True) ** 2).sum()
     return bool(sample["mixed"][repeated].mean() > two_rows_differ / 2)
+
+
+def _are_repeated_totals(repeated: pd.DataFrame) -> bool:
+    """Asks for equal totals that have clicks, because small ones with none are equal by nature."""
+    mixed = repeated["mixed"][repeated["label"] > 0]
+    return len(mixed) >= FEWEST_TOTALS and mixed.mean() < MOST_CHANGED
 
 
 def _cut(times: np.ndarray, share: float) -> tuple[float, float]:

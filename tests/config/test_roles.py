@@ -13,13 +13,20 @@ def parsed(fields=SITE, task="binary", **data):
     return fk.config.parse({"name": "ads", "data": data, "fields": fields, "model": {"task": task}})
 
 
-@pytest.mark.parametrize("data", [{"label": "click"}, {"labels": FUNNEL}, {"labels": ["click", "a"]}])
+@pytest.mark.parametrize(
+    "data", [{"label": "click"}, {"labels": FUNNEL}, {"labels": ["click", "a"]}]
+)
 def test_a_stored_configuration_parses_again(data):
     config = parsed(**data)
     assert config.data.label == next(iter(config.data.labels)) == "click"
     assert fk.config.Config.model_validate_json(config.model_dump_json()) == config
     assert fk.config.parse(config.model_dump(exclude_defaults=True) | {"fields": SITE}) == config
     assert ("labels" in config.model_dump()["data"]) == ("labels" in data)
+
+
+def test_the_clock_is_the_field_that_reads_the_time():
+    own, other = fk.Timestamp(column="ts", format="%d.%m.%Y"), fk.Timestamp(column="born")
+    assert parsed({"ts": other, "when": own}, label="click", time="ts").clock == own
 
 
 def test_the_settings_of_one_label():
@@ -50,6 +57,9 @@ def test_the_settings_of_one_label():
         ({"label": "a", "trials": "n", "weight": "w"}, "`trials` or `weight`, not both"),
         ({"label": "a", "trials": "site"}, "not known when a row is scored"),
         ({"label": "a", "trials": "n", "positive_label": "x"}, "remove `positive_label`"),
+        ({"label": "a", "fields": {"b": fk.Spline(column="a")}}, "'a' cannot also be a field"),
+        ({"label": "a", "fields": {"b": fk.Categorical(bias=True)}}, "every field is a bias"),
+        ({"label": "a", "group": "b", "fields": {"b": fk.MultiCategorical()}}, "holds lists"),
         ({"label": "a", "rates": True}, "`rates` needs"),
     ],
 )

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from fwfm_keras.data import PLANTED_PAIRS, click_fields, generate_clicks
+from fwfm_keras.data import PLANTED_PAIRS, click_fields, generate_ads, generate_clicks
 
 
 def test_options():
@@ -32,8 +32,8 @@ def test_the_planted_pairs_are_the_strongest():
 
 
 def test_the_ad_log_follows_its_truth():
-    log = fk.data.generate_ads(20_001, seed=3, truth=True)
-    plain = fk.data.generate_ads(20_001, seed=3)
+    log = generate_ads(20_001, seed=3, truth=True)
+    plain = generate_ads(20_001, seed=3)
     assert plain.equals(log[plain.columns])
     assert log["click_probability"].mean() == pytest.approx(0.15, abs=1e-4)
     clicked = log[log["click"] == 1]

@@ -52,7 +52,9 @@ def log_of(tmp_path):
 def pieces(write, gather):
     def pieces(lines, **data):
         path = write("site,ad,n,click,conversion\n" + "".join(f"a,b,{x}\n" for x in lines))
-        found = gather(fk.data.ClickLog(fk.data.find_rates(configured(path, **data))).labelled(path))
+        found = gather(
+            fk.data.ClickLog(fk.data.find_rates(configured(path, **data))).labelled(path)
+        )
         return list(zip(found["click"], found["conversion"], found["n"], strict=True))
 
     return pieces
@@ -159,6 +161,13 @@ def test_equal_rows_of_different_hours_are_not_copies(log_of, hours):
     table = pd.concat(totals(500, most=4, seed=hour) for hour in range(hours))
     assert table.duplicated().mean() > 0.1
     assert frame(log_of(table).batches("all"))["n"].sum() == table["n"].sum()
+
+
+def test_equal_totals_without_clicks_are_not_copies(log_of):
+    large = pd.concat(totals(100, seed=seed).assign(n=200) for seed in (0, 1))
+    empty = totals(2000).assign(site=lambda rows: rows["site"] + 9, n=2, click=0, conversion=0)
+    for table in (pd.concat([large, empty, empty]), pd.concat([empty, empty, large[:100]])):
+        assert frame(log_of(table).batches("all"))["n"].sum() == table["n"].sum()
 
 
 def test_a_file_that_came_twice_counts_once(log_of):
