@@ -26,6 +26,7 @@ from .fields import Spline as Spline
 from .fields import TargetStats as TargetStats
 from .fields import Timestamp as Timestamp
 from .layout import FieldLayout as FieldLayout
+from .preprocessing import EncoderLayer as EncoderLayer
 from .runs.comparison import compare as compare
 from .runs.evaluation import evaluate as evaluate
 from .runs.run import train as train

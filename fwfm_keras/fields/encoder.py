@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pydantic
+import tensorflow as tf
 
-from fwfm_keras.data import ColumnType, to_batches, version1
+from fwfm_keras.data import ColumnType, version1
 from fwfm_keras.data.limits import MAX_FIELDS
 from fwfm_keras.errors import FwfmError, InputError
-from fwfm_keras.fields import encoding, roles
-from fwfm_keras.fields.base import FIRST_ID, Field, Fitted
+from fwfm_keras.fields import datasets, encoding, features, roles
+from fwfm_keras.fields.base import Field, Fitted
 from fwfm_keras.fields.carrying import Carried
 from fwfm_keras.fields.counting import Counts, count_by_field, counted_columns, split_by_field
 from fwfm_keras.fields.inputs import input_columns
@@ -23,9 +24,9 @@ from fwfm_keras.fields.learning import learn_fields
 from fwfm_keras.fields.migration import FORMAT_VERSION
 from fwfm_keras.fields.rules import Rules
 from fwfm_keras.fields.saving import Learned
-from fwfm_keras.fields.slots import check_names, layout_of, slots_of
+from fwfm_keras.fields.slots import check_names, keys_of_rows, layout_of, slots_of
 from fwfm_keras.fields.tally import SCHEMA
-from fwfm_keras.fields.targets import statistics
+from fwfm_keras.fields.targets import label_of, statistics, with_label
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.store.documents import reading, write_document
 
@@ -37,8 +38,9 @@ class FieldEncoder:
     """Turns raw columns into a model's inputs.
 
     In every field, id 0 stands for an out-of-vocabulary (unseen or rare) value, and id 1 for a
-    blank. The methods take `data` as a DataFrame, an Arrow table, a dict of arrays, or an iterable
-    of those. Columns are found by name, and other columns are ignored.
+    blank. The methods take `data` as a DataFrame, an Arrow table, a dict of arrays, an iterable
+    of those, or a `tf.data` dataset. Columns are found by name, and other columns are ignored.
+    To encode tensors, call the encoder itself, as `dataset.map(encoder)` does.
 
     Args:
         fields: each field's declaration, in the order that the model will see them. A field has
@@ -90,9 +92,7 @@ class FieldEncoder:
     @property
     def fitted(self) -> list[Fitted]:
         """The fields with their vocabularies, edges and scales."""
-        if not self._learned.fitted:
-            raise FwfmError("The encoder has seen no data yet. Call `adapt` first.")
-        return self._learned.fitted
+        return self._adapted.fitted
 
     @functools.cached_property
     def layout(self) -> FieldLayout:
@@ -110,22 +110,31 @@ class FieldEncoder:
         return Rules(self.fitted, self._learned.counted, self._ordered)
 
     def adapt(
-        self, data: Any, base: "FieldEncoder | None" = None, *, weight: str | None = None
+        self,
+        data: Any,
+        base: "FieldEncoder | None" = None,
+        *,
+        weight: str | None = None,
+        padding: int | None = None,
     ) -> None:
         """Learns vocabularies, bucket edges and scales in one pass. Earlier ones are forgotten.
 
         Args:
-            data: the training rows.
+            data: the training rows. A dataset must end. If it has `(features, label)` pairs, then
+                target statistics count that label.
             base: an earlier encoder, for a warm start. A number field that has the same declaration
                 there keeps its edges and scales, so that its weights keep their meaning. A token
                 that has become rare or is absent keeps an id for as long as `keep_absent` says.
                 Target statistics go on from its counts, and add the rows that are new to it.
             weight: a column that says how many times each row counts. An aggregated log then gives
-                the encoder that its expanded rows would.
+                the encoder that its expanded rows would. In a dataset of `(features, label,
+                weight)`, the third part has the name "sample_weight".
+            padding: for a dataset, the integer that fills up lists of ids in a dense tensor.
         """
-        carried = self._carried(base)
-        batches = to_batches(data, counted_columns(self.fields, weight))
-        counts = count_by_field(self.fields, batches, carried.skipped if carried else None, weight)
+        fields = with_label(self.fields) if datasets.has_labels(data) else self.fields
+        carried, columns = self._carried(base), counted_columns(fields, weight)
+        batches = datasets.any_batches(data, columns, label=label_of(fields), padding=padding)
+        counts = count_by_field(fields, batches, carried.skipped if carried else None, weight)
         self._learn(counts, base, carried)
 
     @classmethod
@@ -206,6 +215,24 @@ class FieldEncoder:
         tables = encoding.encode_tables(self.rules, self.fitted, self._batches(data))
         return encoding.join_pieces(self.layout, (arrays for _, arrays in tables), rows)
 
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, inputs: Any, *labels: Any, padding: int | None = None) -> Any:
+        """Does the work of `encode` on tensors, eagerly or in a graph such as `dataset.map`'s.
+
+        Args:
+            inputs: a dict of strings, integers, floats or booleans, for a batch or for one row. A
+                batch has the shape `(rows,)` or `(rows, 1)`. Lists may be ragged, sparse or padded.
+            *labels: the label and the weight, if the dataset has them. They are passed on.
+            padding: the integer that fills up lists of ids in a dense tensor.
+
+        Returns:
+            The model's inputs, or a tuple of them and the `labels`.
+        """
+        columns = self.columns
+        found = features.select(inputs, columns, self._optional)
+        encoded = features.encode_features(self.rules, found, columns, (inputs, labels), padding)
+        return (encoded, *labels) if labels else encoded
+
     def stream(self, data: Any) -> Iterator[Any]:
         """Yields the result of `encode` in pieces, for data that does not fit in memory."""
         tables = encoding.encode_tables(self.rules, self.fitted, self._batches(data))
@@ -221,30 +248,38 @@ class FieldEncoder:
         """
         return encoding.measure_coverage(self.rules, self.fitted, self._batches(data))
 
-    def row_keys(self) -> list[tuple[str, str | int]]:
+    def row_keys(self, layout: FieldLayout | None = None) -> list[tuple[str, str | int]]:
         """Names each row of an embedding table on this layout.
+
+        Args:
+            layout: the table's own layout, if it differs. A field that shares another's embeddings
+                has no rows, but linear weights are on `layout.unshared()`, where it has.
 
         Returns:
             A pair for each row: its field's name, and what the row stands for. That is a token or
             a range as a string, or a reserved id as an integer. Equal pairs have the same meaning
             in any two encoders, so weights can be carried from one to the other.
         """
-        return [
-            (part.name, label)
-            for field in self.fitted
-            for part in field.parts()
-            for label in (*range(FIRST_ID), *field.labels(part))
-        ]
+        return keys_of_rows(self.fitted, layout or self.layout)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the encoder as one JSON file, which keeps any token and holds no code."""
-        write_document(path, FORMAT_VERSION, self._content())
+        write_document(path, FORMAT_VERSION, self._adapted.to_content())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Reads an encoder that `save` wrote."""
         with reading(path, "an encoder", FORMAT_VERSION) as document:
             return cls._of(Learned.of_document(document, path))
+
+    def to_json(self) -> str:
+        """Returns what `save` writes, as a string."""
+        return self._adapted.to_json()
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Reads an encoder from the result of `to_json`."""
+        return cls._of(Learned.of_json(text))
 
     def __getstate__(self) -> dict[str, Any]:
         # A lookup table cannot be pickled, and is rebuilt when it is next needed.
@@ -260,11 +295,18 @@ class FieldEncoder:
         encoder._become(learned)
         return encoder
 
-    def _content(self) -> dict[str, Any]:
-        return self._learned._replace(fitted=self.fitted).to_content()
+    @property
+    def _adapted(self) -> Learned:
+        if not self._learned.fitted:
+            raise FwfmError("The encoder has seen no data yet. Call `adapt` first.")
+        return self._learned
+
+    @property
+    def _optional(self) -> set[str]:
+        return self.columns.keys() - self.serving_columns.keys()
 
     def _batches(self, data: Any) -> Iterator[pa.RecordBatch]:
-        return to_batches(data, self.columns)
+        return datasets.any_batches(data, self.columns, self._optional)
 
     def _carried(self, base: "FieldEncoder | None") -> Carried | None:
         return Carried.of(base.fitted, base._learned.counted, self.fields) if base else None

@@ -1,5 +1,6 @@
 """What an encoder has learned, as the JSON of its file."""
 
+import json
 from typing import Any, NamedTuple, Self
 
 from fwfm_keras.errors import InputError
@@ -27,6 +28,16 @@ class Learned(NamedTuple):
         if self.counted:
             content["counted"] = self.counted.model_dump()
         return content
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **self.to_content()})
+
+    @classmethod
+    def of_json(cls, text: str) -> Self:
+        document = json.loads(text)
+        if document["format_version"] > FORMAT_VERSION:
+            raise InputError("A newer fwfm-keras saved this encoder. Upgrade to open it.")
+        return cls.of_document(document, "The saved layer")
 
     @classmethod
     def of_document(cls, document: dict[str, Any], source: object) -> Self:

@@ -30,6 +30,17 @@ def slots_of(fields: Sequence[Fitted]) -> dict[str, np.ndarray]:
     return {field.name: own for field, own in zip(fields, columns, strict=True)}
 
 
+def keys_of_rows(fields: Sequence[Fitted], layout: FieldLayout) -> list[tuple[str, str | int]]:
+    """Does the work of `FieldEncoder.row_keys`."""
+    parts = {part.name: (field, part) for field in fields for part in field.parts()}
+    with_rows = (parts[name] for name in layout.names if name not in layout.shared)
+    return [
+        (part.name, label)
+        for field, part in with_rows
+        for label in (*range(FIRST_ID), *field.labels(part))
+    ]
+
+
 def blank_slots(fields: Sequence[Fitted]) -> tuple[np.ndarray, np.ndarray]:
     """Returns one row of ids and one of values, in which each of the fields is blank."""
     parts = (part for field in fields for part in field.parts())

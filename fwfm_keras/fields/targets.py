@@ -1,5 +1,6 @@
 """Counting labels for all of an encoder's target statistics, which share their hashes."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Self
 
@@ -41,6 +42,14 @@ def label_of(fields: Mapping[str, Field]) -> str | None:
     if label in input_columns(fields):
         raise InputError(f"The label {label!r} cannot also be a column that a field reads.")
     return label
+
+
+def with_label(fields: Mapping[str, Field]) -> dict[str, Field]:
+    """Makes up a label's name if the statistics have none, for labels that come unnamed."""
+    found = statistics(fields)
+    name = next((own.label for own in found.values() if own.label), "(label)")
+    named = {key: dataclasses.replace(own, label=own.label or name) for key, own in found.items()}
+    return {**fields, **named}
 
 
 def cell_tensors(

@@ -1,0 +1,75 @@
+"""Tensors of any type as tokens or numbers. These are the rules of `fk.data`, in TensorFlow ops."""
+
+import re
+
+import numpy as np
+import tensorflow as tf
+
+from fwfm_keras.data.numbers import BLANKS
+from fwfm_keras.data.tensors import as_read, replace_where
+
+_BLANK = "(?i)" + "|".join(map(re.escape, BLANKS))
+
+
+def as_tokens(values: tf.Tensor, name: str) -> tf.Tensor:
+    """Converts a vector from the column `name` to strings. NaN becomes a blank."""
+    if values.dtype == tf.string:
+        return values
+    if values.dtype == tf.bool:
+        return tf.where(values, "True", "False")
+    if values.dtype.is_integer:
+        return tf.strings.as_string(values)
+    if values.dtype == tf.bfloat16:
+        values = tf.cast(values, tf.float32)
+    is_blank = tf.math.is_nan(values)
+    values = tf.where(is_blank, tf.zeros_like(values), values)
+    largest = 2.0 ** (np.finfo(values.dtype.as_numpy_dtype).nmant + 1)
+    problem = "has a float too large to tell one id from the next. Give it as integers or text."
+    require(tf.abs(values) <= largest, name, problem)
+    texts = tf.where(is_blank, "", tf.strings.as_string(tf.cast(values, tf.int64)))
+    is_fraction = values != tf.floor(values)
+    return replace_where(is_fraction, texts, lambda at: _shortest(tf.gather(values, at)))
+
+
+def as_numbers(values: tf.Tensor) -> tf.Tensor:
+    """Converts numbers, booleans or the plain text of numbers to float32. A blank becomes NaN."""
+    if values.dtype == tf.float16:
+        values = _shortest(values)
+    if values.dtype == tf.string:
+        texts = tf.strings.strip(values)
+        texts = tf.where(tf.strings.regex_full_match(texts, _BLANK), "nan", texts)
+        values = tf.strings.to_number(texts, tf.float64)
+    return tf.cast(values, tf.float32)
+
+
+def join_items(lists: tf.RaggedTensor, separator: str, name: str) -> tf.Tensor:
+    """Writes each list as one string, without its blank items."""
+    items = as_tokens(lists.values, name)
+    if lists.dtype == tf.string:
+        items = as_read(items)
+        # A list of one may be a whole list that is joined already.
+        is_alone = tf.gather(lists.row_lengths(), lists.value_rowids()) == 1
+        has_separator = tf.strings.regex_full_match(items, f"(?s).*{re.escape(separator)}.*")
+        problem = f"has an item that holds the separator {separator!r}; choose another."
+        require(is_alone | ~has_separator, name, problem)
+    kept = tf.where(items != "")[:, 0]
+    items, rows = tf.gather(items, kept), tf.gather(lists.value_rowids(), kept)
+    return tf.strings.unsorted_segment_join(items, rows, lists.nrows(), separator)
+
+
+def require(condition: tf.Tensor, name: str, problem: str) -> None:
+    """Stops the graph, with a message about a column, unless the condition holds throughout."""
+    tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=[f"Column {name!r} {problem}"])
+
+
+def _shortest(floats: tf.Tensor) -> tf.Tensor:
+    """Writes each float with the fewest digits that give it back, as Python and Arrow do."""
+    # A float that needs fewer digits than this loses its trailing zeros.
+    fewest = np.finfo(floats.dtype.as_numpy_dtype).precision
+    exact = tf.cast(floats, tf.float64)
+    texts = tf.strings.as_string(exact, precision=fewest + 3, shortest=True)
+    for digits in range(fewest + 2, fewest - 1, -1):
+        shorter = tf.strings.as_string(exact, precision=digits, shortest=True)
+        is_same = tf.cast(tf.strings.to_number(shorter, tf.float64), floats.dtype) == floats
+        texts = tf.where(is_same, shorter, texts)
+    return texts
