@@ -18,6 +18,7 @@ from .errors import InputError as InputError
 from .errors import TrainingError as TrainingError
 from .fields import Bucketized as Bucketized
 from .fields import Categorical as Categorical
+from .fields import Cross as Cross
 from .fields import FieldEncoder as FieldEncoder
 from .fields import Hashed as Hashed
 from .fields import MultiCategorical as MultiCategorical
@@ -25,6 +26,7 @@ from .fields import Numeric as Numeric
 from .fields import Spline as Spline
 from .fields import TargetStats as TargetStats
 from .fields import Timestamp as Timestamp
+from .fields import Vector as Vector
 from .layout import FieldLayout as FieldLayout
 from .preprocessing import EncoderLayer as EncoderLayer
 from .runs.comparison import compare as compare

@@ -19,11 +19,12 @@ from fwfm_keras.fields import datasets, encoding, features, roles
 from fwfm_keras.fields.base import Field, Fitted
 from fwfm_keras.fields.carrying import Carried
 from fwfm_keras.fields.counting import Counts, count_by_field, counted_columns, split_by_field
-from fwfm_keras.fields.inputs import input_columns
+from fwfm_keras.fields.inputs import fitted_columns, input_columns
 from fwfm_keras.fields.learning import learn_fields
 from fwfm_keras.fields.migration import FORMAT_VERSION
 from fwfm_keras.fields.rules import Rules
 from fwfm_keras.fields.saving import Learned
+from fwfm_keras.fields.sharing import link
 from fwfm_keras.fields.slots import check_names, keys_of_rows, layout_of, slots_of
 from fwfm_keras.fields.tally import SCHEMA
 from fwfm_keras.fields.targets import label_of, statistics, with_label
@@ -73,7 +74,8 @@ class FieldEncoder:
     @property
     def columns(self) -> dict[str, ColumnType]:
         """How each column must be read, in the form that `fk.data.read` takes."""
-        columns = input_columns(self.fields)
+        fitted = self._learned.fitted
+        columns = fitted_columns(fitted) if fitted else input_columns(self.fields)
         if self._learned.cells_version == 1:
             return {name: version1.mark(kind) for name, kind in columns.items()}
         return columns
@@ -319,6 +321,7 @@ class FieldEncoder:
         self._become(Learned(fitted, counted))
 
     def _become(self, learned: Learned) -> None:
+        learned = learned._replace(fitted=link(learned.fitted))
         check_names(learned.fitted)
         self._learned = learned
         for cached in _CACHED:

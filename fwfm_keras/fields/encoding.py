@@ -100,7 +100,7 @@ def _encode_joint(rules: Rules, table: pa.Table, outputs: _Outputs, fields: list
 def _encode_column(rules: Rules, table: pa.Table, outputs: _Outputs, field: Fitted) -> None:
     """Fills a field's outputs. Tokens repeat, so only distinct ones are encoded."""
     column, places = table[field.sources[0]], None
-    if field.field.column_type == "number":
+    if not pa.types.is_string(column.type):
         column = column.combine_chunks()
     else:
         column, places = field.field.distinct(column)

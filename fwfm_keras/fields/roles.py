@@ -9,15 +9,9 @@ from fwfm_keras.fields.inputs import input_columns
 from fwfm_keras.fields.joint import identifying
 
 
-def is_bias(field: Field) -> bool:
-    return getattr(field, "bias", False)
-
-
 def serving_columns(fields: Mapping[str, Field]) -> dict[str, ColumnType]:
     """Says how to read each column, without those that only bias fields read."""
-    read = {
-        column for name, own in fields.items() if not is_bias(own) for column in own.reads(name)
-    }
+    read = {column for name, own in fields.items() if not own.is_bias for column in own.reads(name)}
     return {column: kind for column, kind in input_columns(fields).items() if column in read}
 
 
@@ -31,7 +25,7 @@ def check_bias_columns(fields: Mapping[str, Field]) -> None:
     single = {name: own for name, own in fields.items() if not own.is_joint}
     training_only = input_columns(single).keys() - serving_columns(single).keys()
     for name, field in fields.items():
-        if not is_bias(field) and (found := training_only.intersection(field.reads(name))):
+        if not field.is_bias and (found := training_only.intersection(field.reads(name))):
             raise InputError(
                 f"The field {name!r} reads {min(found)!r}, which has `bias: true` and so is not "
                 "known in serving. Remove it from `of`."

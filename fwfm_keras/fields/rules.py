@@ -16,7 +16,7 @@ from fwfm_keras.fields.folds import CountedRows
 from fwfm_keras.fields.joint import Hashes
 from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
 from fwfm_keras.fields.lookup import TokenTable
-from fwfm_keras.fields.roles import is_bias, row_columns
+from fwfm_keras.fields.roles import row_columns
 from fwfm_keras.fields.slots import blank_slots
 
 
@@ -35,6 +35,7 @@ class Rules:
         self._positions = {name: position for position, name in enumerate(self._fields)}
         self._has_values = any(field.has_values for field in fields)
         declared = {field.name: field.field for field in fields}
+        self._numbers = {own.sources[0] for own in fields if own.column_type == "number"}
         self._row_columns = row_columns(declared) if counted else []
         self.hashed = self.to_hash([field for field in fields if field.field.is_joint])
         with tf.init_scope(), tf.device("/CPU:0"):
@@ -57,7 +58,7 @@ class Rules:
         wanted = [own for own in self._fields.values() if only is None or own.name in only]
         groups = self.grouped([field for field in wanted if has_columns(field, columns)])
         blocks = [self._encode_columns(group, columns) for group in groups]
-        if blank := [own for own in wanted if is_bias(own.field) and not has_columns(own, columns)]:
+        if blank := [own for own in wanted if own.field.is_bias and not has_columns(own, columns)]:
             groups.append(blank)
             blocks.append(Encoded(*(tf.tile(row[None], [rows, 1]) for row in blank_slots(blank))))
         if not blocks:
@@ -78,12 +79,13 @@ class Rules:
         ]
         return {"ids": ids, "values": _join(values, owners)}
 
-    @staticmethod
-    def grouped(fields: Sequence[Fitted]) -> list[list[Fitted]]:
+    def grouped(self, fields: Sequence[Fitted]) -> list[list[Fitted]]:
         """Divides fields into the groups that `encode` takes."""
         groups: dict[Hashable, list[Fitted]] = {}
         for field in fields:
-            groups.setdefault((field.field.group, field.rules_version), []).append(field)
+            # A kind of tokens gets numbers if another field reads its column as numbers.
+            key = field.group, field.rules_version, field.sources[0] in self._numbers
+            groups.setdefault(key, []).append(field)
         return list(groups.values())
 
     def to_hash(self, joint: Sequence[Fitted]) -> list[str]:
@@ -100,7 +102,7 @@ class Rules:
 
         For joint fields, these hold keys. Cross-fitting also needs the hash of each of the `rows`.
         """
-        positions = np.array([self._positions[field.name] for field in group], np.int64)
+        positions = np.array([self._positions[field.owner.name] for field in group], np.int64)
         find: Lookup = self.table.in_any_spelling if group[0].rules_version > 1 else self.table
         if group[0].field.is_joint:
             find = functools.partial(self._find_keys, rows)
