@@ -9,6 +9,8 @@ from fwfm_keras.data.numbers import BLANKS
 from fwfm_keras.data.tensors import as_read, replace_where
 
 _BLANK = "(?i)" + "|".join(map(re.escape, BLANKS))
+# The numbers of digits to try. A float that needs even fewer loses its trailing zeros.
+_DIGITS = {tf.float16: range(1, 6), tf.float32: range(6, 10), tf.float64: range(15, 18)}
 
 
 def as_tokens(values: tf.Tensor, name: str) -> tf.Tensor:
@@ -50,7 +52,7 @@ def join_items(lists: tf.RaggedTensor, separator: str, name: str) -> tf.Tensor:
         # A list of one may be a whole list that is joined already.
         is_alone = tf.gather(lists.row_lengths(), lists.value_rowids()) == 1
         has_separator = tf.strings.regex_full_match(items, f"(?s).*{re.escape(separator)}.*")
-        problem = f"has an item that holds the separator {separator!r}; choose another."
+        problem = f"has an item that holds the separator `{separator}`; choose another."
         require(is_alone | ~has_separator, name, problem)
     kept = tf.where(items != "")[:, 0]
     items, rows = tf.gather(items, kept), tf.gather(lists.value_rowids(), kept)
@@ -59,16 +61,16 @@ def join_items(lists: tf.RaggedTensor, separator: str, name: str) -> tf.Tensor:
 
 def require(condition: tf.Tensor, name: str, problem: str) -> None:
     """Stops the graph, with a message about a column, unless the condition holds throughout."""
-    tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=[f"Column {name!r} {problem}"])
+    message = f"Column `{name}` {problem}"  # TensorFlow would put a backslash before each quote.
+    tf.raw_ops.Assert(condition=tf.reduce_all(condition), data=[message])
 
 
 def _shortest(floats: tf.Tensor) -> tf.Tensor:
     """Writes each float with the fewest digits that give it back, as Python and Arrow do."""
-    # A float that needs fewer digits than this loses its trailing zeros.
-    fewest = np.finfo(floats.dtype.as_numpy_dtype).precision
+    *fewer, most = _DIGITS[floats.dtype]
     exact = tf.cast(floats, tf.float64)
-    texts = tf.strings.as_string(exact, precision=fewest + 3, shortest=True)
-    for digits in range(fewest + 2, fewest - 1, -1):
+    texts = tf.strings.as_string(exact, precision=most, shortest=True)
+    for digits in reversed(fewer):
         shorter = tf.strings.as_string(exact, precision=digits, shortest=True)
         is_same = tf.cast(tf.strings.to_number(shorter, tf.float64), floats.dtype) == floats
         texts = tf.where(is_same, shorter, texts)

@@ -143,7 +143,8 @@ def _to_vectors(name: str, feature: _Feature, size: int | None) -> tf.Tensor:
         lengths = feature.row_lengths()
         usual = size or tf.reduce_max(lengths)
         require((lengths == usual) | (lengths == 0), name, "has a vector of the wrong length.")
-        return feature.with_values(as_numbers(feature.values)).to_tensor(np.nan, [None, size])
+        numbers = feature.with_values(as_numbers(feature.values))
+        return numbers.to_tensor(np.nan, shape=[None, size])
     if feature.shape.rank != 2 or (size and feature.shape[1] not in (None, size)):
         raise InputError(
             f"Column {name!r} needs the shape (rows, {size or 'length'}), not {feature.shape}."
@@ -168,4 +169,4 @@ def _only_values(name: str, feature: _Feature, kind: ColumnType) -> tf.Tensor:
         feature = tf.RaggedTensor.from_tensor(feature)
     require(feature.row_lengths() <= 1, name, problem)
     blank = np.nan if kind == "number" else ""
-    return feature.with_values(convert(feature.values)).to_tensor(blank, [None, 1])[:, 0]
+    return feature.with_values(convert(feature.values)).to_tensor(blank, shape=[None, 1])[:, 0]

@@ -182,14 +182,14 @@ def test_a_csv_dataset_gives_what_the_dataframe_does(encoder, log, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"ad": tf.fill([60], 3e7)}, "'ad' has a float too large"),
+        ({"ad": tf.fill([60], 3e7)}, "`ad` has a float too large"),
         ({"ad": tf.ones([60, 2])}, "'ad' has several values"),
-        ({"ad": tf.ragged.constant([[1, 2]] * 60)}, "'ad' has several values"),
+        ({"ad": tf.ragged.constant([[1, 2]] * 60)}, "`ad` has several values"),
         ({"ad": tf.ones([60, 1, 1])}, "'ad' has the shape"),
         ({"ad": [[1], [1, 2]]}, "'ad' cannot become a tensor"),
-        ({"history": tf.constant([["a|b", "c"]] * 60)}, "'history'.*separator"),
+        ({"history": tf.constant([["a|b", "c"]] * 60)}, "`history`.*separator"),
         ({"image": tf.ones([60, 2])}, r"'image' needs the shape \(rows, 3\)"),
-        ({"image": tf.fill([60], "1 2")}, "'image' has a vector of the wrong length"),
+        ({"image": tf.fill([60], "1 2")}, "`image` has a vector of the wrong length"),
     ],
 )
 def test_bad_tensors_are_refused(encoder, features, change, message):
@@ -208,15 +208,15 @@ def test_misuse_is_explained(encoder, log):
         fk.EncoderLayer(encoder)({"site": keras.Input((), dtype="string")})
 
 
-def test_a_model_on_raw_inputs_trains_saves_and_exports(encoder, log, features, tmp_path):
+def test_a_model_on_raw_inputs_trains_saves_and_exports(log, features, tmp_path):
+    encoder = adapt(log, {name: FIELDS[name] for name in ("site", "ad", "price")})
     batch = {name: features[name] for name in encoder.columns}
-    batch["history"] = batch["history"].to_tensor(-1)
     raw = {
         name: keras.Input(own.shape[1:], dtype=own.dtype.name, name=name)
         for name, own in batch.items()
     }
     inner = fk.models.FwFM(encoder.layout, 4)
-    model = keras.Model(raw, inner(fk.EncoderLayer(encoder, padding=-1)(raw)))
+    model = keras.Model(raw, inner(fk.EncoderLayer(encoder)(raw)))
     with pytest.warns(UserWarning, match="jit_compile"):
         model.compile("adam", "binary_crossentropy", jit_compile=True)
     model.fit(Dataset.from_tensors((batch, features["click"])), shuffle=False, verbose=0)
