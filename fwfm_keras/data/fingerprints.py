@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
+from fwfm_keras.data.vectors import to_matrix
+
 
 def fingerprints(batch: pa.RecordBatch, names: Iterable[str]) -> np.ndarray:
     """Returns a 64-bit hash of the named columns of each row, in a batch from `fk.data.read`.
@@ -22,6 +24,7 @@ class ColumnHashes:
     def __init__(self, batch: pa.RecordBatch, names: Iterable[str]) -> None:
         columns = {name: batch[name] for name in sorted(names)}
         numbers = {n: _bits(own) for n, own in columns.items() if pa.types.is_floating(own.type)}
+        numbers |= {n: _vector_hashes(c) for n, c in columns.items() if pa.types.is_list(c.type)}
         tokens = {name: own for name, own in columns.items() if name not in numbers}
         self._rows = len(batch)
         self._hashes = numbers | dict(zip(tokens, _token_hashes([*tokens.values()]), strict=True))
@@ -37,6 +40,15 @@ class ColumnHashes:
 def _bits(numbers: pa.Array) -> np.ndarray:
     # Adding zero turns -0 into 0, and NaN has many bit patterns.
     return np.nan_to_num(numbers.to_numpy().astype(np.float32) + 0, nan=np.inf).view(np.uint32)
+
+
+def _vector_hashes(vectors: pa.Array) -> np.ndarray:
+    """A blank has the hash 0, whatever the length of the other vectors is."""
+    matrix = to_matrix(vectors)
+    bits = (matrix + np.float32(0)).view(np.uint32)
+    bits[np.isnan(matrix)] = 0
+    factors = scramble(np.arange(matrix.shape[1], dtype=np.uint64))
+    return np.einsum("ij,j->i", bits, factors, dtype=np.uint64)
 
 
 def _token_hashes(columns: list[pa.Array]) -> Iterator[np.ndarray]:

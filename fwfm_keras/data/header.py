@@ -107,8 +107,12 @@ def _without_known_names(
 ) -> Header:
     width = _usual_width(rows)
     if options.columns:
-        unlabelled = [name for name in options.columns if name != options.label]
-        names = unlabelled if width == len(unlabelled) else options.columns
+        # A file that is to be scored may lack the labels, and the trials too.
+        labels = {options.label, *getattr(options, "labels", ())}
+        names = options.columns
+        for absent in (labels, {*labels, getattr(options, "trials", None)}):
+            rest = [name for name in options.columns if name not in absent]
+            names = rest if width == len(rest) else names
         if width != len(names):
             raise InputError(
                 f"{path} has {width} columns, but `data.columns` names {len(options.columns)}."

@@ -15,6 +15,7 @@ from fwfm_keras.errors import InputError
 _WRAPPERS = r"(?:np\.)?[A-Za-z]\w*\(|,\s*(?:dtype|device)=[^,)]*|,\s*shape=\([^)]*\)"
 _BRACKETS, _SEPARATORS = b"[]{}()\"'", b",;|"
 _AS_SPACES = bytes.maketrans(_BRACKETS + _SEPARATORS, b" " * len(_BRACKETS + _SEPARATORS))
+# A comma between digits is a decimal mark if something else separates the numbers.
 _DECIMAL_COMMAS = r"\d,\d[^;|]*[;|]|[;|].*\d,\d|^[^,]*\d,\d+\s+[-+]?\d"
 _SPARSE = "{} is one of Spark's sparse vectors. Save the column with `vector_to_array`."
 _SHORTENED = (
@@ -84,10 +85,9 @@ def _split(texts: pa.Array) -> pa.Array:
     if b"(" in text:
         refuse(pc.match_substring_regex(texts, r"^\(\d+,\s*\["), texts, _SPARSE)
         texts = pc.replace_substring_regex(texts, _WRAPPERS, " ")
-    if b"," in text and any(other in text for other in (b";", b"|", b" ")):
+    if b"," in text and b"." not in text:
         has_decimal_commas = pc.match_substring_regex(texts, _DECIMAL_COMMAS)
-        if has_decimal_commas.true_count:
-            texts = pc.if_else(has_decimal_commas, pc.replace_substring(texts, ",", "."), texts)
+        texts = pc.if_else(has_decimal_commas, pc.replace_substring(texts, ",", "."), texts)
     # One pass over all the bytes is many times as fast as a regular expression.
     offsets = np.append(0, np.cumsum(pc.binary_length(texts).to_numpy())).astype(np.int32)
     spaced = text_of(texts).translate(_AS_SPACES)

@@ -5,13 +5,13 @@ requests, which have bytes for tokens and floats for numbers, and a slower decod
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from fwfm_keras.data import Columns, ListColumn
+from fwfm_keras.data import Columns, ListColumn, VectorColumn
 from fwfm_keras.data.numbers import BLANKS
 from fwfm_keras.data.spellings import DURATION, FALSE, TRUE, canonical, number_tokens
 
@@ -23,7 +23,8 @@ _NOT_BYTES = rf"\C[\x12\x1a]|{_EMPTY}"
 _NOT_LISTED_BYTES = (
     r"\C[\x01-\x09\x0b-\x7f]?[\x12\x1a]|\C\C?[\x01-\x7f][\x12\x1a]\C\C\C?[\x08\x0a\x0d]"
 )
-_STRINGS, _FLOATS = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.float32)
+_NOT_LISTED_FLOATS = r"\C[\x01-\x11\x13-\x7f]?\x1a|\C\x12\x1a\C[\x11\x12]|\x02\x0a\x00"
+_STRINGS = tf.TensorSpec([None], tf.string)
 _INTEGERS, _COUNT = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
 
 
@@ -38,14 +39,24 @@ class _Values(NamedTuple):
 
 
 def parse_examples(serialized: tf.Tensor, columns: Columns) -> dict[str, tf.Tensor]:
-    """Returns a `(batch,)` tensor for each column. An absent or empty feature is a blank."""
+    """Returns a `(batch,)` tensor for each column, or `(batch, size)` for one of vectors.
+
+    An absent or empty feature is a blank.
+    """
+    sizes = {name: kind.size for name, kind in columns.items() if isinstance(kind, VectorColumn)}
+    others = {name: kind for name, kind in columns.items() if name not in sizes}
+    parsed = _parse_values(serialized, others) if others else {}
+    return parsed | (_parse_vectors(serialized, sizes) if sizes else {})
+
+
+def _parse_values(serialized: tf.Tensor, columns: Columns) -> dict[str, tf.Tensor]:
     numbers = [name for name, kind in columns.items() if kind == "number"]
     tokens = [name for name, kind in columns.items() if kind == "token"]
     lists = {name: k.separator for name, k in columns.items() if isinstance(k, ListColumn)}
     signs = [(numbers, _NOT_FLOATS), (tokens, _NOT_BYTES), (list(lists), _NOT_LISTED_BYTES)]
     unusual = "|".join(rf"(?:{_keys(names)})\x12(?:{sign})" for names, sign in signs if names)
     matrices = tf.cond(
-        tf.reduce_any(tf.strings.regex_full_match(serialized, rf"\C*(?:{unusual})\C*")),
+        _any_has(serialized, unusual),
         lambda: _decode(serialized, numbers, tokens, lists),
         lambda: _parse(serialized, numbers, tokens, lists),
     )
@@ -56,6 +67,48 @@ def parse_examples(serialized: tf.Tensor, columns: Columns) -> dict[str, tf.Tens
     return parsed
 
 
+def _parse_vectors(serialized: tf.Tensor, sizes: Mapping[str, int | None]) -> dict[str, tf.Tensor]:
+    """Reads lists of floats or of integers. A list of the wrong length fails the request."""
+    rows = tf.size(serialized)
+
+    def parse() -> list[tuple[tf.Tensor, tf.Tensor]]:
+        parsed = _parse_op(serialized, {}, list(sizes), tf.float32)
+        pairs = zip(parsed.ragged_values, parsed.ragged_row_splits, strict=True)
+        return [(numbers, ends[1:] - ends[:-1]) for numbers, ends in pairs]
+
+    def decode() -> list[tuple[tf.Tensor, tf.Tensor]]:
+        values_of, found = _decoder(serialized), []
+        for name in sizes:
+            texts, floats, integers = values_of([name])
+            _require(tf.size(texts.values) == 0, f"{name!r} must be a list of floats, not text.")
+            cells = tf.concat([floats.cells, integers.cells], 0)
+            numbers = tf.concat([floats.values, tf.cast(integers.values, tf.float32)], 0)
+            lengths = tf.math.unsorted_segment_sum(tf.ones_like(cells), cells, rows)
+            found.append((tf.gather(numbers, tf.argsort(cells, stable=True)), lengths))
+        return found
+
+    is_unusual = _any_has(serialized, rf"(?:{_keys(list(sizes))})\x12(?:{_NOT_LISTED_FLOATS})")
+    matrices = {}
+    for name, (numbers, lengths) in zip(sizes, tf.cond(is_unusual, decode, parse), strict=True):
+        size = sizes[name] or tf.reduce_max(lengths)
+        is_right = tf.reduce_all((lengths == 0) | (lengths == size))
+        with tf.control_dependencies(
+            [_require(is_right, f"{name!r} has the wrong length. It takes", size)]
+        ):
+            places = tf.where(lengths > 0)
+            vectors = tf.reshape(numbers, [tf.shape(places)[0], size])
+        matrices[name] = tf.tensor_scatter_nd_update(tf.fill([rows, size], np.nan), places, vectors)
+    return matrices
+
+
+def _require(condition: tf.Tensor, *message: Any) -> Any:
+    return tf.debugging.Assert(condition, ["The vector", *message])
+
+
+def _any_has(serialized: tf.Tensor, pattern: str) -> tf.Tensor:
+    return tf.reduce_any(tf.strings.regex_full_match(serialized, rf"\C*(?:{pattern})\C*"))
+
+
 def _keys(names: Sequence[str]) -> str:
     """Matches the names as an Example holds them, each after its length."""
     sizes = (len(name.encode()) for name in names)
@@ -63,23 +116,31 @@ def _keys(names: Sequence[str]) -> str:
     return "|".join("".join(rf"\x{{{ord(letter):x}}}" for letter in key) for key in keys)
 
 
-def _parse(
-    serialized: tf.Tensor, numbers: list[str], tokens: list[str], lists: Mapping[str, str]
-) -> list[tf.Tensor]:
+def _parse_op(
+    serialized: tf.Tensor, blanks: Mapping[str, Any], lists: list[str], dtype: tf.DType
+) -> Any:
+    """Parses single values, each of which has a blank, and lists of one type."""
     # `tf.io.parse_example` would add an op for each field, and name it after the field.
-    parsed = tf.raw_ops.ParseExampleV2(
+    return tf.raw_ops.ParseExampleV2(
         serialized=serialized,
         names=[],
-        dense_keys=numbers + tokens,
-        dense_defaults=[tf.constant(np.nan)] * len(numbers) + [tf.constant("")] * len(tokens),
-        dense_shapes=[[]] * len(numbers + tokens),
+        dense_keys=list(blanks),
+        dense_defaults=[tf.constant(blank) for blank in blanks.values()],
+        dense_shapes=[[]] * len(blanks),
         sparse_keys=[],
         num_sparse=0,
         sparse_types=[],
-        ragged_keys=list(lists),
-        ragged_value_types=[tf.string] * len(lists),
+        ragged_keys=lists,
+        ragged_value_types=[dtype] * len(lists),
         ragged_split_types=[tf.int32] * len(lists),
     )
+
+
+def _parse(
+    serialized: tf.Tensor, numbers: list[str], tokens: list[str], lists: Mapping[str, str]
+) -> list[tf.Tensor]:
+    blanks = dict.fromkeys(numbers, np.nan) | dict.fromkeys(tokens, "")
+    parsed = _parse_op(serialized, blanks, list(lists), tf.string)
     dense = parsed.dense_values[: len(numbers)], parsed.dense_values[len(numbers) :]
     matrices = [tf.concat(vectors, 0) for vectors in dense if vectors]
     if lists:
@@ -93,9 +154,8 @@ def _parse(
     return matrices
 
 
-def _decode(
-    serialized: tf.Tensor, numbers: list[str], tokens: list[str], lists: Mapping[str, str]
-) -> list[tf.Tensor]:
+def _decoder(serialized: tf.Tensor) -> Callable[[Sequence[str]], list[_Values]]:
+    """Returns a function that gives the texts, the floats and the integers of some features."""
     rows = tf.size(serialized)
     # An Example and its map of features both look like a BytesList. `:regress` puts its context
     # before each Example, which makes two maps.
@@ -106,6 +166,13 @@ def _decode(
     def values_of(names: Sequence[str]) -> list[_Values]:
         return _by_type(_latest(keys, features, entries.cells, tf.constant(names), rows))
 
+    return values_of
+
+
+def _decode(
+    serialized: tf.Tensor, numbers: list[str], tokens: list[str], lists: Mapping[str, str]
+) -> list[tf.Tensor]:
+    rows, values_of = tf.size(serialized), _decoder(serialized)
     matrices = []
     if numbers:
         texts, floats, integers = values_of(numbers)
