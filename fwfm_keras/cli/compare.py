@@ -40,10 +40,11 @@ def compare(
     import fwfm_keras as fk
     from fwfm_keras.analysis.text import metric_title
     from fwfm_keras.runs import comparison
+    from fwfm_keras.training.scoring import headline_keys
 
     config = fk.config.load(config_file)
     names = presets.replace(",", " ").split() if presets else [*_USUAL_PRESETS, config.model.preset]
-    titles = {key: metric_title(key) for key in (*config.task.metric_names[:2], "group_auc")}
+    titles = {key: metric_title(key) for key in (*headline_keys(config), "group_auc")}
     runs: list[dict[str, Any]] = []
     failures: list[dict[str, Any]] = []
     for run in comparison.compare(

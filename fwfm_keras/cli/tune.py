@@ -88,6 +88,7 @@ def _stop_on_signals() -> Iterator[threading.Event]:
 def _summary(tuning: "Tuning") -> Iterator[str]:
     from fwfm_keras.analysis import text
     from fwfm_keras.search.changes import describe
+    from fwfm_keras.training.scoring import headline_keys
 
     count = len(tuning.trials)
     trials = f"{count} trial{'' if count == 1 else 's'}"
@@ -100,7 +101,7 @@ def _summary(tuning: "Tuning") -> Iterator[str]:
     else:
         yield "No change was clearly better than the configuration as it is."
     yield "On the validation rows:"
-    for name in tuning.config.task.metric_names[:2]:
+    for name in [key for key in headline_keys(tuning.config) if key in tuning.after]:
         compared = (tuning.before if tuning.changes else None, tuning.after)
         values = " to ".join(text.number(own[name], "#.5g") for own in compared if own)
         yield f"  {text.metric_title(name)} {values}"

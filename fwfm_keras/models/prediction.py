@@ -54,7 +54,9 @@ def _tile(model: keras.Model) -> int:
 
 def _floats_per_row(layer: keras.layers.Layer) -> int:
     if isinstance(layer, FieldEmbedding):
-        return layer.layout.num_slots * layer.embedding_dim
+        layout = layer.layout  # A dense vector gathers a row for its first slot alone.
+        gathered = layout.num_slots - len(layout.slots(*layout.dense)) + len(layout.dense)
+        return max(gathered * layer.embedding_dim, layout.num_slots)
     if isinstance(layer, Poly2Interaction):
         return layer.layout.num_slots**2
     outputs = private.symbolic_outputs(layer)

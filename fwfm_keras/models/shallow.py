@@ -143,7 +143,7 @@ def FFM(layout: FieldLayout, embedding_dim: int = 4, *, task: str = "binary") ->
         Juan et al., "Field-aware Factorization Machines for CTR Prediction", 2016.
     """
     inputs, vectors = embed(layout, max(layout.num_fields - 1, 1) * embedding_dim)
-    pairs = layers.FFMInteraction(name="pairs")(vectors)
+    pairs = layers.FFMInteraction(layout.owners, name="pairs")(vectors)
     return sum_of_terms(inputs, [linear_term(layout, inputs), pairs], task, "FFM")
 
 

@@ -14,6 +14,7 @@ from fwfm_keras import layers
 from fwfm_keras.kernels import Tensor
 from fwfm_keras.kernels.private import source
 from fwfm_keras.layout import FieldLayout
+from fwfm_keras.models.stock_fields import stock_field_names
 
 LINEAR = (layers.LinearLW, layers.LinearFeLV, layers.LinearFiLV)
 
@@ -183,7 +184,7 @@ def _fields(layer: Any, argument: Any) -> tuple[str, ...] | None:
     earlier, arguments = _source(argument)
     if isinstance(earlier, (layers.FieldEmbedding, *_KEEP_FIELDS)):
         return _fields(earlier, arguments[0])
-    return None
+    return stock_field_names(argument)
 
 
 def _has_known_formula(layer: Any) -> bool:

@@ -46,4 +46,4 @@ def copy_embeddings(model: keras.Model, source: keras.Model) -> None:
             "Build both on one layout, with one `embedding_dim`."
         )
     for target, table in pairs:
-        target.embeddings.assign(table.embeddings)
+        target.set_weights(table.get_weights())  # with any attention on its lists

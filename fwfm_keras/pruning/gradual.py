@@ -62,6 +62,7 @@ class GradualPruning(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         if not self.params["steps"]:
             raise InputError("Pruning needs the number of steps. Pass `steps_per_epoch` to `fit`.")
+        Parts(self.model).check(self.targets["embeddings"])
         self._total = self.params["epochs"] * self.params["steps"]
         ramp = self._total * (self.end - self.start)
         self._between = min(_MOST_STEPS_BETWEEN, ramp / _FEWEST_CUTS)

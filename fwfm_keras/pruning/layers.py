@@ -29,7 +29,8 @@ class FlatEmbedding(FieldEmbedding):
         layout = self.layout
         # Adjacent fields with as many slots are pooled together.
         runs = [(length, len(list(run))) for length, run in itertools.groupby(layout.lengths)]
-        if training or is_fast() or len(runs) > _MOST_RUNS:
+        is_plain = len(runs) <= _MOST_RUNS and not (layout.attended or layout.dense)
+        if training or is_fast() or not is_plain:
             return super().call(inputs, training=training)
         rows, values = self.rows_and_values(inputs)
         vectors = self.gather(rows)

@@ -9,6 +9,7 @@ from keras import ops
 from fwfm_keras import layers
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
+from fwfm_keras.models import heads
 from fwfm_keras.models.structure import LINEAR, read
 
 
@@ -53,17 +54,32 @@ class Parts:
     """The layers of a DeepFwFM, and the groups in which it is pruned."""
 
     def __init__(self, model: keras.Model) -> None:
-        terms = read(model).match(layers.Bias, LINEAR, layers.FwFMInteraction, layers.MLP)
-        if not terms or not all(term.embedding for term in terms[2:]):
+        if len(labels := heads(model)) > 1:
+            raise InputError(
+                f"Only a model of one label can be pruned, and this one has {', '.join(labels)}. "
+                "Leave out `prune`, or train a model for each label."
+            )
+        kinds, structure = (layers.Bias, LINEAR, layers.FwFMInteraction, layers.MLP), read(model)
+        terms = structure.match(*kinds) or structure.match(*kinds, layers.FieldBias)
+        if not terms or not all(term.embedding for term in terms[2:4]):
             raise InputError(
                 f"Only a DeepFwFM can be pruned, and {model.name!r} is not one. The logit must be "
                 "the sum of a bias, a linear term, an FwFMInteraction and an MLP on one embedding."
             )
-        self.bias, self.linear, self.pairs, self.deep = (term.layer for term in terms)
+        self.bias, self.linear, self.pairs, self.deep = (term.layer for term in terms[:4])
+        self.field_bias = terms[4].layer if len(terms) > 4 else None
         self.embedding = terms[2].embedding
         steps = self.deep.steps
         self.denses = [step for step in steps if isinstance(step, keras.layers.Dense)]
         self.norms = [step for step in steps if isinstance(step, keras.layers.BatchNormalization)]
+
+    def check(self, embeddings: float) -> None:
+        """Refuses to prune this fraction of the embedding dimensions, if that cannot work."""
+        if embeddings and (names := self.embedding.layout.attended):
+            raise InputError(
+                f"The embedding dimensions cannot be pruned, because the attention of "
+                f"{', '.join(names)} depends on them. Set `embeddings` to 0."
+            )
 
     def groups(self) -> list[Group]:
         """Returns the embedding dimensions, the pairs, and then each hidden layer's units."""

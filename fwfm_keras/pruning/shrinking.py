@@ -34,6 +34,7 @@ def shrink(model: keras.Model) -> keras.Model:
     """
     old = Parts(model)
     dims, pairs, *units = (_at_least_one(group.alive()) for group in old.groups())
+    dims |= bool(old.embedding.layout.attended)  # Attention depends on the number of dimensions.
     places = np.array(getattr(old.pairs, "pairs", range(len(pairs))))[pairs]
     replacements = {
         old.embedding: FlatEmbedding(old.embedding.layout, dims.sum(), name=old.embedding.name),
@@ -50,7 +51,10 @@ def shrink(model: keras.Model) -> keras.Model:
     new = Parts(small)
     new.bias.set_weights(old.bias.get_weights())
     new.pairs.set_weights([old.pairs.get_weights()[0][pairs]])
-    new.embedding.set_weights([old.embedding.get_weights()[0][:, dims]])
+    table, *attention = old.embedding.get_weights()
+    new.embedding.set_weights([table[:, dims], *attention])
+    if new.field_bias and old.field_bias:
+        new.field_bias.set_weights(old.field_bias.get_weights())
     columns = slice(None) if isinstance(old.linear, layers.LinearLW) else dims
     new.linear.set_weights([old.linear.get_weights()[0][:, columns]])
     widths = [np.tile(dims, old.pairs.fields), *units, np.array([True])]

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from fwfm_keras import serving, training
 from fwfm_keras.config import Config, parse
-from fwfm_keras.data import ClickLog
+from fwfm_keras.data import ClickLog, find_rates
 from fwfm_keras.errors import FwfmError, GpuMemoryError, InputError
 from fwfm_keras.search.encoded import encode
 
@@ -45,6 +45,7 @@ def compare(config: Config, presets: Sequence[str], seeds: int = 3) -> Iterator[
     """
     if seeds < 1 or not presets:
         raise InputError("A comparison needs at least one preset and one seed.")
+    config = find_rates(config)
     # First, so that a misspelt name costs no training.
     configs = {preset: _with_preset(config, preset) for preset in presets}
     log = ClickLog(config)

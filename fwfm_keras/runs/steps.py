@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,11 +11,13 @@ import pyarrow as pa
 from fwfm_keras import training
 from fwfm_keras.config import Config
 from fwfm_keras.data import ClickLog
+from fwfm_keras.errors import TrainingError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
+from fwfm_keras.training.counted import adapted, frequencies
 from fwfm_keras.training.defaults import LARGE
-from fwfm_keras.training.refitting import catch_up
+from fwfm_keras.training.refitting import can_catch_up, catch_up, check_refitted
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -39,7 +42,7 @@ def fit_and_refit(
     """Trains and validates. Then, as `train.refit` says, it trains again on all the rows."""
     # A refitted base may have learned from today's validation rows. The model before it has not.
     start = base and (base.before_refit or base)
-    encoder = _adapted(config, log.batches("train"), start)
+    encoder = adapted(config, log.batches("train"), start.encoder if start else None)
     if progress and not config.data.validation and (copies := log.holdout.copies).count:
         changes = (
             f" {copies.changed:,} had another label before, and the last one counts."
@@ -52,13 +55,34 @@ def fit_and_refit(
     trained = fit(config, encoder, *rows, base=start, progress=progress, **options)
     if not config.refits:
         return trained
+    try:
+        refitted = _caught_up(config, log, trained, base, progress)
+        refitted = refitted or _refit(config, log, trained, base, progress)
+        validation = training.Rows(config, refitted.encoder, log.batches("validation"))
+        check_refitted(config, refitted, validation)
+    except TrainingError as error:
+        message = "The refit failed, so the model has not learned from the validation rows."
+        warnings.warn(f"{message} {error}", stacklevel=3)
+        return trained
+    return refitted
+
+
+def _caught_up(
+    config: Config,
+    log: ClickLog,
+    trained: training.Trained,
+    base: training.Trained | None,
+    progress: bool,
+) -> training.Trained | None:
+    """Continues a large log's model on the validation rows, if that can take a refit's place."""
     is_large = trained.course and trained.course.rows >= LARGE
-    if is_large and not (base or config.train.folds or config.data.validation):
-        encoder = _adapted(config, log.batches("all"), trained)
-        held_out = training.Rows(config, encoder, log.batches("validation"), training=True)
-        if caught_up := catch_up(config, trained, held_out, progress):
-            return caught_up
-    return _refit(config, log, trained, base, progress)
+    if not is_large or base or config.train.folds or config.data.validation:
+        return None
+    if not can_catch_up(config, trained, log.batches("validation")):
+        return None
+    encoder = adapted(config, log.batches("all"), trained.encoder)
+    held_out = training.Rows(config, encoder, log.batches("validation"), training=True)
+    return catch_up(config, trained, held_out, progress)
 
 
 def _refit(
@@ -68,11 +92,11 @@ def _refit(
     base: training.Trained | None,
     progress: bool,
 ) -> training.Trained:
-    encoder = _adapted(config, log.batches("all"), base)
+    encoder = adapted(config, log.batches("all"), base.encoder if base else None)
 
     def fold(number: int, count: int) -> tuple[training.Rows, training.Rows]:
         outside, inside = log.fold(number, count)
-        own = encoder.recounted(outside)
+        own = encoder.recounted(outside, weight=frequencies(config))
         train = training.Rows(config, own, outside, training=True)
         return train, training.Rows(config, own.for_serving(), inside)
 
@@ -82,12 +106,6 @@ def _refit(
     validation = training.Rows(config, encoder, log.batches("validation")) if config.prune else None
     options: dict[str, Any] = {"base": base, "folds": folds, "progress": progress}
     return training.refit(config, trained, rows, validation, **options)
-
-
-def _adapted(config: Config, rows: Batches, base: training.Trained | None) -> FieldEncoder:
-    encoder = FieldEncoder(config.fields)
-    encoder.adapt(rows, base=base.encoder if base else None)
-    return encoder
 
 
 def results(trained: training.Trained, config: Config) -> dict[str, Any]:

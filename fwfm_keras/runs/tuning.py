@@ -12,7 +12,7 @@ from fwfm_keras.analysis import text
 from fwfm_keras.analysis.intervals import Estimate
 from fwfm_keras.config import Config, load, parse
 from fwfm_keras.config.rewriting import rewritten
-from fwfm_keras.data import ClickLog
+from fwfm_keras.data import ClickLog, find_rates
 from fwfm_keras.errors import InputError
 from fwfm_keras.search import changes, moves
 from fwfm_keras.search.budget import Budget, OutOfTime
@@ -100,6 +100,7 @@ def tune(
     if not isinstance(config, Config):
         path = config
         config, original = load(path), files.read_bytes(path)
+    config = find_rates(config)
     _check(config, presets or (), output, force)
     first = best = Measured(config)
     trials: list[Trial] = []
@@ -155,8 +156,8 @@ def _result(first: Measured, best: Measured, trials: list[Trial], budget: Budget
         config=best.config,
         changes=changes.between(first.config, best.config),
         metric=metric,
-        before=before.values if before else None,
-        after=after.values if after else None,
+        before=first.metrics,
+        after=best.metrics,
         difference=after.minus(before)[metric] if before and after and has_changed else None,
         trials=trials,
         ended="interrupted" if is_stopped else "finished" if budget.left else "out of time",

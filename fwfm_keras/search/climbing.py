@@ -51,6 +51,7 @@ class Search:
 
     A move is kept only if the 95% confidence interval of its paired difference from the best
     configuration lies wholly on the better side. It is then repeated for as long as that holds.
+    With several labels, one must be better in this way, and none worse.
     The search ends when the budget is spent, or when no move proposes anything new.
 
     Attributes:
@@ -114,8 +115,8 @@ class Search:
         rival = best.measurement
         gap = found.measurement.minus(rival)[self.goal.metric] if rival else None
         outcome: Outcome = "not clearly better"
-        if not gap or (self.goal.sign * gap.low < 0 and self.goal.sign * gap.high < 0):
+        if not gap or self.goal.is_gain(found, best):
             self.best, outcome = found, "kept"
             longest = _BUDGET_FRACTION * self.budget.seconds, _SLOWDOWN * budget.spent
             self._trial_seconds = max(longest)
-        return Trial(config, changed, outcome, budget.spent, found.measurement.values, gap)
+        return Trial(config, changed, outcome, budget.spent, found.metrics, gap)

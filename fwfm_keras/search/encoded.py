@@ -13,6 +13,7 @@ from fwfm_keras.config import Config
 from fwfm_keras.fields import Field, FieldEncoder
 from fwfm_keras.fields.base import FIRST_ID, UNSEEN, Fitted
 from fwfm_keras.training import Rows
+from fwfm_keras.training.counted import adapted
 from fwfm_keras.training.scoring import BATCH_SIZE
 
 Read = Callable[[Literal["train", "validation"]], Iterable[pa.RecordBatch]]
@@ -20,9 +21,7 @@ Read = Callable[[Literal["train", "validation"]], Iterable[pa.RecordBatch]]
 
 def encode(config: Config, read: Read, encoder: FieldEncoder | None = None) -> tuple[Rows, Rows]:
     """Returns the training and the validation rows. Without an encoder, it adapts a new one."""
-    if encoder is None:
-        encoder = FieldEncoder(config.fields)
-        encoder.adapt(read("train"))
+    encoder = adapted(config, read("train")) if encoder is None else encoder
     train = training.Rows(config, encoder, read("train"), training=True)
     return train, training.Rows(config, encoder.for_serving(), read("validation"))
 
@@ -58,17 +57,22 @@ class Encoded:
 
     @functools.cached_property
     def token_counts(self) -> dict[str, np.ndarray]:
-        """For each categorical field, how many training rows have each token of its vocabulary."""
+        """For each categorical field, how many training rows have each token of its vocabulary.
+
+        A shared vocabulary is left out, because it has counted several fields.
+        """
         encoder, places = self.train.encoder, self.train.encoder.slots
+        shared = {*encoder.layout.shared, *encoder.layout.shared.values()}
         counts = {
-            field.name: np.zeros(FIRST_ID + len(field.vocabulary()), np.int64)
+            field.name: np.zeros(FIRST_ID + len(field.vocabulary()))
             for field in encoder.fitted
-            if field.field.kind == "categorical"
+            if field.field.kind == "categorical" and field.name not in shared
         }
         for batch in self.train.batches(16 * BATCH_SIZE):
+            observations = batch.weights if self.train.counts_rows else 1
             for name, own in counts.items():
-                np.add.at(own, _ids(batch.inputs)[:, places[name][0]], 1)
-        return {name: own[FIRST_ID:] for name, own in counts.items()}
+                np.add.at(own, _ids(batch.inputs)[:, places[name][0]], observations)
+        return {name: own[FIRST_ID:].round(2) for name, own in counts.items()}
 
     def _cut(self, old: Fitted, field: Any) -> Fitted:
         if field == old.field:

@@ -170,6 +170,10 @@ def _optional_fields(config: Config) -> list[str]:
     needed |= {config.data.time} if config.clock != Timestamp() else set()
     needed |= set(catalog.item_fields if catalog else ())
     for name, field in config.fields.items():
+        # A bias field is there for the ranking, which the validation loss does not show.
+        needed |= {name} if field.is_bias else set()
+        # A list takes part in the vocabulary that it shares.
+        needed |= {name, field.shares} if field.shares else set()
         others = set(field.reads(name)) - {name}
         # It may be the only reader of a needed column. A column's own field says how it is read.
         needed |= {name} if others & needed - config.fields.keys() else set()

@@ -15,7 +15,7 @@ from fwfm_keras.search.budget import Budget
 from fwfm_keras.search.encoded import Encoded
 from fwfm_keras.tasks.auc import group_codes
 from fwfm_keras.training import Rows
-from fwfm_keras.training.scoring import BATCH_SIZE, scored
+from fwfm_keras.training.scoring import BATCH_SIZE, Scored, metric_key, overall, predicted, scored
 
 # A trial is given up if it would not catch up in this many more epochs at its recent pace.
 _EPOCHS_TO_CATCH_UP = 10
@@ -31,16 +31,25 @@ class Goal(NamedTuple):
 
     metric: str
     sign: int
+    labels: tuple[str, ...]
 
     @classmethod
     def of(cls, config: Config) -> "Goal":
         is_auc = config.train.monitor == "auc" and "auc" in config.task.metric_names
-        return cls("auc", -1) if is_auc else cls(config.task.loss_metric, 1)
+        metric, sign = ("auc", -1) if is_auc else (config.task.loss_metric, 1)
+        return cls(metric, sign, tuple(config.data.labels))
 
-    def curve(self, history: list[dict[str, float]]) -> np.ndarray:
-        """Returns the lowest validation error up to each epoch."""
-        key = f"val_{self.metric}"
-        return np.minimum.accumulate([self.sign * epoch[key] for epoch in history if key in epoch])
+    def curves(self, history: list[dict[str, float]]) -> list[np.ndarray]:
+        """Returns each label's lowest validation error up to each epoch."""
+        keys = (f"val_{metric_key(self.metric, label, self.labels)}" for label in self.labels)
+        errors = ([self.sign * epoch[key] for epoch in history if key in epoch] for key in keys)
+        return [np.minimum.accumulate(own) for own in errors]
+
+    def is_gain(self, new: "Measured", old: "Measured") -> bool:
+        """Whether some label is clearly better, and none is clearly worse."""
+        gaps = [own.minus(old.by_label[x])[self.metric] for x, own in new.by_label.items()]
+        ends = [self.sign * np.array([gap.low, gap.high]) for gap in gaps]
+        return any(all(own < 0) for own in ends) and not any(all(own > 0) for own in ends)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,10 +57,11 @@ class Measured:
     """What the search knows about a configuration. It is empty if training failed.
 
     Attributes:
-        measurement: the metrics on the validation rows.
+        measurement: the primary label's metrics on the validation rows.
         history: the metrics of each epoch.
         used: the values that training used for settings, also for those that were not set.
         weakest_fields: the fields, from the one that the model needs least.
+        later: the metrics of each later label that has validation rows.
     """
 
     config: Config
@@ -59,6 +69,21 @@ class Measured:
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
     used: dict[str, float] = dataclasses.field(default_factory=dict)
     weakest_fields: list[str] = dataclasses.field(default_factory=list)
+    later: dict[str, Measurement] = dataclasses.field(default_factory=dict)
+
+    @property
+    def by_label(self) -> dict[str, Measurement]:
+        return {self.config.data.label: self.measurement, **self.later} if self.measurement else {}
+
+    @property
+    def metrics(self) -> dict[str, float] | None:
+        """All the labels' metrics, as `training.evaluate` names them."""
+        labels = list(self.by_label)
+        return {
+            metric_key(name, label, labels): value
+            for label, own in self.by_label.items()
+            for name, value in own.values.items()
+        } or None
 
 
 def measure(config: Config, rows: Encoded, rival: Measured, budget: Budget) -> Measured:
@@ -66,7 +91,7 @@ def measure(config: Config, rows: Encoded, rival: Measured, budget: Budget) -> M
     gc.collect()  # Keras models hold cycles, and the last one's tables may be large.
     train, validation = rows.narrowed(config.fields)
     goal = Goal.of(config)
-    referee = _Referee(budget, goal, goal.curve(rival.history))
+    referee = _Referee(budget, goal, goal.curves(rival.history))
     trained = training.fit(_dense(config), train, validation, callbacks=[referee], progress=False)
 
     used = {
@@ -74,8 +99,13 @@ def measure(config: Config, rows: Encoded, rival: Measured, budget: Budget) -> M
         "learning_rate": trained.history[0]["learning_rate"],
     } | ({"batch_size": trained.course.batch_size} if trained.course else {})
     weakest = _weakest_fields(config, trained.model, validation, budget)
-    measurement = _measurement(config, trained.model, validation)
-    return Measured(config, measurement, trained.history, used, weakest)
+    by_label = {
+        label: _measurement(config, own)
+        for label, own in scored(trained.model, validation).items()
+        if validation.moments[label].weight
+    }
+    primary = by_label.pop(config.data.label)
+    return Measured(config, primary, trained.history, used, weakest, by_label)
 
 
 def _dense(config: Config) -> Config:
@@ -85,12 +115,13 @@ def _dense(config: Config) -> Config:
     return config.model_copy(update={"prune": None, "train": train})
 
 
-def _measurement(config: Config, model: keras.Model, rows: Rows) -> Measurement:
-    labels, scores, weights, groups = scored(model, rows)
-    labels, scores = labels.astype(float), scores.ravel().astype(float)
+def _measurement(config: Config, rows: Scored) -> Measurement:
+    labels, scores, weights, groups = rows
+    labels, scores = labels.astype(float), scores.astype(float)
     weights = np.ones(len(labels)) if weights is None else weights.astype(float)
     units = None if groups is None else group_codes(groups, len(labels))
-    found = Outcomes(config.task, labels, weights, units, units).measure(scores)
+    outcomes = Outcomes(config.task, labels, weights, units, units, config.data.counts_rows)
+    found = outcomes.measure(scores)
     if (metric := config.task.loss_metric) not in found.influences:
         # A user's task may give no intervals. Its metric then varies as its mean row loss does.
         losses, fractions = config.task.row_losses(labels, scores), weights / weights.sum()
@@ -102,6 +133,7 @@ def _measurement(config: Config, model: keras.Model, rows: Rows) -> Measurement:
 def _weakest_fields(config: Config, model: keras.Model, rows: Rows, budget: Budget) -> list[str]:
     """Orders the fields by the loss on a sample in which the field's values are shuffled."""
     sample = next(rows.batches(BATCH_SIZE, np.random.default_rng(0)))
+    weights = np.ones(len(sample.labels)) if sample.weights is None else sample.weights
 
     def loss_without(columns: np.ndarray) -> float:
         def shuffled(matrix: np.ndarray) -> np.ndarray:
@@ -111,9 +143,15 @@ def _weakest_fields(config: Config, model: keras.Model, rows: Rows, budget: Budg
 
         if not budget.left:
             return math.inf
-        scores = model.predict_on_batch(keras.tree.map_structure(shuffled, sample.inputs)).ravel()
-        losses = config.task.row_losses(sample.labels, scores)
-        return float(np.mean(losses * (1 if sample.weights is None else sample.weights)))
+        scores = predicted(model, keras.tree.map_structure(shuffled, sample.inputs), rows.labels)
+        losses = {}
+        for (label, own), own_scores in zip(
+            rows.by_label(sample.labels).items(), scores.T, strict=True
+        ):
+            if (known := ~np.isnan(own)).any():
+                row_losses = config.task.row_losses(own[known], own_scores[known])
+                losses[label] = float(np.mean(row_losses * weights[known]))
+        return overall(losses, rows)
 
     losses = {name: loss_without(columns) for name, columns in rows.encoder.slots.items()}
     return sorted(losses, key=losses.__getitem__)
@@ -122,7 +160,7 @@ def _weakest_fields(config: Config, model: keras.Model, rows: Rows, budget: Budg
 class _Referee(keras.callbacks.Callback):
     """Ends a training that has used up its time, or that will not catch up with its rival."""
 
-    def __init__(self, budget: Budget, goal: Goal, rival: np.ndarray) -> None:
+    def __init__(self, budget: Budget, goal: Goal, rival: list[np.ndarray]) -> None:
         super().__init__()
         self.budget, self.goal, self.rival = budget, goal, rival
 
@@ -136,7 +174,7 @@ class _Referee(keras.callbacks.Callback):
         self.history.append(logs)  # A later callback adds the validation metrics to it.
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        if is_hopeless(self.goal.curve(self.history), self.rival):
+        if all(map(is_hopeless, self.goal.curves(self.history), self.rival)):
             raise Hopeless
 
 

@@ -56,10 +56,10 @@ def optimizer(
     """Where the search starts. The constants were fitted on the validation rows of real logs."""
     settings = config.train
     own, fields, l2 = training_defaults(model), rows.encoder.layout.num_fields, settings.l2
-    growth = (max(len(rows), 15_000) / 15_000) ** 0.2
+    growth = (max(rows.observations, 15_000) / 15_000) ** 0.2
     if l2 is None:
         # A prior on each weight, which more fields must share and more rows outweigh.
-        l2 = 1.7 * growth * math.sqrt(fields) / len(rows)
+        l2 = 1.7 * growth * math.sqrt(fields) / rows.observations
         if own.has_unweighted_pairs:
             l2 *= max(1, fields / 10) ** 1.5
         # A warm start rests on its base's rows too. One day's stronger prior would undo them.
@@ -67,4 +67,6 @@ def optimizer(
     if settings.optimizer == "adam":
         return SparseAdam(settings.learning_rate or 0.01, l2)
     rate = own.learning_rate * min(growth, 2)
-    return SparseAdagrad(settings.learning_rate or rate, l2, 0.08 / batch_size(config, rows))
+    # Epsilon is a fraction of one observation's gradient.
+    observations = batch_size(config, rows) * (rows.observations / len(rows))
+    return SparseAdagrad(settings.learning_rate or rate, l2, 0.08 / observations)

@@ -7,6 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from fwfm_keras.training.snapshots import optimizer_state
+
 
 class Workers(tf.distribute.MultiWorkerMirroredStrategy):
     """The stock strategy, with the two reductions that Keras 3's `fit` asks of it in vain."""
@@ -46,5 +48,5 @@ def on_one_device(model: keras.Model) -> keras.Model:
     copy = keras.models.clone_model(model)
     copy.set_weights(model.get_weights())
     copy.compile_from_config(model.get_compile_config())
-    copy.optimizer.set_weights([variable.numpy() for variable in model.optimizer.variables])
+    copy.optimizer.set_weights(optimizer_state(model))
     return copy

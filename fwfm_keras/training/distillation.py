@@ -20,11 +20,13 @@ def scored_by(model: keras.Model, rows: Rows, members: Sequence[list[np.ndarray]
     def predict(inputs: Any, weights: list[np.ndarray]) -> np.ndarray:
         if weights:
             model.set_weights(weights)
-        return predicted(model, inputs).ravel()
+        return predicted(model, inputs, rows.labels)
 
     def scores(inputs: Any) -> np.ndarray:
-        true_rate = np.mean([predict(inputs, weights) for weights in members or [[]]], axis=0)
-        # The loss expects the click-through rate among the rows that down-sampling kept.
-        return in_sample(true_rate, rows.keep_negatives) if rows.keep_negatives < 1 else true_rate
+        means = np.mean([predict(inputs, weights) for weights in members or [[]]], axis=0)
+        if rows.keep_negatives < 1:
+            # The loss expects the click-through rate among the rows that down-sampling kept.
+            means[:, 0] = in_sample(means[:, 0], rows.keep_negatives)
+        return means
 
     return rows.relabelled(scores)

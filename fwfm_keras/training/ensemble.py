@@ -11,12 +11,12 @@ import keras
 import numpy as np
 
 from fwfm_keras.config import Config
-from fwfm_keras.models import structure
-from fwfm_keras.tasks import Objective
 from fwfm_keras.training import defaults
 from fwfm_keras.training.distillation import scored_by
 from fwfm_keras.training.fitting import new_model, repeat, run_supervised, with_train
+from fwfm_keras.training.objectives import start_at_constants
 from fwfm_keras.training.rows import Rows
+from fwfm_keras.training.snapshots import optimizer_state
 from fwfm_keras.training.supervisor import Supervisor
 from fwfm_keras.training.trained import Course
 
@@ -34,7 +34,7 @@ class Ensemble:
     Args:
         config: the model, and how to train it.
         model: a model that `prepare` has compiled, and that has not trained yet.
-        objective: what `prepare` returned.
+        constant_loss: what `prepare` returned.
         course: how the validated model reached its best epoch.
         progress: whether to show progress on standard error.
     """
@@ -43,19 +43,19 @@ class Ensemble:
         self,
         config: Config,
         model: keras.Model,
-        objective: Objective,
+        constant_loss: float,
         course: Course,
         progress: bool,
     ) -> None:
-        self.config, self.model, self.objective = config, model, objective
+        self.config, self.model, self.constant_loss = config, model, constant_loss
         self.course, self.progress = course, progress
-        self._new_optimizer, self._first_l2 = self._optimizer_state(), model.optimizer.l2
+        self._new_optimizer, self._first_l2 = optimizer_state(model), model.optimizer.l2
 
     def distilled(self, rows: Rows, count: int, folds: Folds | None) -> Weights:
         """Returns the weights of one model that scores like the mean of `count` members."""
         members = [self._member(rows, number, count, folds) for number in range(count)]
         # A later warm start needs the state that real labels left, and not the student's.
-        trained_optimizer = self._optimizer_state()
+        trained_optimizer = optimizer_state(self.model)
         self._show(f"Distilling the {count} models into one.")
         taught = scored_by(self.model, rows, members)
         self._restart(members[-1])
@@ -65,7 +65,7 @@ class Ensemble:
         )
         course = self.course._replace(path=[settings] * STUDENT_EPOCHS)
         config = with_train(self.config, averaging=STUDENT_AVERAGING)
-        weights = repeat(config, self.model, taught, course, self.objective)
+        weights = repeat(config, self.model, taught, course, self.constant_loss)
         self.model.optimizer.set_weights(trained_optimizer)
         return weights
 
@@ -73,15 +73,14 @@ class Ensemble:
         self._show(f"Training model {number + 1} of {count}, on the validation rows too.")
         config = with_train(self.config, seed=self.config.train.seed + number * 1000)
         self._restart(new_model(config, rows.encoder).get_weights())
-        if bias := structure.read(self.model).bias:
-            bias.bias.assign([self.objective.bias])
+        start_at_constants(config, self.model, rows, None)
         train, held_out = folds(number, count) if folds else (None, None)
         # A fold of few groups can be empty, and one of few clicks can stop a model at random.
         if not (train and held_out and held_out.label_variance > 0):
-            return repeat(config, self.model, rows, self.course, self.objective)
+            return repeat(config, self.model, rows, self.course, self.constant_loss)
         schedule = defaults.schedule(config, self.model, train, is_warm=False)
-        size, constant_loss = self.course.batch_size, self.objective.constant_loss
-        supervisor = Supervisor(config, schedule, held_out, size, constant_loss)
+        size = self.course.batch_size
+        supervisor = Supervisor(config, schedule, held_out, size, self.constant_loss)
         run_supervised(config, self.model, train, supervisor, [supervisor])
         return supervisor.best
 
@@ -89,9 +88,6 @@ class Ensemble:
         self.model.set_weights(weights)
         self.model.optimizer.set_weights(self._new_optimizer)
         self.model.optimizer.l2 = self._first_l2
-
-    def _optimizer_state(self) -> Weights:
-        return list(map(keras.ops.convert_to_numpy, self.model.optimizer.variables))
 
     def _show(self, line: str) -> None:
         if self.progress:

@@ -1,5 +1,6 @@
 """The steps around `model.fit` that a run and its refit share."""
 
+import inspect
 import itertools
 import math
 from collections.abc import Sequence
@@ -9,13 +10,10 @@ import keras
 import numpy as np
 
 from fwfm_keras.config import Config
-from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.hardware import gpu, memory
-from fwfm_keras.layers import Scale
-from fwfm_keras.models import feeding, reference, structure
-from fwfm_keras.tasks import Objective
-from fwfm_keras.training import defaults, devices, feed
+from fwfm_keras.models import feeding, heads, multi_task, reference
+from fwfm_keras.training import defaults, devices, feed, objectives
 from fwfm_keras.training.averaging import Averager
 from fwfm_keras.training.centring import centre
 from fwfm_keras.training.rows import Rows
@@ -30,7 +28,13 @@ def new_model(config: Config, encoder: FieldEncoder) -> keras.Model:
     """The configured model, with initial weights that follow from the seed."""
     keras.utils.set_random_seed(config.train.seed)
     with devices.scope(config.train.distribute), memory.for_training():
-        return config.model.build(encoder.layout)
+        if len(labels := list(config.data.labels)) == 1:
+            return config.model.build(encoder.layout)
+        function, arguments = config.model.function(), config.model.arguments()
+        if "labels" in inspect.signature(function).parameters:
+            return function(encoder.layout, **{"labels": labels, **arguments})
+        model = function(encoder.layout, **arguments)
+        return model if len(heads(model)) > 1 else multi_task(model, labels)
 
 
 def with_train(config: Config, **changes: Any) -> Config:
@@ -44,35 +48,24 @@ def prepare(
     rows: Rows,
     base: Trained | None,
     callbacks: Sequence[keras.callbacks.Callback] = (),
-) -> Objective:
-    """Compiles the model, and starts it from `base` or else at the best constant prediction."""
-    mean, variance = rows.label_mean, rows.label_variance
-    if variance <= 1e-12 * mean**2:
-        raise InputError(
-            f"{config.data.source}: the column {config.data.label!r} is {mean:g} in every "
-            "training row, so there is nothing to learn."
-        )
-    parts = structure.read(model)
-    scale = parts.activation if isinstance(parts.activation, Scale) else None
-    # The earlier weights mean what they did only in the earlier unit.
-    unit = getattr(structure.read(base.model).activation, "factor", 1.0) if base else None
-    objective = config.task.objective(mean, variance, rows.keep_negatives, unit if scale else 1.0)
-    if scale:
-        scale.factor = objective.unit
-    if parts.bias:
-        parts.bias.bias.assign([objective.bias])
+) -> float:
+    """Compiles the model, and starts it from `base` or else at the best constant prediction.
+
+    It returns the loss of that constant.
+    """
+    old_model = base.model if base else None
+    by_label = objectives.start_at_constants(config, model, rows, old_model)
     with model.distribute_strategy.scope():
-        optimizer = defaults.optimizer(config, model, rows, base.model if base else None)
-        weight = objective.unit**-2
-        model.compile(optimizer, objective.loss, loss_weights=weight, auto_scale_loss=False)
+        optimizer = defaults.optimizer(config, model, rows, old_model)
+        model.compile(optimizer, **objectives.compile_options(by_label), auto_scale_loss=False)
         optimizer.build(model.trainable_variables)
     if feeding.unwatched(list(callbacks)) and not (config.train.distribute or gpu.in_use()):
         # On a CPU, returning to Python after each step takes a quarter of the time.
         size = defaults.batch_size(config, rows)
         model.steps_per_execution = defaults.step_multiple(len(rows), size)
     if base is not None:
-        warm_start(model, rows.encoder, base.model, base.encoder)
-    return objective
+        warm_start(model, rows.encoder, base.model, base.encoder, label=config.data.label)
+    return objectives.constant_loss(by_label, rows)
 
 
 def run_supervised(
@@ -99,12 +92,12 @@ def repeat(
     model: keras.Model,
     rows: Rows,
     course: Course,
-    objective: Objective,
+    constant_loss: float,
     callbacks: Sequence[keras.callbacks.Callback] = (),
 ) -> list[np.ndarray]:
     """Trains with each of the course's settings for an epoch, and returns the averaged weights."""
     size, path = course.batch_size, course.path
-    averager = Averager(path.__getitem__, config.train.averaging, size, objective.constant_loss)
+    averager = Averager(path.__getitem__, config.train.averaging, size, constant_loss)
     start = 0
     for recency, stretch in itertools.groupby(settings.recency for settings in path):
         epochs = range(start, start + len(list(stretch)))
@@ -139,17 +132,19 @@ def finish(
     model: keras.Model,
     weights: list[np.ndarray],
     rows: Rows,
-    objective: Objective,
     course: Course,
 ) -> keras.Model:
     """Gives the model its final weights, and calibrates it, as a model that has run the course."""
     model.optimizer.l2 = course.path[-1].l2
     model.steps_per_execution = 1
     model.make_train_function(force=True)  # Keras has traced the number of steps into the old one.
-    rows = rows.recent(course.level_recency)
     model.set_weights(weights)
     model = devices.on_one_device(model)
-    centre(model, rows, config.task, objective.unit)
+    # The later labels have too few rows to take their level from the latest ones alone.
+    if later := rows.labels[1:]:
+        centre(model, rows.recent(course.path[-1].recency), config.task, labels=later)
+    rows = rows.recent(course.level_recency)
+    centre(model, rows, config.task, labels=rows.labels[:1])
     size = min(len(rows), reference.rows_needed(rows.encoder.layout))
     sample = next(rows.batches(size, np.random.default_rng(0))).inputs
     fill_untrained_blanks(model, rows.encoder.layout, sample)

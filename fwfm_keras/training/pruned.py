@@ -53,7 +53,7 @@ class Stages:
         self.train, self.options = train, options
 
     def run(self, model: keras.Model, base: Trained | None) -> Pruned:
-        Parts(model)  # Refuses a model of another kind before any time is spent on training.
+        Parts(model).check(self.prune.embeddings)  # before any time is spent on training
         base = base.dense if isinstance(base, Pruned) else base
         return self.after(self._stage("dense", model, base, self.train))
 

@@ -21,7 +21,7 @@ from fwfm_keras.training.progress import progress_bar
 from fwfm_keras.training.pruned import Stages
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.schedule import Search
-from fwfm_keras.training.scoring import evaluate
+from fwfm_keras.training.scoring import evaluate, headline_keys
 from fwfm_keras.training.supervisor import Supervisor
 from fwfm_keras.training.tensorboard import TensorBoardLog
 from fwfm_keras.training.trained import Trained
@@ -114,30 +114,28 @@ def fit(
     device = gpu.describe_devices(model)
     if progress:
         print(f"Training on {device}.", file=sys.stderr)
-    objective = prepare(config, model, train, base, callbacks)
+    constant_loss = prepare(config, model, train, base, callbacks)
     batch_size = defaults.batch_size(config, train)
     if len(train) >= defaults.LARGE and not (base or config.train.learning_rate):
-        lower_rate_until_stable(config, model, train, batch_size, objective.constant_loss)
+        lower_rate_until_stable(config, model, train, batch_size, constant_loss)
     schedule = defaults.schedule(config, model, train, is_warm=base is not None)
     checkpoint = Checkpoint(checkpoints, _run_key(config, train)) if checkpoints else None
-    supervisor = Supervisor(
-        config, schedule, validation, batch_size, objective.constant_loss, checkpoint
-    )
+    supervisor = Supervisor(config, schedule, validation, batch_size, constant_loss, checkpoint)
     supervisor.set_model(model)
     supervisor.resume()
-    shown = [f"val_{name}" for name in config.task.metric_names[:2]]
+    shown = [f"val_{key}" for key in headline_keys(config)]
     with progress_bar(progress, shown) as bar:
         watchers = [*callbacks, supervisor, bar, *([TensorBoardLog(logs)] if logs else [])]
         course = run_supervised(config, model, train, supervisor, watchers)
     if isinstance(schedule, Search) and schedule.tries_recency:
         model.set_weights(supervisor.best)
-        level = config.task, objective.unit, course.level_recency
+        level = config.task, course.level_recency
         course = course._replace(level_recency=best_level_recency(model, train, validation, *level))
-    model = finish(config, model, supervisor.best, train, objective, course)
+    model = finish(config, model, supervisor.best, train, course)
     metrics = evaluate(model, validation, config.model.task)
     return Trained(model, train.encoder, supervisor.history, metrics, device=device, course=course)
 
 
 def _run_key(config: Config, rows: Rows) -> str:
-    run = (config.model_dump_json(), rows.encoder.layout, len(rows), rows.label_mean)
+    run = (config.model_dump_json(), rows.encoder.layout, len(rows), rows.moments)
     return hashlib.sha256(repr(run).encode()).hexdigest()

@@ -12,10 +12,13 @@ import pandas as pd
 import pyarrow as pa
 
 from fwfm_keras.config import Config
+from fwfm_keras.config.labels import conditions
 from fwfm_keras.data import ClickLog
 from fwfm_keras.data.holdout import EARLIEST
 from fwfm_keras.data.tensors import in_tables
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.training import counted
+from fwfm_keras.training.moments import Moments
 
 # Rows are shuffled as they are written. A pass then fills a buffer with blocks from all over the
 # file and shuffles that, so even a sorted log gives batches that look like the whole.
@@ -26,6 +29,8 @@ AGES, AGE_SAMPLE = 257, 2**16
 
 
 class Batch(NamedTuple):
+    """Some rows. With several labels, `labels` is a matrix with a column for each."""
+
     inputs: Any
     labels: np.ndarray
     weights: np.ndarray | None
@@ -40,7 +45,11 @@ class Rows:
         encoder: an adapted encoder.
         batches: what `ClickLog.batches` gives.
         training: whether the rows are to learn from. If so, non-clicks are down-sampled as
-            `data.keep_negatives` says.
+            `data.keep_negatives` says, and an aggregated log's heavy rows are cut into pieces.
+
+    Attributes:
+        labels: the labels' names. The first is the primary label.
+        moments: each label's mean and variance, over the rows that count for it.
 
     Example:
         >>> fk.data.generate_clicks(500, num_fields=7).to_csv("log.csv", index=False)
@@ -60,13 +69,13 @@ class Rows:
         batches: Iterable[pa.RecordBatch],
         training: bool = False,
     ) -> None:
-        self.encoder, self._data = encoder, config.data
+        self.encoder, self._data, self.labels = encoder, config.data, tuple(config.data.labels)
         self.keep_negatives = config.data.keep_negatives if training else 1.0
         slots = (encoder.layout.num_slots,)
         self._record = np.dtype(
-            [("ids", "i4", slots), ("label", "f4")]
+            [("ids", "i4", slots), ("label", "f4", (len(self.labels),) * (len(self.labels) > 1))]
             + [("values", "f4", slots)] * encoder.layout.has_values
-            + [("weight", "f4")] * bool(config.data.weight)
+            + [("weight", "f4")] * bool(config.data.weighted_by)
             + [("group", "u8")] * bool(config.data.group)
             + [("time", "f8")] * bool(training and config.data.time)
         )
@@ -74,30 +83,55 @@ class Rows:
         self._discount: Callable[[np.ndarray], np.ndarray] | None = None
         self._open()
         self._change: Callable[[Any], Any] = lambda inputs: inputs
-        self._count, self._clicks, self._moments = 0, 0, np.zeros(3)
+        self._count, self._clicks = 0, 0
+        self.moments = dict.fromkeys(self.labels, Moments())
         # The plain seed may have generated the log, and its draws would then pick rows by value.
         random = np.random.default_rng([config.train.seed, *b"rows"])
         encode = (encoder.out_of_fold() if training else encoder).encode
         for table in in_tables(batches, encoder.layout.num_slots):
             self._append(table, encode(table), random)
         self._file.flush()
-        if training and config.data.weight and "keep_negatives" in config.task.data_settings:
+        # How many rows these would be in an expanded log. That is what the L2 penalty weighs.
+        self.observations = self._primary.weight if config.data.counts_rows else self._count
+        if training and config.data.counts_rows:
+            self._expand(random)
+        elif training and config.data.weighted_by and "keep_negatives" in config.task.data_settings:
             self._level_classes()
 
     def __len__(self) -> int:
         return self._count
 
     @property
+    def _primary(self) -> Moments:
+        return self.moments[self.labels[0]]
+
+    @property
+    def counts_rows(self) -> bool:
+        return self._data.counts_rows
+
+    @property
     def mean_weight(self) -> float:
-        return self._moments[0] / self._count
+        return self._primary.weight / self._count
 
     @property
     def label_mean(self) -> float:
-        return self._moments[1] / self._moments[0] if self._moments[0] else 0.0
+        return self._primary.mean
 
     @property
     def label_variance(self) -> float:
-        return self._moments[2] / self._moments[0] - self.label_mean**2 if self._moments[0] else 0.0
+        return self._primary.variance
+
+    def fraction(self, label: str) -> float:
+        """The fraction of the rows' weight that counts for a label."""
+        return self.moments[label].weight / self._primary.weight
+
+    def kept(self, label: str) -> float:
+        """The fraction of a label's negatives that these rows kept. Only non-clicks are dropped."""
+        return self.keep_negatives if label == self.labels[0] else 1.0
+
+    def by_label(self, labels: np.ndarray) -> dict[str, np.ndarray]:
+        """Each label's column of a batch's `labels`, with NaN where a row does not count for it."""
+        return dict(zip(self.labels, labels.reshape(-1, len(self.labels)).T, strict=True))
 
     def batches(self, size: int, random: np.random.Generator | None = None) -> Iterator[Batch]:
         """One pass, whose last batch may be short. With `random`, endless shuffled passes."""
@@ -111,10 +145,18 @@ class Rows:
             yield self._unpack(left)
 
     def relabelled(self, labels_of: Callable[[Any], np.ndarray]) -> "Rows":
-        """A copy whose labels a function makes from the inputs. It keeps these labels' moments."""
+        """A copy whose labels a function makes from the inputs.
+
+        It keeps these labels' moments, and a label that is NaN stays so.
+        """
         other = copy.copy(self)
         other._open()
-        self._rewrite(other, "label", lambda records: labels_of(self._unpack(records).inputs))
+
+        def labels(records: np.ndarray) -> np.ndarray:
+            new = labels_of(self._unpack(records).inputs).reshape(records["label"].shape)
+            return np.where(np.isnan(records["label"]), np.nan, new)
+
+        self._rewrite(other, "label", labels)
         return other
 
     @property
@@ -135,7 +177,7 @@ class Rows:
         if recency:
             times, ages = self._ages()
             other._discount = lambda own: 0.5 ** (recency * np.interp(own, times, ages))
-            other._moments = sum(map(other._moments_of, self._read_all()), np.zeros(3))
+            other._measure()
         return other
 
     def _ages(self) -> tuple[np.ndarray, np.ndarray]:
@@ -156,14 +198,33 @@ class Rows:
         Both give the same probabilities from endless rows. But a non-click that weighs 20 is still
         one observation, and at that weight its noise would drown the clicks.
         """
-        total, of_clicks, _ = self._moments
-        if not 0 < of_clicks < total:
+        total, of_clicks = self._primary.weight, self._primary.total
+        # A label that counts on non-clicks too would be distorted.
+        needs_clicks = (
+            self._data.label in conditions(self._data.labels, x) for x in self.labels[1:]
+        )
+        if not (0 < of_clicks < total and all(needs_clicks)):
             return
         ratio = (of_clicks / self._clicks) / ((total - of_clicks) / (self._count - self._clicks))
         if ratio < 1:
-            self._rewrite(self, "weight", lambda r: r["weight"] * np.where(r["label"], 1, ratio))
-            self._moments[0] = of_clicks + ratio * (total - of_clicks)
+            self._rewrite(self, "weight", lambda r: r["weight"] * np.where(_clicked(r), 1, ratio))
+            self._measure()
             self.keep_negatives *= float(ratio)
+
+    def _expand(self, random: np.random.Generator) -> None:
+        """Cuts the heavy rows of an aggregated log into pieces of about one weight."""
+        size, whole = counted.piece_size(self.observations, self._count), copy.copy(self)
+        self._open()
+        self._count = 0
+        for records in map(np.copy, whole._read_all()):
+            pieces = counted.piece_counts(records["weight"], size)
+            records["weight"] /= pieces
+            order = random.permutation(np.repeat(np.arange(len(records)), pieces))
+            for chosen in np.array_split(order, -(-len(order) // len(records))):
+                self._file.write(records.take(chosen).data)
+            self._count += len(order)
+        self._file.flush()
+        whole._file.close()
 
     def _rewrite(self, target: "Rows", name: str, values: Callable[[np.ndarray], Any]) -> None:
         """Writes these rows over the target's, with new values in one column."""
@@ -180,14 +241,14 @@ class Rows:
 
     def _append(self, table: pa.Table, inputs: Any, random: np.random.Generator) -> None:
         data = self._data
-        labels = table[data.label].to_numpy()
-        kept = np.flatnonzero((labels != 0) | (random.random(len(table)) < self.keep_negatives))
         records = np.empty(len(table), self._record)
         for name, array in (inputs if isinstance(inputs, dict) else {"ids": inputs}).items():
             records[name] = array
-        records["label"] = labels
-        if data.weight:
-            records["weight"] = table[data.weight].to_numpy()
+        labels = np.column_stack([table[name].to_numpy() for name in self.labels])
+        records["label"] = labels.reshape(records["label"].shape)
+        if data.weighted_by:
+            records["weight"] = table[data.weighted_by].to_numpy()
+        kept = np.flatnonzero(self._down_sample(records, random))
         if data.group:
             groups = table[data.group].to_numpy()
             alone = (self._count + np.arange(len(table))).astype(np.uint64)
@@ -197,16 +258,29 @@ class Rows:
         records = records.take(random.permutation(kept))
         self._file.write(records.data)
         self._count += len(records)
-        self._clicks += int(np.count_nonzero(records["label"]))
-        self._moments += self._moments_of(records)
+        self._clicks += int(np.count_nonzero(_clicked(records)))
+        self._add_moments(records)
 
-    def _moments_of(self, records: np.ndarray) -> np.ndarray:
-        labels, weights = records["label"].astype("float64"), self._weights(records)
-        weights = np.ones(len(labels)) if weights is None else weights
-        return np.array([np.sum(weights * labels**power) for power in range(3)])
+    def _down_sample(self, records: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Marks the rows to keep. In an aggregated log, it lowers the non-clicks' weights."""
+        if not self._data.counts_rows:
+            return _clicked(records) | (random.random(len(records)) < self.keep_negatives)
+        if self.keep_negatives < 1:
+            left = counted.thinned(records["weight"], self.keep_negatives, random)
+            records["weight"] = np.where(_clicked(records), records["weight"], left)
+        return records["weight"] > 0
+
+    def _add_moments(self, records: np.ndarray) -> None:
+        weights, columns = self._weights(records), self.by_label(records["label"])
+        self.moments = {x: own.plus(columns[x], weights) for x, own in self.moments.items()}
+
+    def _measure(self) -> None:
+        self.moments = dict.fromkeys(self.labels, Moments())
+        for records in self._read_all():
+            self._add_moments(records)
 
     def _weights(self, records: np.ndarray) -> np.ndarray | None:
-        weights = np.ascontiguousarray(records["weight"]) if self._data.weight else None
+        weights = np.ascontiguousarray(records["weight"]) if self._data.weighted_by else None
         if self._discount is None:
             return weights
         discounts = self._discount(records["time"]).astype(np.float32)
@@ -236,3 +310,9 @@ class Rows:
         inputs = {"ids": ids, "values": columns["values"]} if "values" in columns else ids
         inputs = self._change(inputs)
         return Batch(inputs, columns["label"], self._weights(records), columns.get("group"))
+
+
+def _clicked(records: np.ndarray) -> np.ndarray:
+    """Whether each row's primary label is not 0."""
+    labels = records["label"]
+    return (labels if labels.ndim == 1 else labels[:, 0]) != 0

@@ -13,7 +13,7 @@ from fwfm_keras.training.averaging import Averager
 from fwfm_keras.training.checkpoint import Checkpoint
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.schedule import Schedule
-from fwfm_keras.training.scoring import evaluate
+from fwfm_keras.training.scoring import evaluate, metric_key, overall, overall_loss
 from fwfm_keras.training.snapshots import restore, snapshot
 
 
@@ -83,7 +83,9 @@ class Supervisor(Averager):
 
     def _error(self, metrics: dict[str, float]) -> float:
         if self.config.train.monitor != "auc" or "auc" not in metrics:
-            return metrics[self.config.task.loss_metric]
+            return overall_loss(metrics, self.validation, self.config.task)
         if math.isnan(metrics["auc"]):
             raise TrainingError("`train.monitor` is auc, but the validation rows have one class.")
-        return 1 - metrics["auc"]
+        labels = self.validation.labels
+        errors = {label: 1 - metrics[metric_key("auc", label, labels)] for label in labels}
+        return overall(errors, self.validation)

@@ -89,13 +89,13 @@ def warm_start(
 
 def matched_heads(
     model: keras.Model, old_model: keras.Model, label: str | None = None
-) -> dict[str, keras.Model]:
-    """For each of `heads(model)` that continues a head of the old model, that old head."""
+) -> dict[keras.Model, keras.Model]:
+    """For each of the model's heads that continues a head of the old model, that old head."""
     new, old = heads(model), heads(old_model)
     if len(new) > 1 and len(old) > 1:
-        return {name: old[name] for name in new if name in old}
+        return {new[name]: old[name] for name in new if name in old}
     name, old_name = (label if label and label in own else next(iter(own)) for own in (new, old))
-    return {name: old[old_name]}
+    return {new[name]: old[old_name]}
 
 
 def _weight_pairs(model: keras.Model, old_model: keras.Model, label: str | None) -> list[Pair]:
@@ -103,8 +103,7 @@ def _weight_pairs(model: keras.Model, old_model: keras.Model, label: str | None)
     if not (matched := matched_heads(model, old_model, label)):
         raise NotAlike(f"its labels were {', '.join(heads(old_model))}")
     pairs = {}
-    for name, old_head in matched.items():
-        head = heads(model)[name]
+    for head, old_head in matched.items():
         # With a second label these terms get weights, whose start leaves the scores as they were.
         added = set() if _term_weights(old_head) else _term_weights(head)
         weights = [weight for weight in head.weights if id(weight) not in added]

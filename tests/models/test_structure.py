@@ -116,5 +116,5 @@ def test_a_model_with_dropout_and_own_names_is_centred(deep):
     model = keras.Model(inputs, keras.ops.sigmoid(logit))
 
     batches = fk.data.to_batches(log, encoder.columns | {"click": "number"})
-    centre(model, fk.training.Rows(config, encoder, batches, training=True), config.task, 1.0)
+    centre(model, fk.training.Rows(config, encoder, batches, training=True), config.task)
     assert np.mean(model(encoder.encode(log))) == pytest.approx(0.2, abs=1e-5)

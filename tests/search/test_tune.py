@@ -185,10 +185,10 @@ def test_a_search_within_a_space_starts_from_the_nearest_valid_choices(config_fi
 
 def test_a_task_without_intervals_is_compared_by_its_row_losses(config_file, monkeypatch):
     config, scores = fk.config.load(config_file), 1 / (1 + np.exp(-LOGITS))
-    monkeypatch.setattr(trials, "scored", lambda *_: (LABELS, scores, NOISE**2, LOGITS.round(1)))
-    expected = trials._measurement(config, None, None).estimates["log_loss"]
+    rows = LABELS, scores, NOISE**2, LOGITS.round(1)
+    expected = trials._measurement(config, rows).estimates["log_loss"]
     monkeypatch.setattr(type(config.task), "influences", lambda *_: {})
-    assert trials._measurement(config, None, None).estimates["log_loss"] == pytest.approx(expected)
+    assert trials._measurement(config, rows).estimates["log_loss"] == pytest.approx(expected)
 
 
 def test_fields_that_something_depends_on_are_never_left_out():

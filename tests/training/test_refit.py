@@ -5,7 +5,7 @@ import pytest
 
 import fwfm_keras as fk
 from fwfm_keras.runs import steps
-from fwfm_keras.training import distillation, ensemble, refitting
+from fwfm_keras.training import distillation, ensemble, fitting, refitting
 
 
 @pytest.fixture
@@ -83,8 +83,20 @@ def test_a_large_log_only_catches_up_on_the_latest_rows(configure, monkeypatch):
     assert more == 2 * 10  # two epochs of 300 rows
 
     monkeypatch.setattr(refitting, "LEVEL_ERROR", 0.03)
-    few = fk.training.Rows(config, trained.encoder, fk.data.ClickLog(config).batches("validation"))
-    assert refitting.catch_up(config, earlier, few, progress=False) is None
+    few = fk.data.ClickLog(config).batches("validation")
+    assert not refitting.can_catch_up(config, earlier, few)
+
+
+def test_a_collapsed_refit_gives_way_to_the_validated_model(configure, monkeypatch):
+    def collapsed(config, model, *others):
+        return [-10 * weight for weight in fitting.repeat(config, model, *others)]
+
+    monkeypatch.setattr(refitting, "repeat", collapsed)
+    config = configure(train={"epochs": 1})
+    with pytest.warns(UserWarning, match="The refit failed"):
+        trained = steps.fit_and_refit(config, fk.data.ClickLog(config), None, progress=False)
+    assert trained.before_refit is None
+    assert score_of_the_new_ad(trained) < 0.3
 
 
 def test_a_small_log_is_cross_validated_and_distilled(configure, monkeypatch):

@@ -66,3 +66,41 @@ def test_a_warm_start_is_as_good_after_one_epoch(run, tmp_path):
     warm = run(tuesday, click_fields(), base=fk.training.Trained.load(tmp_path / "monday"))
     losses = [epoch["val_log_loss"] for epoch in cold.history]
     assert warm.history[0]["val_log_loss"] < min(0.995 * losses[0], 1.003 * min(losses))
+
+
+AD_FIELDS = {
+    "history": fk.MultiCategorical(share="ad", pooling="attention", separator="|"),
+    "ad": fk.Categorical(min_count=1),
+    "position": fk.Categorical(min_count=1, bias=True),
+    "site": fk.Categorical(min_count=1),
+}
+
+
+@pytest.mark.parametrize(
+    ("preset", "before", "after", "kept"),
+    [
+        (fk.models.FM, None, ["click", "buy"], [("score", "click")]),
+        (fk.models.FwFM, ["click", "buy"], None, [("click", "score")]),
+        (fk.models.FFM, ["click", "buy", "like"], ["buy", "click"], [("buy",) * 2, ("click",) * 2]),
+    ],
+)
+def test_heads_shared_rows_and_bias_fields_keep_their_scores(preset, before, after, kept):
+    monday = MONDAY.assign(history=["a|b", "", "c", "b", "a|c", "e"], position=[1, 1, 2, 2, 3, 1])
+    tuesday = monday.assign(ad=list("cccdda"), position=[3, 3, 3, 4, 2, 1])
+    old_encoder = adapted(monday, fields=AD_FIELDS)
+    encoder = adapted(tuesday, old_encoder, AD_FIELDS)
+    old, new = preset(old_encoder.layout, 2, labels=before), preset(encoder.layout, 2, labels=after)
+    random = np.random.default_rng(0)
+    old.set_weights([random.uniform(0.1, 0.5, weight.shape) for weight in old.weights])
+    for model in (old, new):
+        model.compile(fk.optimizers.SparseAdam(), "binary_crossentropy")
+        model.optimizer.build(model.trainable_variables)
+    for layer in old.layers:
+        if isinstance(layer, fk.layers.FieldBias):  # As in training, no reserved id is counted.
+            layer.centre([(old_encoder.encode(monday), None)])
+            layer.counts.assign(np.round(layer.counts))
+    fk.warm_start(new, encoder, old, old_encoder)
+    for old_name, name in kept:
+        expected = fk.models.heads(old)[old_name](old_encoder.encode(monday))
+        found = fk.models.heads(new)[name](encoder.encode(monday))
+        np.testing.assert_allclose(found, expected, atol=1e-6)
