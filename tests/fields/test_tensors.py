@@ -167,7 +167,8 @@ def test_a_datasets_weights_count_only_if_they_are_asked_for():
 
 def test_a_csv_dataset_gives_what_the_dataframe_does(encoder, log, tmp_path):
     log.to_csv(path := str(tmp_path / "log.csv"), index=False)
-    types = ["", tf.int32, tf.int64, np.float64("nan"), "", "", tf.int32, tf.int32]
+    blank = tf.constant([np.nan], tf.float64)
+    types = ["", tf.int32, tf.int64, blank, "", "", tf.int32, tf.int32]
     options = {"column_defaults": types, "label_name": "click", "shuffle": False}
     dataset = tf.data.experimental.make_csv_dataset(path, 16, num_epochs=1, **options)
     assert_same(joined(dataset.map(encoder))[0], encoder.encode(log))

@@ -3,7 +3,10 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+import fwfm_keras as fk
 
 # Trains each preset from fixed weights, and prints its losses.
 SCRIPT = """
@@ -34,13 +37,13 @@ print(json.dumps(losses))
 """
 
 
-def losses_on_jax():
-    # Four steps do not repay the time that JAX takes to optimise them.
+def run_on_jax(script, folder=None):
+    # A few steps do not repay the time that JAX takes to optimise them.
     environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-    command = [sys.executable, "-c", SCRIPT, "jax"]
-    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    command = [sys.executable, "-c", script, "jax"]
+    run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr[-3000:]
-    return json.loads(run.stdout)
+    return run.stdout
 
 
 def test_presets_train_on_jax_without_tensorflow_as_they_do_on_tensorflow(monkeypatch):
@@ -49,5 +52,52 @@ def test_presets_train_on_jax_without_tensorflow_as_they_do_on_tensorflow(monkey
     exec(SCRIPT, variables := {})
     expected = variables["losses"]
     assert len(expected) == 14
-    for name, found in losses_on_jax().items():
+    for name, found in json.loads(run_on_jax(SCRIPT)).items():
         assert found == pytest.approx(expected[name], abs=1e-4), name
+
+
+# Trains through `dataset.map` with a layer of the user's own, and exports.
+EXPORT = """
+import keras, numpy as np, pytest, tensorflow as tf
+import fwfm_keras as fk
+from own_layers import Halve
+
+rows = {"site": ["a", "b", "a", "c"], "ad": [1, 2, 2, 1]}
+dataset = tf.data.Dataset.from_tensor_slices((rows, [1.0, 0.0, 0.0, 1.0])).batch(2)
+encoder = fk.FieldEncoder({name: fk.Categorical(1) for name in rows})
+encoder.adapt(dataset)
+ids = encoder.layout.inputs()
+logit = fk.layers.FwFM()(fk.layers.FieldEmbedding(encoder.layout, 4)(ids))
+model = keras.Model(ids, keras.layers.Activation("sigmoid")(Halve()(logit)))
+model.compile(keras.optimizers.Adam(0.1), "binary_crossentropy")
+model.fit(dataset.map(fk.EncoderLayer(encoder)), epochs=5, shuffle=False, verbose=0)
+np.save("scores.npy", model(encoder.encode(rows)))
+fk.export(model, encoder, "ads")
+
+with pytest.raises(fk.InputError, match="dataset.map"):
+    fk.EncoderLayer(encoder)({name: keras.Input((), dtype="int32") for name in rows})
+
+class Local(Halve): ...
+
+with pytest.raises(fk.FwfmError, match="(?s)cannot import Local.*KERAS_BACKEND=tensorflow"):
+    fk.export(keras.Model(ids, Local()(logit)), encoder, "ads")
+"""
+OWN_LAYERS = """
+import keras
+
+class Halve(keras.layers.Layer):
+    def call(self, logit):
+        return logit / 2
+"""
+
+
+def test_a_model_trains_on_a_dataset_and_exports_on_jax(tmp_path):
+    pytest.importorskip("jax")
+    (tmp_path / "own_layers.py").write_text(OWN_LAYERS)
+    run_on_jax(EXPORT, folder=tmp_path)
+    expected = np.load(tmp_path / "scores.npy")
+    assert expected[[0, 3]].min() > expected[[1, 2]].max()
+    assert [path.name for path in (tmp_path / "ads").glob("[0-9]*")] == ["1"]
+    with fk.serving.SessionModel(tmp_path / "ads/1") as session:
+        served = session.run("columns", {"site": list("abac"), "ad": list("1221")})
+    np.testing.assert_allclose(served["outputs"], expected, atol=1e-6)
