@@ -9,7 +9,6 @@ from fwfm_keras import training
 from fwfm_keras.config import Config
 from fwfm_keras.config.pipeline import Gates
 from fwfm_keras.data import ClickLog
-from fwfm_keras.models import structure
 from fwfm_keras.training import Rows, Trained
 from fwfm_keras.training.centring import centre
 from tfx_pipeline.components import records
@@ -62,8 +61,7 @@ def centred_on_window(config: Config, trained: Trained, examples: str) -> Traine
         records.read_labelled(records.shards(examples, *splits), config)
         for splits in ((HISTORY, TRAIN), (EVAL,))
     )
-    unit = getattr(structure.read(model).activation, "factor", 1.0)
-    centre(model, Rows(config, encoder, window, training=True), config.task, unit)
+    centre(model, Rows(config, encoder, window, training=True), config.task)
     evaluated = Rows(config, encoder.for_serving(), held_out)
     metrics = training.evaluate(model, evaluated, config.model.task)
     return dataclasses.replace(trained, metrics=metrics)
