@@ -2,13 +2,15 @@
 
 import dataclasses
 import inspect
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pydantic
 import yaml
 
 from fwfm_keras import tasks
+from fwfm_keras.autoconfig.outcomes import Later
 from fwfm_keras.autoconfig.survey import MOST_DISTINCT
 from fwfm_keras.data import ReadOptions
 from fwfm_keras.fields import Field, MultiCategorical, Timestamp
@@ -19,6 +21,8 @@ _ROLES = {
     "time": "the rows that are held out are the latest ones",
     "group": "the rows of a group are held out together",
     "weight": "how much each row counts",
+    "trials": "each row sums up this many trials",
+    "rates": "the label is a rate, and the weight counts its trials",
 }
 
 
@@ -46,8 +50,8 @@ class Draft:
     """Holds the result of `infer`, and writes it as a configuration.
 
     Attributes:
-        columns: the advice on every column except the label. Each has a `name`, a `field` or None,
-            a `reason`, the number of `distinct` values and a `blank_rate`.
+        columns: the advice on every column except the labels. Each has a `name`, a `field` or
+            None, a `reason`, the number of `distinct` values and a `blank_rate`.
         rows: the number of rows that were read.
         options: how to read the file, which includes the name of the label.
         task: the name of the task.
@@ -56,6 +60,10 @@ class Draft:
         group: the column of requests or sessions, or None.
         weight: the column of row weights, or None.
         added: the advice on the target statistics, in the form of `columns`.
+        later_labels: each label after the first, with its `settings` and their `reason`.
+        trials: the column of trials, if the labels are counts.
+        rates: whether the labels are rates, whose trials are in `weight`.
+        hints: a sentence for each option that the data suggests.
 
     Example:
         >>> draft = fk.config.infer({"click": [0, 1, 1], "site": ["a", "b", "a"]}, "click")
@@ -77,6 +85,10 @@ class Draft:
     group: str | None = None
     weight: str | None = None
     added: Sequence[Advice] = ()
+    later_labels: Mapping[str, Later] = dataclasses.field(default_factory=dict)
+    trials: str | None = None
+    rates: bool = False
+    hints: Sequence[str] = ()
 
     @property
     def fields(self) -> dict[str, Field]:
@@ -115,19 +127,24 @@ class Draft:
             **self.options.model_dump(exclude_defaults=True),
             "positive_label": self.positive_label,
         }
+        if self.later_labels:
+            del data["label"]
         data = {key: value for key, value in data.items() if value is not None}
         lines = [_dump({"format_version": 1, "name": name}), "", _dump({"data": data})]
+        lines += self._label_lines() if self.later_labels else []
         for key, purpose in _ROLES.items():
             if column := getattr(self, key):
                 lines += [f"{_entry(key, column, False)}  # {purpose}"]
         if validation is None:
             lines += ["  # validation: valid.csv  # without it, a tenth of the rows is held out"]
-        if "keep_negatives" in tasks.get(self.task).data_settings:
+        all_follow = all("given" in own.settings for own in self.later_labels.values())
+        if "keep_negatives" in tasks.get(self.task).data_settings and all_follow:
             lines += ["  # keep_negatives: 0.1    # train on this fraction of the non-clicks"]
         lines += ["", "fields:"]
         for one in self.columns:
             if one.field:
                 facts = f"{one.cardinality} distinct, {one.blank_rate:.0%} blank; {one.reason}"
+                facts = facts if one.distinct else one.reason  # Vectors are not counted.
                 entry = _entry(one.name, _settings(one.field), None)
                 lines += [f"{entry}  # {_comment(facts.rstrip('; '))}"]
         for one in self.added:
@@ -141,10 +158,19 @@ class Draft:
         lines += ["", _dump({"model": model}, None) + "  # `fwfm compare` tries the others"]
         return "\n".join([*lines, "train: {seed: 0}", ""])
 
+    def _label_lines(self) -> list[str]:
+        def entry(name: str, settings: Mapping[str, str]) -> str:
+            return textwrap.indent(_entry(name, _OneLine(settings), None), "  ")
+
+        lines = ["  labels:", entry(str(self.options.label), {})]
+        for name, (settings, reason, _) in self.later_labels.items():
+            lines += [entry(name, settings) + (reason and f"  # {_comment(reason)}")]
+        return lines
+
 
 def _preset(fields: dict[str, Field]) -> dict[str, Any]:
     """Returns the default model, unless there are no pairs of fields for it to learn."""
-    [(name, field), *others] = fields.items()
+    [(name, field), *others] = [own for own in fields.items() if not own[1].is_bias]
     if name == "features" and isinstance(field, MultiCategorical) and field.pooling == "sum":
         return {"preset": "FM", "within_lists": True}  # The entries interact, as in libFM.
     return {"preset": "FwFM" if others or isinstance(field, Timestamp) else "LR"}

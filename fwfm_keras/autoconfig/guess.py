@@ -4,7 +4,7 @@ import numpy as np
 
 from fwfm_keras.autoconfig import names
 from fwfm_keras.autoconfig.names import is_named
-from fwfm_keras.autoconfig.readings import lists, quantities, times
+from fwfm_keras.autoconfig.readings import lists, quantities, times, vectors
 from fwfm_keras.autoconfig.readings.base import FEW, Reading
 from fwfm_keras.autoconfig.readings.quantities import NumberStyle
 from fwfm_keras.autoconfig.survey import Column, Survey
@@ -15,14 +15,18 @@ _MOST_IDS = 1_000_000
 _MOST_COUNTED_ROWS = 30_000_000
 
 
-def choose_reading(column: Column, labels: np.ndarray, log: Survey, style: NumberStyle) -> Reading:
+def choose_reading(column: Column, labels: np.ndarray, log: Survey, style: NumberStyle, are_totals: bool) -> Reading:
     """Tries the readings from the one that is hardest to fit by chance. Any column fits as ids."""
     if column.problem:
         return Reading(None, column.problem)
+    if column.vector_sizes:
+        return vectors.as_vector(column)
     if len(column.values) + bool(column.blanks) < 2:
         return Reading(None, "the same in every row" if len(column.values) else "always blank")
     if is_named(column.name, names.STORED_INDEX):
         return Reading(None, "named like the index of a DataFrame")
+    if are_totals and is_named(column.name, names.ENTITY) and log.is_row_id(column):
+        return Reading(Categorical(), "each value has one row, which sums up its trials")
     if column.has_entries:
         return lists.as_entries(column) or _as_ids(column, None, log)
     if not column.has_lists and (reading := times.as_time(column, log)):

@@ -46,7 +46,7 @@ def check_leak(
     predictions = [evidence.predict(view, labels, 0.1) for view in views]
     verdicts = [
         by_score(column, numbers, predictions, labels),
-        _by_presence(column, labels, is_binary),
+        by_presence(column, labels, is_binary),
     ]
     return max(filter(None, verdicts), key=lambda verdict: verdict.is_leak, default=None)
 
@@ -69,7 +69,7 @@ def find_ratios(numbers: Mapping[str, np.ndarray], labels: np.ndarray) -> dict[s
     return verdicts
 
 
-def _by_presence(column: Column, labels: np.ndarray, is_binary: bool) -> Verdict | None:
+def by_presence(column: Column, labels: np.ndarray, is_binary: bool) -> Verdict | None:
     """Compares the rows in which the column says something with those in which the label does."""
     is_positive = labels != 0
     cells = column.sample.take(np.unique(column.codes, return_index=True)[1])

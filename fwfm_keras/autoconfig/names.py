@@ -45,9 +45,23 @@ OTHER_TIME = (
     r"|first|last|prev|since|until|updat|modif|check ?(in|out)|arriv|depart|deliver|due\b|end\b)"
     r"|\b(account|customer|member)\b|\b(user|item|product|ad|campaign) (creat|start)"
 )
+ITEM = rf"\b(item|product|sku|asin|movie|film|video|book|song|track|article|ad|creative){_ID}"
+HISTORY = r"\b(hist|history|recent|past|previous|clicked|viewed|watched|bought|seq|sequence)\b"
+POSITION = r"^((ad|item|display|list|result|slot) ?)?(position|pos|slot|rank)( (id|idx|index))?$"
+# The columns of an aggregated log: its trials, a label as a count or a rate, and other results.
+TRIALS = r"^((n|num|total) ?)?(impressions?|imprs?|imps?|trials|views|shown|shows|sent)( count)?$"
+COUNT = r"\b(clicks?|conversions?|installs|successes|hits|taps|opens|purchases|orders|likes)\b"
+RATE = r"\b(ctr|cvr|rate)$"
+METRIC = (
+    r"^((n|num|total|avg|average) ?)?(clicks|conversions?|installs|purchases|orders|cost|spend"
+    r"|revenue|reach|frequency|ctr|cvr|e?cp[acim]|roas|(click|click through|conversion) rate)$"
+)
 
 
 def is_named(name: str, pattern: str) -> bool:
-    """Searches the words of a name, in lower case, whether it is `userId` or `USER_ID`."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
-    return bool(re.search(pattern, words))
+    return bool(re.search(pattern, words_of(name)))
+
+
+def words_of(name: str) -> str:
+    """Returns the words of a name in lower case, whether it is `userId` or `USER_ID`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()

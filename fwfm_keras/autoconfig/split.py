@@ -41,7 +41,7 @@ def choose_split(
     columns, fields = log.columns, {name: one.field for name, one in readings.items()}
     time = time and given_column(time, log, source)
     seconds, numbers = {}, {}
-    for name, (field, _, read) in readings.items():
+    for name, (field, _, read, _) in readings.items():
         if read is not None and isinstance(field, Timestamp):
             seconds[name] = read
         elif read is not None and (name == time or is_named(name, names.TIME)):

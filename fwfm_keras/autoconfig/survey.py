@@ -18,7 +18,6 @@ SAMPLE_ROWS = 100_000
 LARGE_ROWS = 1_000_000
 MOST_DISTINCT = 500_000
 JOINER = "\x1f"
-VECTORS = "vectors of numbers, which no kind of field reads yet"
 _MOST_DELIVERIES = 4
 _PLACE = ""  # No column has this name.
 
@@ -37,6 +36,8 @@ class Column:
         has_large_floats: whether it holds floats that are too large to be ids.
         has_entries: whether it holds the `index:value` entries of libFM and its like.
         most_entries: the largest number of those in a cell.
+        vector_sizes: the lengths of its cells, if they are real lists of decimals. Those are not
+            read as tokens, which would take long and fill the memory.
         problem: the reason why it cannot be read at all, or None.
     """
 
@@ -49,6 +50,7 @@ class Column:
     has_large_floats: bool = False
     has_entries: bool = False
     most_entries: int = 0
+    vector_sizes: set[int] = field(default_factory=set)
     problem: str | None = None
     _shapes: set[int] = field(default_factory=set)
     _new_values: list[pa.Array] = field(default_factory=list)
@@ -75,15 +77,15 @@ class Column:
         """Takes note of some more cells, and returns them as tokens."""
         if is_list(raw.type) and (pc.max(pc.list_value_length(raw)).as_py() or 0) > 1:
             self.has_lists = True
-            if _has_decimals(raw.flatten()):  # As text, they would take long and fill the memory.
-                self.problem = VECTORS
+            if self.vector_sizes or _has_decimals(raw.flatten()):
+                self.vector_sizes |= set(pc.list_value_length(raw).unique().to_pylist()) - {0, None}
         elif is_list(raw.type) and pa.types.is_floating(raw.type.value_type):
             raw = only_items(raw)  # as tf.Example holds plain values
         if raw.type in (pa.float32(), pa.float64()):
             floats = raw.to_numpy(zero_copy_only=False)
             self.has_large_floats |= bool(too_large_for_ids(floats).any())
         self.has_durations |= pa.types.is_duration(raw.type)
-        if self.problem:
+        if self.problem or self.vector_sizes:
             return pa.repeat("", len(raw))
         try:
             tokens, distinct = _tokens_and_distinct(raw) if self.is_counted else (_tokens(raw),) * 2

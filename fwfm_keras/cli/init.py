@@ -24,7 +24,10 @@ def init(
         list[str], typer.Argument(metavar="FILE...", help="Files, folders or globs of rows.")
     ],
     label: Annotated[
-        str, typer.Option(help="The column to predict, or its position from 0 if unnamed.")
+        list[str],
+        typer.Option(
+            help="The column to predict, or its position from 0 if unnamed. Repeat it for several."
+        ),
     ],
     output: Annotated[
         str, typer.Option(help="The file to write. It names the model.")
@@ -44,6 +47,17 @@ def init(
     ] = None,
     weight: Annotated[
         str | None, typer.Option(help="The column of sample weights, or '' for none.")
+    ] = None,
+    trials: Annotated[
+        str | None,
+        typer.Option(
+            help="The column of impressions in an aggregated log, or '' for none.",
+            show_default="found",
+        ),
+    ] = None,
+    bias: Annotated[
+        list[str] | None,
+        typer.Option(help="A column that only training reads, such as the position."),
     ] = None,
     target_stats: Annotated[
         bool, typer.Option(help="Add the target statistics that lower the loss in held-out rows.")
@@ -68,8 +82,10 @@ def init(
         "time": time,
         "group": group,
         "weight": weight,
+        "trials": trials,
+        "bias": bias or (),
     }
-    with read_options(flags | choices, {}) as options, console.hidden_stderr():
+    with read_options(flags | choices, {}, ["label"]) as options, console.hidden_stderr():
         draft = fk.config.infer(paths, label, options=options, target_stats=target_stats, **choices)
 
     name = re.sub(r"[^\w.-]+", "_", Path(files.name(output)).stem).strip("._-")[:80] or "model"
@@ -140,10 +156,16 @@ def _show(draft: "Draft") -> None:
         typer.echo(f"With no header, columns are named by position from 0. The label is {place}.")
     if draft.time:
         typer.echo(f"The time of a row is {draft.time!r}. Choose another column with --time.")
-    if draft.weight:
+    for label, later in draft.later_labels.items():
+        typer.echo(f"The label {label!r}: {later.reason or 'learned where it is not blank'}.")
+    if trials := draft.trials or (draft.rates and draft.weight):
+        typer.echo(f"Each row sums up the trials in {trials!r}. Choose another column with --trials.")
+    elif draft.weight:
         typer.echo(f"The weight of a row is {draft.weight!r}. Choose another column with --weight.")
     if draft.group:
         typer.echo(f"The group of a row is {draft.group!r}. Choose another column with --group.")
+    for hint in draft.hints:
+        typer.echo(hint)
     typer.echo(
         f"{draft.rows:,} rows, {len(draft.fields) + len(draft.added)} fields, {draft.task} task. "
         f"The model will take up to about {filesize.decimal(draft.model_bytes)} of memory."

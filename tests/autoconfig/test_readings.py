@@ -141,11 +141,11 @@ def test_typed_columns(tmp_path):
     draft = fk.config.infer(tmp_path / "log.parquet", "click")
     assert draft.fields == {
         "half": fk.Spline(),
+        "image": fk.Vector(4),
         "tags": fk.MultiCategorical(separator="^"),
         "wait": fk.Spline(),
         "year": fk.Spline(),
     }
-    assert "vectors" in draft.left_out["image"]
 
 
 def test_a_name_that_only_ends_like_an_id():

@@ -16,11 +16,13 @@ class Reading(NamedTuple):
 
     Attributes:
         numbers: the column's sample as numbers or as seconds since 1970, if it holds those.
+        items: some of the items of a list.
     """
 
     field: Field | None
     reason: str = ""
     numbers: np.ndarray | None = None
+    items: pa.Array | None = None
 
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from fwfm_keras.autoconfig import evidence
 from fwfm_keras.autoconfig.readings.base import FEW, Reading, fraction, matches, some
-from fwfm_keras.autoconfig.survey import JOINER, VECTORS, Column, to_codes
+from fwfm_keras.autoconfig.readings.vectors import as_vector
+from fwfm_keras.autoconfig.survey import JOINER, Column, to_codes
 from fwfm_keras.data.columns import holds
 from fwfm_keras.data.sparse import NUMBER
 from fwfm_keras.data.tokens import WRITTEN_LIST
@@ -43,11 +44,13 @@ def as_list(column: Column, labels: np.ndarray) -> Reading | None:
     cells, labels = column.sample.take(rows), labels[rows]
     if column.has_lists:
         unused = (mark for mark in _SURE + _LIKELY if not holds(column.values, mark.encode()))
-        return _reading(_Items.of(pc.split_pattern(cells, JOINER)), next(unused, JOINER), "lists")
+        items = _Items.of(pc.split_pattern(cells, JOINER))
+        return _reading(column, items, next(unused, JOINER), "lists")
     if fraction(cells, WRITTEN_LIST) > 0.5:
         bare = pc.replace_substring_regex(cells, r"^\w*[\[{(]|[\]})]$|np\.\w+\(|\)", "")
         items = _Items.of(pc.split_pattern_regex(bare, r"[,\s]+"))
-        return None if _are_places(cells, items) else _reading(items, "|", "lists in brackets")
+        are_places = _are_places(cells, items)
+        return None if are_places else _reading(column, items, "|", "lists in brackets")
     for separator in _SURE + _LIKELY + _POSSIBLE:
         if not holds(cells, separator.encode()):
             continue
@@ -55,7 +58,7 @@ def as_list(column: Column, labels: np.ndarray) -> Reading | None:
         if _are_places(cells, items):
             return None
         if len(items.texts) and (_are_vectors(items) or _fits(separator, cells, items, labels)):
-            return _reading(items, separator, f"lists with {separator!r} between the items")
+            return _reading(column, items, separator, f"lists with {separator!r} between the items")
     return None
 
 
@@ -107,12 +110,13 @@ def _fits(separator: str, cells: pa.Array, items: _Items, labels: np.ndarray) ->
     return evidence.is_better(as_items, as_cells, labels)
 
 
-def _reading(items: _Items, separator: str, reason: str) -> Reading:
+def _reading(column: Column, items: _Items, separator: str, reason: str) -> Reading:
     if _are_vectors(items):
-        return Reading(None, VECTORS)
-    weighted = _without_weights(items.texts) is not items.texts
-    field = MultiCategorical(separator=separator, weighted=weighted)
-    return _with_tame_weights(field, items.texts, reason) if weighted else Reading(field, reason)
+        return as_vector(column)
+    tokens = _without_weights(items.texts)
+    field = MultiCategorical(separator=separator, weighted=tokens is not items.texts)
+    reading = _with_tame_weights(field, items.texts, reason) if field.weighted else None
+    return (reading or Reading(field, reason))._replace(items=tokens)
 
 
 def _with_tame_weights(field: MultiCategorical, items: pa.Array, reason: str) -> Reading:

@@ -1,0 +1,35 @@
+"""Points out the options that a log seems to call for, but that only its owner can decide."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+
+from fwfm_keras.autoconfig import names
+from fwfm_keras.autoconfig.label import LabelReader
+from fwfm_keras.autoconfig.links import MOST_POSITIONS
+from fwfm_keras.autoconfig.names import is_named
+from fwfm_keras.autoconfig.outcomes import Outcome
+from fwfm_keras.autoconfig.readings.base import Reading
+from fwfm_keras.autoconfig.survey import Survey
+
+
+def find_hints(
+    log: Survey, readings: Mapping[str, Reading], reader: LabelReader, outcome: Outcome
+) -> Iterator[str]:
+    """Yields a sentence for each option of `fwfm init` that may suit the log."""
+    is_count = is_named(reader.name, f"{names.COUNT}|{names.RATE}")
+    if is_count and reader.may_be_totals and not outcome.totals:
+        yield (
+            f"{reader.name!r} is read as a quantity. If each row sums up some impressions, name "
+            "their column with --trials."
+        )
+    for name, (field, *_) in readings.items():
+        distinct = len(log.columns[name].values)
+        if field is None:
+            is_label = distinct == 2 and is_named(name, names.OUTCOME) and not outcome.totals
+            if is_label and outcome.task == "binary":
+                yield f"To predict {name!r} too, add --label {shlex.quote(name)}."
+        elif is_named(name, names.POSITION) and distinct <= MOST_POSITIONS and not field.is_bias:
+            yield (
+                f"If {name!r} says where an item was shown, it is not known when items are ranked. "
+                f"Then add --bias {shlex.quote(name)}."
+            )
