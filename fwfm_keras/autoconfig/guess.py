@@ -15,7 +15,9 @@ _MOST_IDS = 1_000_000
 _MOST_COUNTED_ROWS = 30_000_000
 
 
-def choose_reading(column: Column, labels: np.ndarray, log: Survey, style: NumberStyle, are_totals: bool) -> Reading:
+def choose_reading(
+    column: Column, labels: np.ndarray, log: Survey, style: NumberStyle, are_totals: bool
+) -> Reading:
     """Tries the readings from the one that is hardest to fit by chance. Any column fits as ids."""
     if column.problem:
         return Reading(None, column.problem)

@@ -156,7 +156,11 @@ def _as_names(names: str | Sequence[str]) -> list[str]:
 
 
 def _check_choices(
-    task: str | None, positive: str | None, trials: str | None, weight: str | None, labels: list[str]
+    task: str | None,
+    positive: str | None,
+    trials: str | None,
+    weight: str | None,
+    labels: list[str],
 ) -> None:
     if not all(labels) or len(set(map(simplify, labels))) < len(labels):
         raise InputError("`data.label` needs a column, or several different ones.")

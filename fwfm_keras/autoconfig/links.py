@@ -49,7 +49,7 @@ def find_shares(log: Survey, readings: Mapping[str, Reading]) -> dict[str, Readi
 
 
 def _likeness(name: str, reading: Reading, owner: Column) -> float:
-    """Returns 0 unless a list's items are the owner's tokens, and otherwise more for a better fit."""
+    """Returns 0 unless a list's items are the owner's tokens, and then more for a better fit."""
     if reading.items is None or not len(reading.items):
         return 0.0
     if pc.is_in(reading.items, owner.values).true_count < _LEAST_COMMON * len(reading.items):

@@ -47,7 +47,9 @@ def primary_outcome(
         totals = given_totals(column, name, numbers, style)
     elif reader.may_be_totals and trials is None and not weight:
         totals = find_totals(log, name, numbers, style)
-    outcome = Outcome("binary", totals.rates, totals) if totals else Outcome(*reader.finish(numbers))
+    outcome = (
+        Outcome("binary", totals.rates, totals) if totals else Outcome(*reader.finish(numbers))
+    )
     if len(targets.values) < 2 and not (totals and totals.clicks.any()):
         raise InputError(f"{reader.source}: the label {name!r} is the same in every row.")
     return outcome
@@ -111,5 +113,7 @@ def _condition(
         by_chance = 0 if are_totals else other.mean()
         if following >= max(_LEAST_FOLLOWING, (1 + by_chance) / 2):
             strays = f"; {1 - following:.1%} of its positives are elsewhere, and do not count"
-            return {"given": name}, f"learned where {name} is positive{strays * bool(following < 1)}"
+            return {
+                "given": name
+            }, f"learned where {name} is positive{strays * bool(following < 1)}"
     return {}, "learned from all the rows, because it follows no earlier label"

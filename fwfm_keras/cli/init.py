@@ -159,7 +159,9 @@ def _show(draft: "Draft") -> None:
     for label, later in draft.later_labels.items():
         typer.echo(f"The label {label!r}: {later.reason or 'learned where it is not blank'}.")
     if trials := draft.trials or (draft.rates and draft.weight):
-        typer.echo(f"Each row sums up the trials in {trials!r}. Choose another column with --trials.")
+        typer.echo(
+            f"Each row sums up the trials in {trials!r}. Choose another column with --trials."
+        )
     elif draft.weight:
         typer.echo(f"The weight of a row is {draft.weight!r}. Choose another column with --weight.")
     if draft.group:

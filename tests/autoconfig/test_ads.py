@@ -58,7 +58,12 @@ def test_each_label_is_given_the_one_that_it_follows():
     )
     log["revenue"] = log["conversion"] * RANDOM.random(len(log))
     draft, config = configured(log, ["click", "repeat", "shared", "conversion"])
-    expected = [("click", None), ("shared", None), ("conversion", "click"), ("repeat", "conversion")]
+    expected = [
+        ("click", None),
+        ("shared", None),
+        ("conversion", "click"),
+        ("repeat", "conversion"),
+    ]
     assert conditions(config) == expected
     assert "do not count" in draft.later_labels["conversion"].reason
     assert list(config.fields) == ["site", "ad"]

@@ -87,17 +87,19 @@ LEFT_OUT = {
         "the zone name 'E",
     ),
     "odd_times": (TIMES.strftime("%Y/%m/%d (%a) at %H:%M"), "times, but"),
-    "vector": ([str(row) for row in RANDOM.normal(size=(ROWS, 3)).round(3).tolist()], "vectors"),
-    "spaced_vector": ([f"{x:.3f} {y:.3f}" for x, y in RANDOM.normal(size=(ROWS, 2))], "vectors"),
     "Unnamed: 0": (np.arange(ROWS) % 2000, "index of a DataFrame"),
     "ten_digit_counter": (1_600_000_000 + np.arange(ROWS), "row id"),
+}
+VECTORS = {
+    "vector": ([str(row) for row in RANDOM.normal(size=(ROWS, 3)).round(3).tolist()], 3),
+    "spaced_vector": ([f"{x:.3f} {y:.3f}" for x, y in RANDOM.normal(size=(ROWS, 2))], 2),
 }
 
 
 @pytest.fixture(scope="module")
 def draft(tmp_path_factory):
     path = tmp_path_factory.mktemp("readings") / "log.csv"
-    others = {name: cells for name, (cells, _) in (LISTS | CLOCKS | LEFT_OUT).items()}
+    others = {name: cells for name, (cells, _) in (LISTS | CLOCKS | LEFT_OUT | VECTORS).items()}
     pd.DataFrame({"click": CLICK, **QUANTITIES, **IDS, **others}).to_csv(path, index=False)
     return fk.config.infer(path, "click", group="")
 
@@ -110,6 +112,11 @@ def test_quantities_and_ids(draft, name):
 @pytest.mark.parametrize("name", LISTS)
 def test_lists(draft, name):
     assert draft.fields[name] == fk.MultiCategorical(separator=LISTS[name][1])
+
+
+@pytest.mark.parametrize("name", VECTORS)
+def test_vectors(draft, name):
+    assert draft.fields[name] == fk.Vector(VECTORS[name][1])
 
 
 @pytest.mark.parametrize("name", CLOCKS)
