@@ -101,6 +101,8 @@ def _to_floats(items: pa.Array) -> np.ndarray:
         raise BadCell(0, "a vector must be a flat list of numbers, not a list of lists.")
     if items.type == pa.float16():
         items = pa.array(items.to_numpy(zero_copy_only=False).astype(np.float32))
+    if items.type == pa.float32() and not items.null_count and not np.isinf(items).any():
+        return items.to_numpy()  # This copies nothing.
     return to_numbers(items, ".").to_numpy()
 
 

@@ -10,12 +10,13 @@ import tensorflow as tf
 
 from fwfm_keras.data import ColumnType, VectorColumn
 from fwfm_keras.data.limits import MAX_VECTOR_SIZE
-from fwfm_keras.data.tensors import in_pieces, to_arrow
+from fwfm_keras.data.vectors import to_matrix
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields.base import FIRST_ID, MISSING, ColumnKind, Encoded, Fitted, Lookup, Part
-from fwfm_keras.fields.tally import SCHEMA, add_up
+from fwfm_keras.fields.tally import SCHEMA
 
 _MAX_DEVIATIONS = 6.0
+_NUMBERS_AT_ONCE = 2**16
 # A component that varies less than this fraction of its size is constant, as far as float32 shows.
 _FINEST = 1e-6
 
@@ -61,13 +62,16 @@ class Vector(ColumnKind):
         return tf.strings.reduce_join(texts, separator=" ")[None], tf.ones([1], weights.dtype)
 
     def count(self, column: pa.ChunkedArray) -> pa.Table:
-        keys = [
-            to_arrow(self.keys(vectors)[0])
-            for chunk in column.chunks
-            for _, vectors in in_pieces(chunk)
-        ]
-        tables = (pa.table([key, [1]], schema=SCHEMA) for key in keys)
-        return add_up([SCHEMA.empty_table(), *tables])
+        # NumPy works out the same sums several times as fast.
+        by_size: dict[int, np.ndarray] = {}
+        for matrix in map(to_matrix, column.chunks):
+            for numbers in np.array_split(matrix, 1 + matrix.size // _NUMBERS_AT_ONCE):
+                is_known = ~np.isnan(numbers)
+                numbers = np.where(is_known, numbers, 0).astype(np.float64)
+                sums = [is_known.sum(0), numbers.sum(0), np.einsum("ij,ij->j", numbers, numbers)]
+                by_size[matrix.shape[1]] = by_size.get(matrix.shape[1], 0) + np.array(sums)
+        keys = [" ".join(map(repr, own.ravel().tolist())) for own in by_size.values()]
+        return pa.table([keys, [1] * len(keys)], schema=SCHEMA)
 
     def estimate_size(self, distinct: int) -> int:
         return self.size or 1
@@ -136,9 +140,10 @@ class FittedVector(Fitted):
         scales = np.array([member.deviations for member in group]) * size**0.5
         limit, is_nan = _MAX_DEVIATIONS / size**0.5, tf.math.is_nan(raw)
         scaled = tf.clip_by_value((raw - means) * (1 / scales).astype(np.float32), -limit, limit)
-        is_blank = tf.reduce_all(is_nan, 2, keepdims=True) & (np.arange(size) == 0)
-        ids = tf.where(is_blank, MISSING, FIRST_ID + np.arange(size, dtype=np.int32))
-        values = tf.where(is_nan, tf.cast(is_blank, tf.float32), scaled)
+        is_blank = tf.cast(tf.reduce_all(is_nan, 2, keepdims=True), tf.int32)
+        marks = tf.pad(is_blank, [(0, 0), (0, 0), (0, size - 1)])
+        ids = np.arange(FIRST_ID, FIRST_ID + size, dtype=np.int32) - (FIRST_ID - MISSING) * marks
+        values = tf.where(is_nan, tf.cast(marks, tf.float32), scaled)
         return Encoded(*(tf.reshape(own, [-1, len(group) * size]) for own in (ids, values)))
 
     def parts(self) -> list[Part]:
