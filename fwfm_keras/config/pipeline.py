@@ -19,6 +19,8 @@ class DataGates(Section):
         max_unseen_jump: the rise in a field's out-of-vocabulary fraction under the served model.
         max_drift: the largest change in a token's frequency, or in a number's distribution.
         max_label_ratio: the factor by which the click-through rate may fall or rise.
+        max_later_label_ratio: the same for each label after the first, on the rows that count for
+            it, such as the fraction of clicks that convert.
         max_loss_jump: the fraction by which the served model's normalised loss on a new file may
             exceed that on its own validation rows.
         min_rows_ratio: the newest day's fewest rows, as a fraction of a usual day's.
@@ -30,6 +32,7 @@ class DataGates(Section):
     max_unseen_jump: Fraction | None = 0.5
     max_drift: Fraction | None = 0.4
     max_label_ratio: Annotated[float, pydantic.Field(gt=1)] | None = 2.0
+    max_later_label_ratio: Annotated[float, pydantic.Field(gt=1)] | None = 1.4
     max_loss_jump: NonNegativeFloat | None = 0.1
     min_rows_ratio: Fraction | None = 0.2
     max_age_hours: NonNegativeFloat | None = 36
@@ -64,10 +67,13 @@ class ModelGates(Limits):
 
     Attributes:
         beat_base_rate: refuse a model that is no better than predicting the mean label.
+        labels: the limits of labels after the first. One that is not named here has the first
+            label's `max_regression` and `max_calibration_error`, and no fixed limits.
     """
 
     beat_base_rate: bool = True
     slices: tuple[SliceGates, ...] = ()
+    labels: dict[str, Limits] = pydantic.Field(default_factory=dict)
 
 
 class Gates(Section):
