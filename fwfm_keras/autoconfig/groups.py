@@ -43,7 +43,8 @@ def _is_group(log: Survey, column: Column, seconds: np.ndarray | None) -> bool:
         return bool(np.mean(_gaps(column, seconds) <= longest) > 0.98)
     # A copy of a row may be anywhere in the file.
     is_close = _gaps(column, log.places) <= min(3 * size, 0.05 * log.rows)
-    return is_close.mean() > 0.8 * log.first_deliveries**2 and _are_alike(log, column, size, 2)
+    are_together = bool(is_close.mean() > 0.8 * log.first_deliveries**2)
+    return are_together and _are_alike(log, column, size, 2)
 
 
 def _is_spread(log: Survey, column: Column) -> bool:

@@ -132,4 +132,4 @@ def _is_binary(cells: pa.Array) -> bool:
 def _is_varied(numbers: np.ndarray) -> bool:
     """Two values in nearly all the rows make a binary label with mistakes in it."""
     counts = np.sort(np.unique(numbers, return_counts=True)[1])
-    return len(counts) > 3 and (len(counts) > 10 or counts[-2:].sum() < 0.9 * len(numbers))
+    return len(counts) > 3 and bool(len(counts) > 10 or counts[-2:].sum() < 0.9 * len(numbers))

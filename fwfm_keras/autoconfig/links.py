@@ -11,6 +11,7 @@ from fwfm_keras.autoconfig.readings.base import FEW, Reading, fraction
 from fwfm_keras.autoconfig.survey import Column, Survey
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import Categorical, Hashed, MultiCategorical
+from fwfm_keras.fields.base import ColumnKind
 
 MOST_POSITIONS = 200
 # The fraction of a list's items that the other field must have too.
@@ -22,7 +23,7 @@ def as_bias(column: Column, reading: Reading) -> Reading:
     if column.problem or len(column.values) + bool(column.blanks) < 2:
         raise InputError(f"The column {column.name!r} cannot be a bias field: {reading.reason}.")
     is_few = len(column.values) <= MOST_POSITIONS and reading.items is None
-    field = Categorical() if is_few or not reading.field else reading.field
+    field = Categorical() if is_few or not isinstance(reading.field, ColumnKind) else reading.field
     reason = "a bias field, which only training reads"
     return reading._replace(field=dataclasses.replace(field, bias=True), reason=reason)
 

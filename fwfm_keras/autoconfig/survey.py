@@ -170,7 +170,7 @@ class Survey:
     def rows_per_value(self, column: Column) -> float:
         """Estimates how many rows of the log have the same value as the average row."""
         counts = np.bincount(column.codes[column.is_filled])
-        return 1 + float(counts @ (counts - 1)) / max(counts.sum(), 1) / self.fraction
+        return 1 + float(counts @ (counts - 1)) / max(int(counts.sum()), 1) / self.fraction
 
 
 def survey(chunks: Iterable[Chunk]) -> Survey:

@@ -1,15 +1,13 @@
 """The whole configuration, and reading it from a file."""
 
 import dataclasses
-import difflib
 import io
 import os
 import posixpath
 import re
-import reprlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self
 
 import pydantic
 
@@ -18,6 +16,7 @@ from fwfm_keras.config.data import DataConfig
 from fwfm_keras.config.labels import LabelConfig
 from fwfm_keras.config.model import ModelConfig
 from fwfm_keras.config.pipeline import PipelineConfig
+from fwfm_keras.config.problems import explained
 from fwfm_keras.config.prune import PruneConfig
 from fwfm_keras.config.section import Section
 from fwfm_keras.config.serving import ServingConfig
@@ -181,15 +180,20 @@ class Config(Section):
             raise ValueError(f"the weight {data.weight!r} is a number, but its field holds tokens")
         if data.group in columns and columns[data.group] == "number":
             raise ValueError(f"the group {data.group!r} is a token, but its field holds numbers")
-        for role, name in (("group", data.group), ("time", data.time)):
-            if columns.get(name or "", "token") not in ("token", "number"):
-                raise ValueError(f"the {role} {name!r} is one value, but its field holds lists")
+        for role, column in (("group", data.group), ("time", data.time)):
+            if columns.get(column or "", "token") not in ("token", "number"):
+                raise ValueError(f"the {role} {column!r} is one value, but its field holds lists")
         if all(field.is_bias for field in self.fields.values()):
             raise ValueError("every field is a bias field, so none is left to score a row by")
         changed = data.model_dump(exclude_defaults=True).keys() - set(self.task.data_settings)
         for other in tasks.TASKS.values():
             if keys := [key for key in other.data_settings if key in changed]:
                 raise ValueError(f"`data.{keys[0]}` needs the {other.name} task")
+        if strays := sorted(self.pipeline.gates.model.labels.keys() - [*data.labels][1:]):
+            raise ValueError(
+                f"`pipeline.gates.model.labels` names {strays[0]!r}, which is not one of the "
+                "labels after the first"
+            )
         if self.train.recency and not data.time:
             raise ValueError("`train.recency` needs `data.time`")
         if (self.train.folds or 1) > 1 and self.train.distribute:
@@ -245,7 +249,7 @@ def parse(settings: Any, folder: Location = ".") -> Config:
     try:
         return Config.model_validate(map_paths(settings, lambda path: _absolute(path, folder)))
     except pydantic.ValidationError as error:
-        raise InputError("\n  ".join(dict.fromkeys(map(_explain, error.errors()[:10])))) from None
+        raise InputError(explained(error, Config)) from None
 
 
 def map_paths(settings: Mapping[str, Any], change: Callable[[Any], Any], place: str = "") -> Any:
@@ -271,43 +275,3 @@ def _absolute(path: Any, folder: Location) -> Any:
         return f"{scheme}://{posixpath.normpath(posixpath.join(place, path))}"
     # The folder's links are followed first, or `..` would lead somewhere else than in a shell.
     return os.path.normpath(Path(folder).resolve() / path)
-
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    place = list(problem["loc"])
-    if place[:1] == ["fields"]:
-        del place[2:3]  # pydantic puts the field's kind here
-    if place[:2] == ["data", "train"] and place[2:]:  # and here the form that it tried
-        return "data.train: needs a file, folder or glob, or a list of those."
-    match problem["type"]:
-        case "extra_forbidden" | "unexpected_keyword_argument":
-            close = difflib.get_close_matches(str(place[-1]).lower(), _keys_at(problem["loc"]), 1)
-            text = "unknown key" + (f"; the nearest is `{close[0]}`" if close else "")
-        case "missing":
-            text = "this key is required"
-        case "value_error":
-            text = str(problem["ctx"]["error"]).rstrip(".")
-        case "union_tag_not_found" | "model_attributes_type":
-            text = "needs a kind, such as {kind: categorical}"
-        case "union_tag_invalid":
-            text = "unknown kind {tag!r}; the kinds are {expected_tags}".format(**problem["ctx"])
-        case "model_type":
-            text = f"needs keys and values, not {reprlib.repr(problem['input'])}"
-        case _:
-            text = f"{problem['msg']} (got {reprlib.repr(problem['input'])})"
-    text += "" if text.endswith("?") else "."
-    return f"{'.'.join(map(str, place))}: {text}" if place else text
-
-
-def _keys_at(place: tuple[Any, ...]) -> list[str]:
-    """Returns the keys that are allowed beside the one at `place`."""
-    if len(place) == 1:
-        return list(Config.model_fields)
-    if place[0] == "fields":
-        return list(vars(pydantic.TypeAdapter(Field).validate_python({"kind": place[2]})))
-    if place[:2] == ("data", "labels") and len(place) == 4:
-        return list(LabelConfig.model_fields)
-    if len(place) == 2:
-        section = Config.model_fields[place[0]].annotation
-        return list(getattr((*get_args(section), section)[0], "model_fields", ()))
-    return []

@@ -29,6 +29,13 @@ def test_the_clock_is_the_field_that_reads_the_time():
     assert parsed({"ts": other, "when": own}, label="click", time="ts").clock == own
 
 
+def test_a_gate_must_name_a_later_label():
+    settings = parsed(labels=FUNNEL).model_dump()
+    settings["pipeline"]["gates"]["model"]["labels"] = {"conversoin": {"min_auc": 0.6}}
+    with pytest.raises(fk.InputError, match="names 'conversoin'"):
+        fk.config.parse(settings)
+
+
 def test_the_settings_of_one_label():
     labels = {"click": None, "conversion": {"given": "click", "positive_label": 2}}
     config = parsed(labels=labels, keep_negatives=0.5)

@@ -96,7 +96,7 @@ def _are_epochs(seconds: np.ndarray, rows_per_value: float, column: Column) -> b
     is_counter = rows_per_value < 1.02 and span < 2 * len(column.values)
     # The rows of one request share a time, but few logs of requests cover years.
     is_narrow = span < 365 * DAY * (10 if rows_per_value < 3 else 1) and rows_per_value < 50
-    return not is_counter and (has_rhythm or is_narrow)
+    return not is_counter and bool(has_rhythm or is_narrow)
 
 
 def _fits_of_text(column: Column) -> list[Timestamp]:
