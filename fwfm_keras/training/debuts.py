@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from fwfm_keras.fields import FIRST_ID, FieldEncoder
+from fwfm_keras.fields import FIRST_ID, FieldEncoder, Fitted
 from fwfm_keras.fields.vocabulary import WithVocabulary
 
 # A row's age is the fraction of the rows that are later. An id is new for this long after its
@@ -20,6 +20,11 @@ _FEWEST_NEW_IDS = 30
 Passes = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
 
 
+def vocabularies(encoder: FieldEncoder) -> list[Fitted]:
+    """Returns the fields in which a value can be out of vocabulary. Hashed ones have none."""
+    return [own for own in encoder.fitted if isinstance(own, WithVocabulary) and own.names_values]
+
+
 def new_fractions(encoder: FieldEncoder, passes: Passes) -> dict[str, np.ndarray]:
     """Returns, for each id of each vocabulary, the fraction of its rows in which it was new.
 
@@ -27,9 +32,7 @@ def new_fractions(encoder: FieldEncoder, passes: Passes) -> dict[str, np.ndarray
     """
     slots, sizes = encoder.slots, np.repeat(encoder.layout.sizes, encoder.layout.lengths)
     fields = {
-        own.name: slots[own.name][0]
-        for own in encoder.fitted
-        if isinstance(own, WithVocabulary) and len(slots[own.name]) == 1
+        own.name: slots[own.name][0] for own in vocabularies(encoder) if len(slots[own.name]) == 1
     }
     first_ages = {name: np.zeros(sizes[slot]) for name, slot in fields.items()}
     for ids, ages in passes():

@@ -7,11 +7,11 @@ import keras
 import numpy as np
 from keras.ops import convert_to_numpy
 
-from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder
+from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder, Fitted
 from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
-from fwfm_keras.fields.vocabulary import WithVocabulary
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.transfer import tables
+from fwfm_keras.training.debuts import vocabularies
 
 _SAMPLE_ROWS = 2048
 # How many slots are drawn for each one that is forgotten.
@@ -23,7 +23,8 @@ _NEW_ROWS_FACTOR = 10
 class Forgetting:
     """Makes some of each vocabulary's ids look new, which trains the out-of-vocabulary vector.
 
-    A new id has no target statistics either, so those that read its column become "never seen".
+    A new id is in no combination either, so the crosses and target statistics of its column become
+    "never seen".
 
     Args:
         encoder: the encoder of the inputs.
@@ -39,19 +40,19 @@ class Forgetting:
         new_fractions: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self.rate, self.slots, self.new_fractions = rate, encoder.slots, new_fractions or {}
-        statistics = [own for own in encoder.fitted if isinstance(own, FittedTargetStats)]
-        # For each vocabulary's field, the statistics that read its column. A bias field is left
+        joint = [own for own in encoder.fitted if own.field.is_joint and own.names_values]
+        # For each vocabulary's field, the joint fields that read its columns. A bias field is left
         # alone, because the other fields would then have to explain its effect.
         self.fields = {
-            own.name: [each for each in statistics if set(own.sources) <= set(each.sources)]
-            for own in encoder.fitted
-            if isinstance(own, WithVocabulary) and rate and own.name not in encoder.layout.bias
+            own.name: [each for each in joint if set(own.sources) <= set(each.sources)]
+            for own in vocabularies(encoder)
+            if rate and own.name not in encoder.layout.bias
         }
 
     def __call__(self, inputs: Any, random: np.random.Generator) -> Any:
         """Changes a batch's inputs in place, and returns them."""
         ids = inputs["ids"] if isinstance(inputs, dict) else inputs
-        for name, statistics in self.fields.items():
+        for name, joint in self.fields.items():
             own, fractions = self.slots[name], self.new_fractions.get(name)
             count = random.binomial(len(ids) * len(own), self.rate)
             factor = _CANDIDATES if fractions is None else _NEW_ROWS_FACTOR
@@ -62,10 +63,18 @@ class Forgetting:
             is_chosen = random.random(len(rows)) < chances
             rows = rows[is_chosen]
             ids[rows, slots[is_chosen]] = UNSEEN
-            for each in statistics:
-                band, ratio = self.slots[each.name]
-                ids[rows, band], inputs["values"][rows, ratio] = each.new_key_id, 0
+            for each in joint:
+                self._unsee(each, inputs, rows)
         return inputs
+
+    def _unsee(self, field: Fitted, inputs: Any, rows: np.ndarray) -> None:
+        """Gives these rows what a joint field gives a combination that it has never seen."""
+        ids, slots = inputs["ids"] if isinstance(inputs, dict) else inputs, self.slots[field.name]
+        if isinstance(field, FittedTargetStats):
+            ids[rows, slots[0]] = field.new_key_id
+            inputs["values"][rows[:, None], slots] = 1, 0
+        else:
+            ids[rows, slots[0]] = UNSEEN
 
 
 def _chances(ids: np.ndarray) -> np.ndarray:
