@@ -54,6 +54,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--batch", type=int, default=1024, help="the batch size in dataset.map")
     args = parser.parse_args()
+    keras.config.disable_interactive_logging()  # FeatureSpace would put a progress bar in the table
 
     ids, _ = WORKLOADS["criteo"].draw(args.rows)
     table = pa.table(as_tokens(ids))

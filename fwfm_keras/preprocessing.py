@@ -38,12 +38,14 @@ class EncoderLayer(keras.layers.Layer):
         super().__init__(**options)
         self.encoder, self.padding = encoder, padding
         self.supports_jit = False  # XLA has no strings.
+        self.built = True  # It has no weights.
 
     def __call__(self, inputs: Any, *labels: Any, **options: Any) -> Any:
         if not any(map(keras.backend.is_keras_tensor, keras.tree.flatten(inputs))):
             # Keras would round floats to the model's type, and give JAX strings that it lacks.
             return self.call(inputs, *labels)
-        if (backend := keras.backend.backend()) != "tensorflow":
+        backend = keras.backend.backend()
+        if backend != "tensorflow":
             raise InputError(
                 f"A model on the {backend} back end cannot contain the encoder, which needs "
                 "TensorFlow's string ops. Put it before the model: `dataset.map(encoder)`."
@@ -53,9 +55,6 @@ class EncoderLayer(keras.layers.Layer):
     def adapt(self, data: Any, **options: Any) -> None:
         """Adapts the encoder, with the options of `FieldEncoder.adapt`."""
         self.encoder.adapt(data, padding=self.padding, **options)
-
-    def build(self, input_shape: Any) -> None:
-        """Does nothing, as there are no weights. Keras would otherwise try `call` to find any."""
 
     def call(self, inputs: Any, *labels: Any) -> Any:
         # As an attribute, the lookup table is tracked by a SavedModel, such as `model.export`'s.

@@ -23,14 +23,19 @@ def as_tokens(values: tf.Tensor, name: str) -> tf.Tensor:
         return tf.strings.as_string(values)
     if values.dtype == tf.bfloat16:
         values = tf.cast(values, tf.float32)
-    is_blank = tf.math.is_nan(values)
-    values = tf.where(is_blank, tf.zeros_like(values), values)
     largest = 2.0 ** (np.finfo(values.dtype.as_numpy_dtype).nmant + 1)
     problem = "has a float too large to tell one id from the next. Give it as integers or text."
-    require(tf.abs(values) <= largest, name, problem)
-    texts = tf.where(is_blank, "", tf.strings.as_string(tf.cast(values, tf.int64)))
-    is_fraction = values != tf.floor(values)
-    return replace_where(is_fraction, texts, lambda at: _shortest(tf.gather(values, at)))
+    require(tf.math.is_nan(values) | (tf.abs(values) <= largest), name, problem)
+    return number_tokens(values)
+
+
+def number_tokens(floats: tf.Tensor) -> tf.Tensor:
+    """Writes each of a vector's floats with the fewest digits that give it back. NaN is a blank."""
+    is_blank = tf.math.is_nan(floats)
+    is_whole = (floats == tf.floor(floats)) & (tf.abs(tf.cast(floats, tf.float64)) < 2.0**63)
+    wholes = tf.cast(tf.where(is_whole, floats, tf.zeros_like(floats)), tf.int64)
+    texts = tf.where(is_blank, "", tf.strings.as_string(wholes))
+    return replace_where(~is_whole & ~is_blank, texts, lambda at: _shortest(tf.gather(floats, at)))
 
 
 def as_numbers(values: tf.Tensor) -> tf.Tensor:

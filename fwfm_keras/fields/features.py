@@ -101,6 +101,10 @@ def to_columns(
             converted[name] = join_items(lists, kind.separator, name)
         else:
             converted[name] = _only_values(name, feature, kind)
+    lengths = {own.shape[0]: name for name, own in converted.items() if own.shape[0] is not None}
+    if len(lengths) > 1:
+        counts = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise InputError(f"The columns differ in length: {counts}.")
     return converted
 
 
@@ -125,9 +129,9 @@ def _without_padding(
         return lists
     if lists.dtype != tf.string and padding is not None:
         return tf.ragged.boolean_mask(lists, tf.cast(lists, tf.float64) != padding)
-    if lists.dtype.is_integer and is_padded and lists.shape[1] != 1:
+    if lists.dtype != tf.string and is_padded and lists.shape[1] != 1:
         raise InputError(
-            f"Column {name!r} holds lists of integers in a dense tensor, where padding looks like "
+            f"Column {name!r} holds lists of numbers in a dense tensor, where padding looks like "
             "an id. Name it, as in `fk.EncoderLayer(encoder, padding=0)` and `adapt(data, "
             "padding=0)`, or use `ragged_batch`. If nothing is padded, give a number that is no id."
         )

@@ -11,9 +11,10 @@ from fwfm_keras.data.columns import list_names
 from fwfm_keras.data.tensors import as_read
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import key_table
-from fwfm_keras.fields.base import Encoded, Fitted, Lookup
+from fwfm_keras.fields.base import UNSEEN, Encoded, Fitted, Lookup
 from fwfm_keras.fields.folds import CountedRows
 from fwfm_keras.fields.joint import Hashes
+from fwfm_keras.fields.kinds.categorical import FittedCategorical
 from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
 from fwfm_keras.fields.lookup import TokenTable
 from fwfm_keras.fields.roles import row_columns
@@ -102,8 +103,7 @@ class Rules:
 
         For joint fields, these hold keys. Cross-fitting also needs the hash of each of the `rows`.
         """
-        positions = np.array([self._positions[field.owner.name] for field in group], np.int64)
-        find: Lookup = self.table.in_any_spelling if group[0].rules_version > 1 else self.table
+        positions, find = self._owners(group), self._finder(group)
         if group[0].field.is_joint:
             find = functools.partial(self._find_keys, rows)
 
@@ -122,6 +122,21 @@ class Rules:
         rows = Hashes(self._row_columns, tf.gather(hashes.matrix, places, axis=1)).rows()
         return self.encode(group, keys, rows)
 
+    def _owners(self, group: Sequence[Fitted]) -> np.ndarray:
+        return np.array([self._positions[field.owner.name] for field in group], np.int64)
+
+    def _finder(self, group: Sequence[Fitted]) -> Lookup:
+        return self.table.in_any_spelling if group[0].rules_version > 1 else self.table
+
+    def _look_up(self, group: Sequence[Fitted], raw: tf.Tensor) -> Encoded:
+        """Normalises only the tokens that are not found as they are, which takes half the time."""
+        positions = self._owners(group)
+        ids = self.table(raw, positions)
+        missed = tf.where(ids == UNSEEN)
+        tokens = as_read(tf.gather_nd(raw, missed))
+        found = self._finder(group)(tokens, tf.gather(positions, missed[:, 1]))
+        return Encoded(tf.tensor_scatter_nd_update(ids, missed, found))
+
     def _find_keys(self, rows: tf.Tensor | None, keys: tf.Tensor, positions: Any) -> tf.Tensor:
         if self._folds and rows is not None:
             return self._folds.find(self.table.table, rows, keys, positions)
@@ -130,6 +145,9 @@ class Rules:
     def _encode_columns(self, group: Sequence[Fitted], columns: Mapping[str, tf.Tensor]) -> Encoded:
         if not group[0].field.is_joint:
             raw = tf.stack([columns[field.sources[0]] for field in group], axis=1)
+            is_looked_up = isinstance(group[0], FittedCategorical) and group[0].names_values
+            if is_looked_up and raw.dtype == tf.string:
+                return self._look_up(group, raw)
             return self.encode(group, as_read(raw))
         names = self.to_hash(group)
         if missing := [name for name in names if name not in columns]:

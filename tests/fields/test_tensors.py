@@ -93,6 +93,14 @@ def test_a_tensor_of_any_type_gives_the_ids_of_its_array(dtype):
     assert_same(encoder({key: own[:, None] for key, own in rows.items()}), encoder.encode(rows))
 
 
+def test_a_graph_reads_float_ids_and_times_with_blanks():
+    rows = {"id": np.float32([7, 0.1, np.nan]), "time": np.array([1.7e9, 1.8e9 + 0.5, np.nan])}
+    fields, dataset = {"id": fk.Categorical(1), "time": fk.Timestamp()}, Dataset.from_tensors(rows)
+    encoder = adapt(dataset, fields)
+    assert encoder.fitted == adapt(rows, fields).fitted
+    assert_same(dataset.map(encoder).get_single_element(), encoder.encode(rows))
+
+
 def test_map_takes_batches_or_rows_and_passes_on_labels_and_weights(encoder, log, features):
     rows = Dataset.from_tensor_slices((features, log["click"], log["position"]))
     expected = (encoder.encode(log), log["click"].to_numpy(), log["position"].to_numpy())
@@ -186,6 +194,7 @@ def test_a_csv_dataset_gives_what_the_dataframe_does(encoder, log, tmp_path):
         ({"ad": tf.fill([60], 3e7)}, "`ad` has a float too large"),
         ({"ad": tf.ones([60, 2])}, "'ad' has several values"),
         ({"ad": tf.ragged.constant([[1, 2]] * 60)}, "`ad` has several values"),
+        ({"ad": tf.ones([2])}, "differ in length.*'ad' has 2"),
         ({"ad": tf.ones([60, 1, 1])}, "'ad' has the shape"),
         ({"ad": [[1], [1, 2]]}, "'ad' cannot become a tensor"),
         ({"history": tf.constant([["a|b", "c"]] * 60)}, "`history`.*separator"),
