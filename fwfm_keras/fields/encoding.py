@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -27,12 +27,15 @@ def encode_tables(
     """Yields each table of rows with its ids, and with its values if the layout has any."""
     layout, places = layout_of(fields), slots_of(fields)
     ends = [own[-1] + 1 for own in places.values()]
+    # Slots come first in memory, so that each column fills one stretch of it. But dense vectors
+    # come row by row, and transposing them twice would take longer than encoding them.
+    dense = sum(len(places[name]) for name in layout.dense)
+    order: Literal["C", "F"] = "F" if 2 * dense > layout.num_slots else "C"
     # Some batches may have the bias columns while others lack them.
     for names, alike in itertools.groupby(batches, lambda batch: set(batch.schema.names)):
         for table in in_tables(alike, layout.num_slots):
-            # Slots come first, so that each column fills one stretch of memory.
-            arrays = [np.empty((layout.num_slots, len(table)), np.int32)]
-            arrays += [np.ones(arrays[0].shape, np.float32)] if layout.has_values else []
+            arrays = [np.empty((layout.num_slots, len(table)), np.int32, order)]
+            arrays += [np.ones_like(arrays[0], np.float32)] if layout.has_values else []
             slots = zip(*(np.split(array, ends[:-1]) for array in arrays), strict=True)
             outputs = dict(zip(places, slots, strict=True))
             present = [field for field in fields if has_columns(field, names)]
@@ -99,17 +102,20 @@ def _encode_joint(rules: Rules, table: pa.Table, outputs: _Outputs, fields: list
 
 def _encode_column(rules: Rules, table: pa.Table, outputs: _Outputs, field: Fitted) -> None:
     """Fills a field's outputs. Tokens repeat, so only distinct ones are encoded."""
-    column, places = table[field.sources[0]], None
+    column, arrays = table[field.sources[0]], outputs[field.name]
+
+    def fill(values: pa.Array, targets: Sequence[np.ndarray]) -> None:
+        for rows, cells in in_pieces(values):
+            encoded = rules.encode([field], tf.expand_dims(cells, 1))
+            for target, tensor in zip(targets, encoded, strict=False):
+                target[:, rows] = 1 if tensor is None else np.asarray(tensor).T
+
     if not pa.types.is_string(column.type):
-        column = column.combine_chunks()
-    else:
-        column, places = field.field.distinct(column)
-    pieces = [rules.encode([field], tf.expand_dims(cells, 1)) for _, cells in in_pieces(column)]
-    for output, tensors in zip(outputs[field.name], zip(*pieces, strict=True), strict=False):
-        if tensors[0] is None:
-            continue
-        encoded = tf.concat(tensors, 0).numpy().T
-        if places is None:
-            output[:] = encoded
-        else:
-            encoded.take(places, axis=1, out=output, mode="clip")
+        fill(column.combine_chunks(), arrays)
+        return
+    values, places = field.field.distinct(column)
+    arrays = arrays[: 1 + field.has_values]
+    distinct = [np.empty((len(array), len(values)), array.dtype) for array in arrays]
+    fill(values, distinct)
+    for own, array in zip(distinct, arrays, strict=True):
+        own.take(places, axis=1, out=array, mode="clip")
