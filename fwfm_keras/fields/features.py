@@ -1,7 +1,7 @@
 """The features of a `tf.data` element or a Keras model, as the columns that `Rules` takes."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.fields.casting import as_numbers, as_tokens, join_items, require
 from fwfm_keras.fields.rules import Rules
 
-_Feature = tf.Tensor | tf.RaggedTensor | tf.SparseTensor
+_Feature: TypeAlias = tf.Tensor | tf.RaggedTensor | tf.SparseTensor
 _AROUND_NUMBERS = r"[][{}(),;|]"
 
 
@@ -141,8 +141,9 @@ def _without_padding(
 def _to_vectors(name: str, feature: _Feature, size: int | None) -> tf.Tensor:
     """Returns a matrix, in which a blank is a row of NaN."""
     if feature.dtype == tf.string:
-        texts = tf.strings.reduce_join(feature, 1, separator=" ") if _rank(feature) > 1 else feature
-        feature = tf.strings.split(tf.strings.regex_replace(texts, _AROUND_NUMBERS, " "))
+        if feature.shape.rank == 2:
+            feature = tf.strings.reduce_join(feature, 1, separator=" ")
+        feature = tf.strings.split(tf.strings.regex_replace(feature, _AROUND_NUMBERS, " "))
     if isinstance(feature, tf.RaggedTensor):
         lengths = feature.row_lengths()
         usual = size or tf.reduce_max(lengths)

@@ -67,7 +67,7 @@ dataset = tf.data.Dataset.from_tensor_slices((rows, [1.0, 0.0, 0.0, 1.0])).batch
 encoder = fk.FieldEncoder({name: fk.Categorical(1) for name in rows})
 encoder.adapt(dataset)
 ids = encoder.layout.inputs()
-logit = fk.layers.FwFM()(fk.layers.FieldEmbedding(encoder.layout, 4)(ids))
+logit = fk.layers.FwFMInteraction()(fk.layers.FieldEmbedding(encoder.layout, 4)(ids))
 model = keras.Model(ids, keras.layers.Activation("sigmoid")(Halve()(logit)))
 model.compile(keras.optimizers.Adam(0.1), "binary_crossentropy")
 model.fit(dataset.map(fk.EncoderLayer(encoder)), epochs=5, shuffle=False, verbose=0)
