@@ -57,12 +57,11 @@ class CsvWriter:
 
     def __init__(self, file: IO[bytes], header: Sequence[str], verbatim: bool) -> None:
         self._file, self._verbatim, self.defused = file, verbatim, 0
-        *copied, last = (pa.array([name]) for name in header)
-        self.write(copied, last)
+        self.write([pa.array([name]) for name in header], [])
 
-    def write(self, copied: Sequence[pa.Array], scores: pa.Array) -> None:
+    def write(self, copied: Sequence[pa.Array], scores: Sequence[pa.Array]) -> None:
         safe = copied if self._verbatim else map(self._defuse, copied)
-        lines = pc.binary_join_element_wise(*map(_quoted, safe), scores, ",")
+        lines = pc.binary_join_element_wise(*map(_quoted, safe), *scores, ",")
         self._file.write(text_of(pc.binary_join_element_wise(lines, "\n", "")))
 
     def _defuse(self, cells: pa.Array) -> pa.Array:

@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from fwfm_keras.data import ReadOptions
     from fwfm_keras.serving import Served
 
-_SCORE = "prediction"
-
 
 @reads_files
 def predict(
@@ -37,22 +35,25 @@ def predict(
 ) -> None:
     """Write CSV to standard output: a prediction for each row of FILE, in order.
 
+    With several labels, each has a column of its name. A bias field's column is not read.
+
     FILE is read as the training files were, unless an option says otherwise.
     """
     console.import_quietly()
     import fwfm_keras as fk
     from fwfm_keras.cli.cells import CsvWriter
     from fwfm_keras.serving.coverage import SAMPLE_ROWS
+    from fwfm_keras.serving.scorer import UNNAMED
+    from fwfm_keras.serving.signatures import score_keys
 
-    names = listed(keep)
-    if _SCORE in names:
-        raise fk.InputError(f"--keep cannot copy {_SCORE!r}, which is the name of the new column.")
-    served = fk.serving.load(directory)
+    names, served = listed(keep), fk.serving.load(directory)
+    scores = list(score_keys(served.labels, UNNAMED).values())
+    header = [*_kept_names(names, scores), *scores]
     trained_with = (served.metadata.get("config") or {}).get("data", {})
     # Scores wait in a file, so that a bad row late in the input leaves no partial output.
     with read_options(flags, trained_with) as options, tempfile.TemporaryFile() as output:
         with console.hidden_stderr():
-            writer = CsvWriter(output, [*names, _SCORE], verbatim)
+            writer = CsvWriter(output, header, verbatim)
             sample, rows = fk.data.reservoir(
                 _score(served, file, names, options, writer), SAMPLE_ROWS
             )
@@ -69,6 +70,16 @@ def predict(
         console.show_warning(warning)
 
 
+def _kept_names(names: list[str], scores: list[str]) -> list[str]:
+    """Names the copied columns. A label's column is `logged_click`, beside the score `click`."""
+    from fwfm_keras.errors import InputError
+
+    kept = [f"logged_{name}" if name in scores and scores[1:] else name for name in names]
+    if twice := [name for name in kept if [*kept, *scores].count(name) > 1]:
+        raise InputError(f"--keep cannot copy {twice[0]!r}, which is the name of a new column.")
+    return kept
+
+
 def _score(
     served: "Served", file: str, names: list[str], options: "ReadOptions", writer: "CsvWriter"
 ) -> Iterator["pa.RecordBatch"]:
@@ -80,7 +91,8 @@ def _score(
     from fwfm_keras.data.tensors import in_tables
 
     cells = Cells(file, names, options) if names else None
-    for table in in_tables(fk.data.read(file, served.encoder.columns, options, for_scoring=True)):
+    for table in in_tables(fk.data.read(file, served.columns, options, for_scoring=True)):
         copied = cells.take(len(table)) if cells else []
-        writer.write(copied, pa.array(served.predict(table)).cast(pa.string()))
+        scores = served.scores(table).values()
+        writer.write(copied, [pa.array(own).cast(pa.string()) for own in scores])
         yield from table.to_batches()

@@ -3,6 +3,7 @@
 from fwfm_keras.serving.catalog import Catalog
 from fwfm_keras.serving.client import GrpcClient, RestClient, ServerError
 from fwfm_keras.serving.coverage import Coverage
+from fwfm_keras.serving.embedding_tables import embeddings
 from fwfm_keras.serving.exporting import (
     export,
     publish,
@@ -23,6 +24,7 @@ __all__ = [
     "ServerError",
     "SessionModel",
     "Towers",
+    "embeddings",
     "export",
     "load",
     "publish",

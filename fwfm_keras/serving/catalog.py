@@ -5,11 +5,15 @@ import os
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import tensorflow as tf
 
 from fwfm_keras import data
 from fwfm_keras.data.columns import list_names, simplify
+from fwfm_keras.data.tensors import to_tensor
+from fwfm_keras.data.vectors import to_matrix
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import Field, FieldEncoder
 
@@ -25,6 +29,7 @@ class Catalog:
         item_fields: the model's input columns that the catalogue has.
         context_fields: the other input columns, which each request supplies.
         rows: the key and the item fields.
+        columns: the type of each item field.
 
     Example:
         >>> fields = {"site": fk.Categorical(), "ad": fk.Categorical()}
@@ -37,10 +42,17 @@ class Catalog:
     item_fields: list[str]
     context_fields: list[str]
     rows: pa.Table
+    columns: data.Columns
 
     @property
     def keys(self) -> list[str]:
         return self.rows[self.item_key].to_pylist()
+
+    def tensor(self, rows: pa.RecordBatch, name: str) -> tf.Tensor:
+        """Returns an item field of some of the rows. Blank vectors have their full size too."""
+        if isinstance(kind := self.columns[name], data.VectorColumn):
+            return tf.constant(to_matrix(rows[name], kind.size))
+        return to_tensor(rows[name])
 
     @classmethod
     def read(
@@ -49,13 +61,15 @@ class Catalog:
         item_key: str,
         fields: Mapping[str, Field] | FieldEncoder,
         options: data.ReadOptions | None = None,
+        dense: data.Columns | None = None,
     ) -> Self:
         """Reads and checks a file, a DataFrame, an Arrow table or a dict of arrays.
 
         Give a stored encoder in place of its `fields`, so that cells are read as it expects.
+        `dense` has the columns of a model's further inputs.
         """
         encoder = fields if isinstance(fields, FieldEncoder) else FieldEncoder(fields)
-        types = encoder.columns
+        types = {**encoder.serving_columns, **(dense or {})}
         is_file = isinstance(source, str | os.PathLike)
         where = f"The catalogue {source}" if is_file else "The catalogue"
         if is_file:
@@ -75,7 +89,7 @@ class Catalog:
         columns: dict[str, data.ColumnType] = {item_key: "token"}
         columns |= {name: types[name] for name in items}
         if columns[item_key] != "token":
-            raise InputError(f"The item key {item_key!r} cannot be a number or a list field.")
+            raise InputError(f"The item key {item_key!r} cannot be a number, a list or a vector.")
 
         read = data.read(source, columns, options) if is_file else data.to_batches(source, columns)
         if not (batches := list(read)):
@@ -86,4 +100,15 @@ class Catalog:
             raise InputError(f"{where} has a row whose {item_key!r} is blank.")
         if len(repeated := keys.filter(pc.greater(counts, 1))):
             raise InputError(f"{where} lists {item_key!r} {repeated[0].as_py()!r} more than once.")
-        return cls(item_key, items, context, rows)
+        for name in (dense or {}).keys() & items:
+            _refuse_blanks(where, name, rows[name].combine_chunks())
+        return cls(item_key, items, context, rows, {name: types[name] for name in items})
+
+
+def _refuse_blanks(where: str, name: str, column: pa.Array) -> None:
+    numbers = to_tensor(column).numpy()
+    if not numbers.size or np.isnan(numbers).any():
+        raise InputError(
+            f"{where} has a blank in {name!r}. The model takes this column as it is, so fill its "
+            "blanks as you did in training."
+        )

@@ -12,18 +12,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
+from google.protobuf import json_format
 from tensorflow.core.framework.types_pb2 import DT_FLOAT
+from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 
-from fwfm_keras.data import ColumnType, ListColumn, to_batches
+from fwfm_keras.data import ColumnType, ListColumn, VectorColumn, to_batches
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.serving.catalog import CANDIDATES
-from fwfm_keras.serving.requests import Request, to_json
+from fwfm_keras.serving.requests import Request, as_request, to_json
+from fwfm_keras.serving.scorer import only_or_all
 
 # This keeps each reply small, so that it arrives within the timeout.
 _ROWS_PER_REQUEST = 1024
 
-# For each signature: whether each input is a number, and the outputs' names.
-Signatures = dict[str, tuple[dict[str, bool], list[str]]]
+# For each signature: the type of each input, and the outputs' names.
+Signatures = dict[str, tuple[dict[str, ColumnType], list[str]]]
 
 
 class ServerError(FwfmError):
@@ -53,18 +56,24 @@ class Client(abc.ABC):
         self._lists = {name: ListColumn(text) for name, text in (separators or {}).items()}
         self._signatures: Signatures = {}
 
-    def predict(self, rows: Any) -> np.ndarray:
-        """Returns a score for each row."""
-        return self._ask("columns", rows)["outputs"].ravel()
+    def predict(self, rows: Any) -> Any:
+        """Returns a score for each row. Several labels give a dict of such arrays."""
+        return only_or_all({key: own.ravel() for key, own in self._ask("columns", rows).items()})
 
     def explain(self, rows: Any) -> dict[str, np.ndarray]:
-        """Returns each term's `(rows, columns)` contributions to the logit."""
+        """Returns each term's `(rows, columns)` contributions to the logit.
+
+        With several labels, the terms have names such as `conversion/pairs`.
+        """
         return self._ask("explain", rows)
 
-    def rank(self, contexts: Any, candidates: Sequence[Any]) -> np.ndarray:
-        """Returns the scores of the given item keys, with the shape `(contexts, candidates)`."""
+    def rank(self, contexts: Any, candidates: Sequence[Any]) -> Any:
+        """Returns the scores of the given item keys, with the shape `(contexts, candidates)`.
+
+        Several labels give a dict of such arrays.
+        """
         keys = _typed({CANDIDATES: candidates}, {CANDIDATES: "token"})[CANDIDATES]
-        return self._ask("rank", contexts, keys)["scores"]
+        return only_or_all(self._ask("rank", contexts, keys))
 
     @abc.abstractmethod
     def _describe(self) -> Signatures:
@@ -90,8 +99,8 @@ class Client(abc.ABC):
         if signature not in self._signatures:
             raise InputError(f"The model {self.model!r} was exported without {signature!r}.")
         columns: dict[str, ColumnType] = {
-            name: "number" if is_number else self._lists.get(name, "token")
-            for name, is_number in self._signatures[signature][0].items()
+            name: self._lists.get(name, kind) if kind == "token" else kind
+            for name, kind in self._signatures[signature][0].items()
             if (signature, name) != ("rank", CANDIDATES)
         }
         return _typed(rows, columns)
@@ -132,14 +141,13 @@ class RestClient(Client):
     """
 
     def _describe(self) -> Signatures:
-        signatures = self._fetch("/metadata")["metadata"]["signature_def"]["signature_def"]
-        return {
-            key: (
-                {name: t["dtype"] == "DT_FLOAT" for name, t in signature.get("inputs", {}).items()},
-                list(signature["outputs"]),
-            )
-            for key, signature in signatures.items()
-        }
+        found = self._fetch("/metadata")["metadata"]["signature_def"]["signature_def"]
+        return _described(
+            {
+                key: json_format.ParseDict(own, SignatureDef(), ignore_unknown_fields=True)
+                for key, own in found.items()
+            }
+        )
 
     def _send(self, signature: str, request: Request) -> Mapping[str, Any]:
         outputs = self._fetch(":predict", to_json(signature, request).encode())["outputs"]
@@ -198,10 +206,7 @@ class GrpcClient(Client):
         request = messages.GetModelMetadataRequest(metadata_field=["signature_def"])
         signatures = messages.SignatureDefMap()
         self._call(method, request).metadata["signature_def"].Unpack(signatures)
-        return {
-            key: ({name: t.dtype == DT_FLOAT for name, t in s.inputs.items()}, list(s.outputs))
-            for key, s in signatures.signature_def.items()
-        }
+        return _described(signatures.signature_def)
 
     def _send(self, signature: str, request: Request) -> Mapping[str, Any]:
         from tensorflow_serving.apis.predict_pb2 import PredictRequest
@@ -227,8 +232,21 @@ class GrpcClient(Client):
             raise (ServerError if is_silent else _Refusal)(message) from None
 
 
+def _described(definitions: Mapping[str, SignatureDef]) -> Signatures:
+    return {
+        key: ({name: _type_of(tensor) for name, tensor in own.inputs.items()}, list(own.outputs))
+        for key, own in definitions.items()
+    }
+
+
+def _type_of(tensor: Any) -> ColumnType:
+    if tensor.dtype != DT_FLOAT:
+        return "token"
+    axes = tensor.tensor_shape.dim
+    return VectorColumn(axes[1].size) if len(axes) > 1 else "number"
+
+
 def _typed(rows: Any, columns: Mapping[str, ColumnType]) -> Request:
     if not (batches := list(to_batches(rows, columns))):
         raise InputError("There is nothing to send: no rows, or no candidates.")
-    table = pa.Table.from_batches(batches)
-    return {name: table[name].to_numpy() for name in columns}
+    return as_request(pa.Table.from_batches(batches), columns)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from fwfm_keras.data import reservoir, to_batches
+from fwfm_keras.data import VectorColumn, reservoir, to_batches
 from fwfm_keras.data.tensors import to_tensor
 from fwfm_keras.fields import MISSING, UNSEEN, FieldEncoder, Fitted, Part, Timestamp
 from fwfm_keras.fields.inputs import watched
@@ -36,7 +36,8 @@ class Coverage(pydantic.BaseModel, frozen=True):
 
     Attributes:
         rows: the number of rows that were measured.
-        fields: for each field of the layout, the fractions `unseen`, `blank` and `cut`.
+        fields: for each field of the layout but the bias fields, the fractions `unseen`, `blank`
+            and `cut`.
         ranges: for each field of numbers, its 0.1% and 99.9% quantiles.
 
     Example:
@@ -57,10 +58,10 @@ class Coverage(pydantic.BaseModel, frozen=True):
         sample = _sample(encoder, data)
         ranges = {
             field.name: np.quantile(numbers, [_TAIL, 1 - _TAIL]).tolist()
-            for field in encoder.fitted
+            for field in _served(encoder)
             if len(numbers := _numbers(field, sample)) >= _FEWEST_ROWS
         }
-        fields = encoder.coverage(sample).to_dict("index")
+        fields = encoder.coverage(sample).drop(list(encoder.layout.bias)).to_dict("index")
         return cls(rows=len(sample), fields=fields, ranges=ranges)
 
 
@@ -72,7 +73,7 @@ def misfits(encoder: FieldEncoder, expected: Coverage | None, data: Any) -> list
     rates, found = encoder.coverage(sample), {}
     noise = 1 / len(sample) + (1 / max(expected.rows, 1) if expected else 0)
     names = watched(encoder.fields)
-    parts = [(own, part) for own in encoder.fitted if own.name in names for part in own.parts()]
+    parts = [(own, part) for own in _served(encoder) if own.name in names for part in own.parts()]
     for field, part in parts:
         for state, usual in (expected.fields[part.name] if expected else _UNRECORDED).items():
             rate = rates.loc[part.name, state]
@@ -90,10 +91,14 @@ def misfits(encoder: FieldEncoder, expected: Coverage | None, data: Any) -> list
                 + (f", against {usual:.0%} in validation." if expected else ".")
                 + _examples(field, part, state, values)
             )
-    for field in encoder.fitted:
+    for field in _served(encoder):
         if expected and (message := _out_of_range(field, expected, sample)):
             found.setdefault(field.name, message)
     return list(found.values())
+
+
+def _served(encoder: FieldEncoder) -> list[Fitted]:
+    return [own for own in encoder.fitted if not own.field.is_bias]
 
 
 def _out_of_range(field: Fitted, expected: Coverage, sample: pa.Table) -> str | None:
@@ -124,7 +129,7 @@ def _numbers(field: Fitted, sample: pa.Table) -> np.ndarray:
 
 
 def _sample(encoder: FieldEncoder, data: Any) -> pa.Table:
-    return reservoir(to_batches(data, encoder.columns), SAMPLE_ROWS)[0]
+    return reservoir(to_batches(data, encoder.serving_columns), SAMPLE_ROWS)[0]
 
 
 def _is_far(rate: float, usual: float, variance: float) -> bool:
@@ -138,11 +143,13 @@ def _values(
 ) -> list[Any]:
     """Returns the distinct cells that are in the state, the most telling ones first."""
     if field.field.is_joint:
-        hashes = Hashes.of_table(sample, encoder.rules.hashed)
+        hashes = Hashes.of_table(sample, encoder.rules.to_hash([field]))
         ids, _ = encoder.rules.encode_joint([field.for_coverage()], hashes)
         is_new = ids.numpy()[:, 0] == UNSEEN
         cells = zip(*sample.filter(is_new).select(field.sources).to_pydict().values(), strict=True)
         return [own if own[1:] else own[0] for own, _ in collections.Counter(cells).most_common()]
+    if isinstance(field.column_type, VectorColumn):  # A vector can only be blank.
+        return []
     distinct, counts = pc.value_counts(sample[field.sources[0]]).flatten()
     distinct = distinct.take(pc.array_sort_indices(counts, order="descending"))
     if state == "cut":

@@ -1,32 +1,24 @@
-"""Joining a model to its encoder as a SavedModel for TF Serving."""
+"""Exporting a model for TF Serving, publishing it, and renewing its catalogue."""
 
-import contextlib
-import datetime
-import importlib.metadata
 import shutil
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from fwfm_keras.config import Config
 from fwfm_keras.config.serving import ServingConfig, TableDtype
-from fwfm_keras.data import ReadOptions
-from fwfm_keras.errors import FwfmError, InputError
+from fwfm_keras.data import Columns, ReadOptions
+from fwfm_keras.errors import InputError
 from fwfm_keras.fields import Field, FieldEncoder
-from fwfm_keras.json_text import plain
-from fwfm_keras.serving import checks, graph, requests, served
-from fwfm_keras.serving.card import model_card
+from fwfm_keras.serving import checks, served
 from fwfm_keras.serving.catalog import Catalog
 from fwfm_keras.serving.coverage import Coverage
-from fwfm_keras.serving.ranking import Ranker
-from fwfm_keras.serving.signatures import make_signatures
-from fwfm_keras.serving.weights import constant_pair_weights, stored_weights
-from fwfm_keras.store import Lineage, ModelStore, checksums, files
-from fwfm_keras.store.documents import write_document
+from fwfm_keras.serving.dense import DenseInputs, dense_columns
+from fwfm_keras.serving.writing import write_version
+from fwfm_keras.store import Lineage, ModelStore, files
 from fwfm_keras.store.files import Location
 from fwfm_keras.store.lineage import Record
 from fwfm_keras.store.model_store import SAVED_MODEL, as_given, draft_in, folder_of
@@ -41,7 +33,8 @@ def export(
     none is deleted unless `config` sets `serving.keep_versions`.
 
     Args:
-        model: a model on `encoder.layout` that gives one score for each row.
+        model: a model on `encoder.layout`, each of whose outputs has one score for each row. It
+            may have further inputs of floats, which become inputs of the signatures.
         encoder: the encoder that it was trained with.
         directory: the model folder, as a path or a URL.
         **options: the keyword arguments of `write_saved_model`.
@@ -104,7 +97,8 @@ def write_saved_model(
     """Writes one SavedModel that takes raw values, and checks its scores against the model's.
 
     Args:
-        model: a model on `encoder.layout` that gives one score for each row.
+        model: a model on `encoder.layout`, each of whose outputs has one score for each row. It
+            may have further inputs of floats, which become inputs of the signatures.
         encoder: the encoder that it was trained with.
         path: the path or URL of a folder that is new or empty.
         catalog: a file or a DataFrame with one row for each item. It adds the `rank` signature.
@@ -135,12 +129,14 @@ def write_saved_model(
     table_dtype = table_dtype or (config.serving if config else ServingConfig()).table_dtype
     if table_dtype not in (dtypes := typing.get_args(TableDtype)):
         raise InputError(f"`table_dtype` is one of {dtypes}, not {table_dtype!r}.")
-    items = _read_catalog(encoder, config, catalog, item_key)
+    checks.check_layout(model, encoder)
+    items = _read_catalog(encoder, config, catalog, item_key, DenseInputs(model, encoder).columns)
     metadata = {
         "name": config.name if config else model.name,
         "preset": model.name,
         "parameters": model.count_params(),
-        "fields": encoder.layout.names,
+        "fields": [name for name in encoder.layout.names if name not in encoder.layout.bias],
+        "labels": list(config.data.labels) if config else [],
         "table_dtype": table_dtype,
         "metrics": {name: float(value) for name, value in (metrics or {}).items()},
         "test_metrics": {name: float(value) for name, value in (test_metrics or {}).items()},
@@ -150,7 +146,7 @@ def write_saved_model(
         "config": config.model_dump(mode="json") if config else None,
     }
     with files.local_target(path, last=SAVED_MODEL) as target, draft_in(target.parent) as draft:
-        _write(model, encoder, draft, items, metadata, lineage or Lineage(made_by="export"))
+        write_version(model, encoder, draft, items, metadata, lineage or Lineage(made_by="export"))
         draft.rename(target)
     return as_given(path)
 
@@ -184,14 +180,17 @@ def refresh_catalog(
     item_key = item_key or (old.metadata["catalog"] or {}).get("item_key")
     if item_key is None:
         raise InputError(f"{old.path} has no catalogue yet, so name the new one's item key.")
-    items = Catalog.read(catalog, item_key, old.encoder, options)
+    dense = dense_columns(old.metadata["dense_inputs"])
+    items = Catalog.read(catalog, item_key, old.encoder, options, dense)
     data = old.lineage.data if old.lineage else []
     lineage = Lineage(made_by="catalog", data=data, base=str(old.path))
     store = ModelStore(folder_of(old.path))
     with store.draft() as draft:
         # Files that others added to the old version describe these weights too.
         shutil.copytree(old.local_path / served.EXTRAS, draft / served.EXTRAS)
-        _write(old.model, old.encoder, draft, items, old.metadata, lineage)
+        write_version(
+            old.model, old.encoder, draft, items, old.metadata | {"labels": old.labels}, lineage
+        )
         return store.add(draft)
 
 
@@ -218,6 +217,7 @@ def _read_catalog(
     config: Config | None,
     catalog: Any,
     item_key: str | None,
+    dense: Columns | None = None,
 ) -> Catalog | None:
     options = None
     if config:
@@ -226,71 +226,4 @@ def _read_catalog(
         options = ReadOptions(encoding=config.data.encoding)
     if (catalog is None) != (item_key is None):
         raise InputError("Give a catalogue together with its item key, the column of item names.")
-    return None if item_key is None else Catalog.read(catalog, item_key, fields, options)
-
-
-@contextlib.contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except tf.errors.OpError as error:  # TensorFlow has its own errors, for a full disk too.
-        raise FwfmError(f"Cannot write the model: {error.message}") from error
-
-
-@_explained()
-def _write(
-    model: keras.Model,
-    encoder: FieldEncoder,
-    folder: Path,
-    catalog: Catalog | None,
-    metadata: Mapping[str, Any],
-    lineage: Record,
-) -> None:
-    encoder = encoder.for_serving()
-    # On the CPU, because a GPU's matrix products keep too few digits for item vectors and checks.
-    with tf.device("/CPU:0"):
-        checks.check_pairing(model, encoder)
-    with stored_weights(model, metadata["table_dtype"]) as weights:
-        with tf.device("/CPU:0"):
-            ranker = Ranker(model, encoder, catalog) if catalog else None
-        state = tf.Module()
-        state.weights = weights
-        state.lookups = [encoder.rules.table, *(ranker.state if ranker else ())]
-        signatures = make_signatures(model, encoder, ranker)
-        with constant_pair_weights(model):
-            graph.save(state, signatures, folder)
-        with tf.device("/CPU:0"):
-            checks.check_scores(folder, model, encoder, catalog)
-
-    extras = folder / served.EXTRAS
-    extras.mkdir(exist_ok=True)
-    metadata = {**metadata, **_provenance(catalog), "signatures": list(signatures)}
-    write_document(extras / served.METADATA, served.FORMAT_VERSION, plain(metadata))
-    served.write_architecture(model, extras)
-    encoder.save(extras / served.ENCODER)
-    (extras / "model_card.md").write_text(model_card(metadata, encoder), encoding="utf-8")
-    samples = requests.made_up_requests(encoder, catalog)
-    requests.write_warm_up(
-        {key: samples[key] for key in signatures}, extras / "tf_serving_warmup_requests"
-    )
-    for key, file in (("columns", "request.json"), ("rank", "rank_request.json")):
-        if key in signatures:
-            (extras / file).write_text(requests.to_json(key, samples[key]) + "\n")
-    lineage.write(folder / lineage.FILE)
-    checksums.write(folder)
-
-
-def _provenance(catalog: Catalog | None) -> dict[str, Any]:
-    libraries = {"keras": keras.__version__, "tensorflow": tf.__version__}
-    for installed in importlib.metadata.distributions(name="fwfm-keras"):
-        libraries["fwfm-keras"] = installed.version
-    return {
-        "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "versions": libraries,
-        "catalog": catalog
-        and {
-            "item_key": catalog.item_key,
-            "item_fields": catalog.item_fields,
-            "items": len(catalog.rows),
-        },
-    }
+    return None if item_key is None else Catalog.read(catalog, item_key, fields, options, dense)

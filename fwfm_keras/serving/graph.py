@@ -15,15 +15,20 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from fwfm_keras.errors import FwfmError
 from fwfm_keras.kernels import private
-from fwfm_keras.serving.signatures import Signature
+from fwfm_keras.serving.signatures import OUTPUTS, Signature
 from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
 
 _PYTHON_OPS = {"EagerPyFunc", "PyFunc", "PyFuncStateless"}
 
 
-def save(state: tf.Module, signatures: Mapping[str, Signature], folder: Path) -> None:
-    """Writes the signatures, whose variables and tables are all reachable from `state`."""
+def save(
+    state: tf.Module, signatures: Mapping[str, Signature], folder: Path, regress: Mapping[str, str]
+) -> None:
+    """Writes the signatures, whose variables and tables are all reachable from `state`.
+
+    `regress` names further signatures, each with the one output of `serving_default` that it has.
+    """
     aliases = _aliases({name for signature in signatures.values() for name in signature.inputs})
     functions = {key: _trace(key, signature, aliases) for key, signature in signatures.items()}
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
@@ -38,8 +43,9 @@ def save(state: tf.Module, signatures: Mapping[str, Signature], folder: Path) ->
             raise FwfmError(
                 f"TF Serving cannot run the model's step {node.name!r}: it needs Python or XLA."
             )
-    if aliases:
+    if aliases or regress:
         _restore_names(saved.meta_graphs[0], {alias: name for name, alias in aliases.items()})
+        _add_regress(saved.meta_graphs[0].signature_def, regress)
         file.write_bytes(saved.SerializeToString())
         (folder / "fingerprint.pb").unlink(missing_ok=True)  # optional, and now out of date
 
@@ -130,6 +136,15 @@ def _aliases(names: set[str]) -> dict[str, str]:
         or name == "self"
         or spellings[name.lower()] > 1
     }
+
+
+def _add_regress(definitions: Any, outputs: Mapping[str, str]) -> None:
+    """Adds signatures that point into `serving_default`, so that the graph does not grow."""
+    default = definitions["serving_default"]
+    for key, output in outputs.items():
+        definitions[key].method_name = tf.saved_model.REGRESS_METHOD_NAME
+        definitions[key].inputs["inputs"].CopyFrom(default.inputs["inputs"])
+        definitions[key].outputs[OUTPUTS].CopyFrom(default.outputs[output])
 
 
 def _restore_names(meta_graph: Any, names: Mapping[str, str]) -> None:

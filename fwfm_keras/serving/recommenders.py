@@ -10,7 +10,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from fwfm_keras.analysis.choosing import head_of
+from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.models import heads
 from fwfm_keras.serving.catalog import Catalog
 from fwfm_keras.serving.towers import Towers
 
@@ -57,18 +60,26 @@ class Keras3Layer(tf_keras.layers.Layer):
 class RankingModel(tfrs.Model):
     """A TF Recommenders model that trains one of our models.
 
-    Its batches are `(encoded inputs, labels)` or `(encoded inputs, labels, weights)`.
+    Its batches are `(encoded inputs, labels)` or `(encoded inputs, labels, weights)`. For a model
+    of several labels, `labels` is a dict. A row does not count for a label that is NaN in it.
 
     Args:
         model: The Keras 3 model. After `fit`, export it as usual.
         task: The TF Recommenders task. The default is `tfrs.tasks.Ranking()`, whose loss is binary
-            cross-entropy.
+            cross-entropy. For several labels, it is a dict with a task for each. Their losses
+            are added up.
     """
 
     def __init__(self, model: keras.Model, task: Any = None) -> None:
         super().__init__()
         self.ranker = Keras3Layer(model)
-        self.task = task or tfrs.tasks.Ranking()
+        self._labels = list(heads(model))
+        if len(self._labels) == 1:
+            self.task = task or tfrs.tasks.Ranking()
+        elif task is None or (isinstance(task, Mapping) and set(task) == set(self._labels)):
+            self.tasks = [task[own] if task else tfrs.tasks.Ranking() for own in self._labels]
+        else:
+            raise InputError(f"`task` must be a dict with a task for each of {self._labels}.")
 
     def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
         return self.ranker(inputs, training=training)
@@ -76,7 +87,19 @@ class RankingModel(tfrs.Model):
     def compute_loss(self, inputs: Any, training: bool = False) -> tf.Tensor:
         features, labels, weights = tf_keras.utils.unpack_x_y_sample_weight(inputs)
         scores = self(features, training=training)
-        return self.task(tf.reshape(labels, [-1, 1]), scores, sample_weight=weights)
+        if len(self._labels) == 1:
+            return self.task(tf.reshape(labels, [-1, 1]), scores, sample_weight=weights)
+        if not isinstance(scores, Mapping):
+            scores = dict(zip(self._labels, scores, strict=True))
+        losses = []
+        for name, task in zip(self._labels, self.tasks, strict=True):
+            own = tf.reshape(tf.cast(labels[name], tf.float32), [-1, 1])
+            weight = weights.get(name) if isinstance(weights, Mapping) else weights
+            weight = 1.0 if weight is None else tf.reshape(tf.cast(weight, tf.float32), [-1, 1])
+            is_blank = tf.math.is_nan(own)
+            known, counted = (tf.where(is_blank, 0.0, each) for each in (own, weight))
+            losses.append(task(known, scores[name], sample_weight=counted))
+        return tf.add_n(losses)
 
 
 class Retrieval:
@@ -89,16 +112,22 @@ class Retrieval:
         encoder: The model's encoder.
         catalog: A file or a DataFrame with one row for each item.
         item_key: The catalogue's column that identifies an item.
+        label: The label to rank by, if the model has several.
 
     Attributes:
-        query_model: A layer that maps a `(batch,)` tensor for each context field to query vectors.
+        query_model: A layer that maps a tensor for each context field to query vectors.
         candidates: A dataset of batches of `(keys, item vectors)`.
     """
 
     def __init__(
-        self, model: keras.Model, encoder: FieldEncoder, catalog: Any, item_key: str
+        self,
+        model: keras.Model,
+        encoder: FieldEncoder,
+        catalog: Any,
+        item_key: str,
+        label: str | None = None,
     ) -> None:
-        items = Catalog.read(catalog, item_key, encoder.fields)
+        model, items = head_of(model, label), Catalog.read(catalog, item_key, encoder)
         towers = Towers(model, encoder, items)
         self.query_model = _QueryTower(towers, model)
         candidates = tf.data.Dataset.from_tensor_slices((items.keys, towers.items()))

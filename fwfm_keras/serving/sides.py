@@ -1,19 +1,19 @@
 """Which of a model's inputs come from the context, and which from the item."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from fwfm_keras.data.tensors import to_tensor
 from fwfm_keras.fields import UNSEEN, FieldEncoder, Fitted, Part
 from fwfm_keras.fields.joint import Hashes
+from fwfm_keras.fields.slots import blank_slots
 from fwfm_keras.serving.catalog import Catalog
 
 Columns = Mapping[str, tf.Tensor]
 
-CONTEXT, ITEM, MIXED = range(3)
+CONTEXT, ITEM, MIXED, BIAS = range(4)
 _map = tf.nest.map_structure
 
 
@@ -21,26 +21,47 @@ class Sides:
     """Divides the slots of a layout between the context and the item.
 
     A joint field may be on neither side. It is then `mixed`: it has an id only for both.
+    A bias field is on no side, and is always blank.
     """
 
     def __init__(self, encoder: FieldEncoder, catalog: Catalog) -> None:
         self.encoder, self.catalog = encoder.for_serving(), catalog
         fields, items = self.encoder.fitted, set(catalog.item_fields)
-        sides = [
-            ITEM if items >= set(own.sources) else MIXED if items & set(own.sources) else CONTEXT
-            for own in fields
-        ]
-        self.mixed = [field for field, side in zip(fields, sides, strict=True) if side == MIXED]
+        sides = [_side(field, items) for field in fields]
+        self._fields = {
+            side: [field for field, own in zip(fields, sides, strict=True) if own == side]
+            for side in (CONTEXT, ITEM, MIXED, BIAS)
+        }
+        self.mixed = self._fields[MIXED]
         self.of_field = np.repeat(sides, [len(field.parts()) for field in fields])
         self._of_slot = self.of_field[encoder.layout.slot_fields]
 
+    def encode(self, side: int, columns: Columns) -> Any:
+        """Encodes the slots of the context or of the item."""
+        return self.encoder.rules(columns, only={field.name for field in self._fields[side]})
+
     def encode_items(self) -> Any:
         """Encodes the item slots of the whole catalogue."""
-        return concat([self.encoder.rules(columns) for columns in self.item_columns()])
+        return concat([self.encode(ITEM, columns) for columns in self.item_columns()])
+
+    def encode_mixed(self, keys: tf.Tensor) -> Any:
+        """Encodes the mixed slots, given a column of keys for each mixed field."""
+        rules, names = self.encoder.rules, [field.name for field in self.mixed]
+        blocks, slots = [], []
+        for group in (groups := rules.grouped(self.mixed)):
+            places = [names.index(field.name) for field in group]
+            ids, values = rules.encode(
+                group, tf.gather(keys, places, axis=1) if groups[1:] else keys
+            )
+            blocks.append(
+                self._slots(ids, tf.ones_like(ids, tf.float32) if values is None else values)
+            )
+            slots += [slot for field in group for slot in self.encoder.slots[field.name]]
+        return _in_order(blocks, np.argsort(slots)) if groups[1:] else blocks[0]
 
     def item_columns(self) -> Iterator[Columns]:
         for batch in self.catalog.rows.to_batches():
-            yield {name: to_tensor(batch[name]) for name in self.catalog.item_fields}
+            yield {name: self.catalog.tensor(batch, name) for name in self.catalog.item_fields}
 
     def key_parts(self, columns: Columns) -> tf.Tensor:
         """Returns the part that one side's columns have in the key of each mixed field."""
@@ -53,10 +74,7 @@ class Sides:
         is_first = np.diff(layout.slot_fields, prepend=-1)[self._of_slot == side]
         firsts = [_unseen_id(own, part) for own in self.encoder.fitted for part in own.parts()]
         ids = np.array(firsts, np.int32)[layout.slot_fields][self._of_slot == side]
-        ids = tf.tile(ids[None], [rows, 1])
-        if not layout.has_values:
-            return ids
-        return {"ids": ids, "values": tf.tile(is_first[None].astype(np.float32), [rows, 1])}
+        return self._repeated(ids, is_first.astype(np.float32), rows)
 
     def alone(self, side: int, slots: Any) -> Any:
         """Builds the model's inputs from one side's slots, and unseen values for the others."""
@@ -65,8 +83,27 @@ class Sides:
 
     def join(self, *sides: Any) -> Any:
         """Builds the model's inputs from as many rows of the context, item and any mixed slots."""
-        order = np.argsort(np.argsort(self._of_slot, kind="stable"))
-        return _map(lambda *blocks: tf.gather(tf.concat(blocks, 1), order, axis=1), *sides)
+        if bias := self._fields[BIAS]:
+            sides = (*sides, self._repeated(*blank_slots(bias), count_rows(sides[0])))
+        return _in_order(sides, np.argsort(np.argsort(self._of_slot, kind="stable")))
+
+    def _repeated(self, ids: np.ndarray, values: np.ndarray, rows: Any) -> Any:
+        return _map(lambda row: tf.tile(row[None], [rows, 1]), self._slots(ids, values))
+
+    def _slots(self, ids: Any, values: Any) -> Any:
+        return {"ids": ids, "values": values} if self.encoder.layout.has_values else ids
+
+
+def _side(field: Fitted, item_columns: set[str]) -> int:
+    if field.field.is_bias:
+        return BIAS
+    if item_columns >= set(field.sources):
+        return ITEM
+    return MIXED if item_columns & set(field.sources) else CONTEXT
+
+
+def _in_order(blocks: Sequence[Any], order: np.ndarray) -> Any:
+    return _map(lambda *own: tf.gather(tf.concat(own, 1), order, axis=1), *blocks)
 
 
 def _unseen_id(field: Fitted, part: Part) -> int:

@@ -79,3 +79,18 @@ def test_a_models_own_penalty_counts(encoder, rows):
     found = ranking.evaluate(encoder.encode(rows), np.ones(6), verbose=0, return_dict=True)
     assert found["regularization_loss"] == pytest.approx(float(sum(model.losses)))
     assert found["regularization_loss"] > 0
+
+
+def test_several_labels(small_encoder, randomized):
+    model = randomized(fk.models.FwFM(small_encoder.layout, 2, labels=["click", "sale"]))
+    inputs = small_encoder.encode({"a": ["x", "x"], "b": ["p", "q"]})
+    click, sale = (own.numpy().ravel() for own in map(model(inputs).get, ("click", "sale")))
+    ranking = RankingModel(model)
+    loss = ranking.compute_loss(
+        (inputs, {"click": np.array([1, 0]), "sale": np.array([1, np.nan])})
+    )
+    assert float(loss) == pytest.approx(-np.log(click[0] * (1 - click[1]) * sale[0]) / 2, abs=1e-5)
+
+    retrieval = Retrieval(model, small_encoder, {"b": ["p", "q"]}, "b", label="sale")
+    logits, _ = retrieval.index(k=2)({"a": tf.constant(["x"])})
+    np.testing.assert_allclose(tf.sigmoid(logits[0]), -np.sort(-sale), atol=1e-6)

@@ -182,6 +182,16 @@ def test_a_client_follows_a_version_with_other_fields(
     assert client.rank(rows, [1]).shape == (6, 1)
 
 
+def test_several_labels_and_vectors(connect, loaded, ads):
+    loaded.session, client = ads.session, connect()
+    rows = ads.rows.drop(columns="position")
+    scores, ranked = client.predict(rows), client.rank(rows, list(rows["ad"]))
+    for label in ads.labels:
+        np.testing.assert_allclose(scores[label], ads.scores[label], atol=1e-6)
+        np.testing.assert_allclose(ranked[label].diagonal(), ads.scores[label], atol=2e-6)
+    assert "click/pairs" in client.explain(rows.assign(taste=None))
+
+
 def test_failures_are_explained(connect, rows):
     for client in (connect("other"), connect(version=2), connect(version="canary")):
         with pytest.raises(fk.serving.ServerError, match="Servable not found"):

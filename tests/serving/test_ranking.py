@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import fwfm_keras as fk
 from fwfm_keras.cli.main import app
 from fwfm_keras.serving import ranking
+from fwfm_keras.serving.scorer import Scorer
 
 CONTEXT = ["site", "user", "visits", "when"]
 SPLIT = {
@@ -103,9 +104,9 @@ def test_an_own_model_has_towers_only_if_they_are_exact(
     change, has_towers, encoder, items, rows, randomized
 ):
     model = randomized(own_fwfm(encoder.layout, **change))
-    ranker = ranking.Ranker(model, encoder, fk.serving.Catalog.read(items, "ad", encoder.fields))
+    ranker = ranking.Ranker(Scorer(model, encoder), fk.serving.Catalog.read(items, "ad", encoder))
     context = {name: tf.constant(rows[name].to_numpy()) for name in CONTEXT}
-    scores = ranker(context, tf.constant([list(items["ad"])] * len(rows)))
+    scores = ranker(context, tf.constant([list(items["ad"])] * len(rows)))["prediction"]
     assert (ranker.towers is not None) == has_towers
     expected = model(encoder.encode(pairs(rows, items)))
     np.testing.assert_allclose(np.ravel(scores), np.ravel(expected), atol=1e-5)
@@ -130,8 +131,10 @@ def test_a_model_with_more_terms_has_no_towers(encoder, items):
 def test_an_unknown_key_is_an_item_of_unseen_values(preset, small_encoder, randomized):
     model = randomized(preset(small_encoder.layout))
     catalog = fk.serving.Catalog.read({"id": [7, 8], "b": ["q", "p"]}, "id", small_encoder.fields)
-    ranker = ranking.Ranker(model, small_encoder, catalog)
-    scores = ranker({"a": tf.constant(["y"])}, tf.constant([["nope", "", "7.0", "8"]]))
+    ranker = ranking.Ranker(Scorer(model, small_encoder), catalog)
+    scores = ranker({"a": tf.constant(["y"])}, tf.constant([["nope", "", "7.0", "8"]]))[
+        "prediction"
+    ]
     expected = model(small_encoder.encode({"a": ["y"] * 4, "b": ["new", "new", "q", "p"]}))
     np.testing.assert_allclose(scores[0], expected[:, 0], atol=1e-6)
 

@@ -10,26 +10,11 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
 
 import fwfm_keras as fk
 from fwfm_keras.serving import graph, requests
+from fwfm_keras.serving.scorer import Scorer
 from fwfm_keras.serving.signatures import make_signatures
-
-# All are years older than TF Serving 2.20, the oldest server that exports are meant for.
-ESTABLISHED_OPS = """
-Abs Add AddV2 All Any AsString Assert AssignVariableOp BatchMatMulV2 BroadcastTo Cast ConcatV2
-Const Cumsum DecodeProtoV2 DisableCopyOnRead DivNoNan Equal ExpandDims Fill Floor FloorDiv FloorMod
-GatherNd GatherV2 GreaterEqual HashTableV2 Identity IdentityN If IsNan Less Log1p LogicalAnd
-LogicalNot LogicalOr LookupTableFindV2 LookupTableImportV2 LowerBound MatMul Maximum
-MergeV2Checkpoints Minimum Mul NoOp NotEqual OnesLike Pack Pad ParseExampleV2 PartitionedCall
-Placeholder Range ReadVariableOp RealDiv ReduceJoin Reshape ResourceGather RestoreV2 SaveV2
-ScatterNd SegmentMin Select SelectV2 Shape ShardedFilename Sigmoid Sign Size Squeeze
-StatefulPartitionedCall StatelessIf StaticRegexFullMatch StaticRegexReplace StopGradient
-StridedSlice StringJoin StringLength StringLower StringSplitV2 StringStrip StringToHashBucketFast
-StringToNumber Sub Substr Sum TensorScatterUpdate Tile Transpose Unique Unpack UnsortedSegmentJoin
-UnsortedSegmentMax UnsortedSegmentSum UpperBound VarHandleOp VarIsInitializedOp Where ZerosLike
-"""
 
 WITHOUT_OUR_PACKAGE = """
 import json, sys
@@ -94,7 +79,7 @@ def test_an_example_may_leave_features_out_and_bring_others(session, rows):
     example = tf.train.Example()
     example.features.feature["click"].int64_list.value.append(1)
     example.features.feature["site"].Clear()
-    blank = {name: [""] if column.dtype == object else [np.nan] for name, column in rows.items()}
+    blank = {name: [np.nan] if column.dtype == "float32" else [""] for name, column in rows.items()}
     scores = session.run("serving_default", {"inputs": [example.SerializeToString()]})
     assert scores["outputs"] == session.run("columns", blank)["outputs"]
 
@@ -112,12 +97,8 @@ def test_signatures_suit_rest_batching_and_regress(session, encoder):
     assert set(signatures["rank"].inputs) == {"site", "user", "visits", "when", "candidates"}
 
 
-def test_the_graph_holds_only_established_ops(exported):
-    saved = saved_model_pb2.SavedModel.FromString(
-        (exported.version / "saved_model.pb").read_bytes()
-    )
-    used = {node.op for node in graph.nodes(saved.meta_graphs[0].graph_def)}
-    assert used - set(ESTABLISHED_OPS.split()) == set()
+def test_the_graph_holds_only_established_ops(exported, unusual_ops):
+    assert unusual_ops(exported.version) == set()
 
 
 def test_every_warm_up_record_runs(exported, session):
@@ -151,9 +132,8 @@ def test_ops_do_not_grow_with_the_fields(encoder, rows):
         names = {f"{name}{n}": name for n in range(copies) for name in encoder.fields}
         wide = fk.FieldEncoder({new: encoder.fields[old] for new, old in names.items()})
         wide.adapt({new: rows[old][:-1] for new, old in names.items()})
-        function, specs = make_signatures(fk.models.FwFM(wide.layout), wide, None)[
-            "serving_default"
-        ]
+        signatures = make_signatures(Scorer(fk.models.FwFM(wide.layout), wide), None)
+        function, specs = signatures["serving_default"]
         traced = tf.function(function, autograph=False).get_concrete_function(specs)
         return collections.Counter(node.op for node in graph.nodes(traced.graph.as_graph_def()))
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import fwfm_keras as fk
 from fwfm_keras.serving.ranking import Ranker
+from fwfm_keras.serving.scorer import Scorer
 
 COMBINATIONS = [["user"], ["ad", "price"], ["user", "ad"], ["site", "price"]]
 FIELDS = {
@@ -70,9 +71,9 @@ def test_an_export_scores_every_row_as_a_new_one(log, encoder, randomized, tmp_p
 )
 def test_rank_equals_the_model_for_a_statistic_of_both_sides(preset, log, encoder, randomized):
     model = randomized(preset(encoder.layout))
-    ranker = Ranker(model, encoder, fk.serving.Catalog.read(ITEMS, "ad", encoder))
+    ranker = Ranker(Scorer(model, encoder), fk.serving.Catalog.read(ITEMS, "ad", encoder))
     context = {name: tf.constant(log[name][:5]) for name in ("user", "site")}
-    scores = ranker(context, tf.constant([[*ITEMS["ad"], "not listed"]] * 5)).numpy()
+    scores = ranker(context, tf.constant([[*ITEMS["ad"], "not listed"]] * 5))["prediction"].numpy()
     np.testing.assert_allclose(scores[:, :-1], expected_ranking(model, encoder, log[:5]), atol=1e-5)
 
     inputs = encoder.encode(log[:5].assign(ad="not listed", price=99))
