@@ -1,23 +1,27 @@
 """Measures which field pairs a model relies on, as symmetric tables indexed by field name."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
 
+from fwfm_keras.analysis.choosing import head_of
 from fwfm_keras.analysis.explanations import evaluate
 from fwfm_keras.analysis.rows import sample, take
-from fwfm_keras.analysis.terms import TermModel, structure_of, term_model
+from fwfm_keras.analysis.terms import TermModel, term_model
 from fwfm_keras.errors import InputError
+from fwfm_keras.kernels.private import nested_layers
 from fwfm_keras.layers import FwFMInteraction
+from fwfm_keras.models.reference import layout_of
+from fwfm_keras.models.structure import read
 
 # A mean over this many rows is within about 1% of the mean over all of them.
 _SAMPLED_ROWS = 2**15
 
 
-def pair_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
+def pair_strength(model: keras.Model, inputs: Any, *, label: str | None = None) -> pd.DataFrame:
     """Computes the mean absolute amount that each field pair adds to its fields' own effects.
 
     That is the mean size of the pair's column in `explain`, with these rows as the reference. It
@@ -27,6 +31,7 @@ def pair_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
         model: A trained model.
         inputs: Encoded rows that are typical of the data, or an iterable of batches of them. A
             seeded sample of at most 32,768 is used.
+        label: Which label of a model that has several.
 
     Returns:
         A symmetric DataFrame indexed by field name. The diagonal is NaN.
@@ -38,11 +43,13 @@ def pair_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
         True
     """
     rows = sample(inputs, _SAMPLED_ROWS)
-    terms = term_model(model, pairs_only=True, reference=rows)
+    terms = term_model(model, pairs_only=True, reference=rows, label=label)
     return _mean_sizes(terms, take(rows, slice(_SAMPLED_ROWS // terms.copies)))
 
 
-def interaction_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
+def interaction_strength(
+    model: keras.Model, inputs: Any, *, label: str | None = None
+) -> pd.DataFrame:
     """Computes the learned interaction strength of Pan et al. (2018), which is their equation 10.
 
     It is the mean absolute value of a pair's summand in the model. That includes a part of each
@@ -52,6 +59,7 @@ def interaction_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
     Args:
         model: A trained model that `explain` splits by field pair.
         inputs: Encoded rows, or an iterable of batches of them. The paper uses the training rows.
+        label: Which label of a model that has several.
 
     Returns:
         A symmetric DataFrame indexed by field name. The diagonal is NaN.
@@ -61,7 +69,7 @@ def interaction_strength(model: keras.Model, inputs: Any) -> pd.DataFrame:
         >>> bool(interaction_strength(model, np.array([[2, 5]])).loc["site", "ad"] > 0)
         True
     """
-    return _mean_sizes(term_model(model, pairs_only=True, centred=False), inputs)
+    return _mean_sizes(term_model(model, pairs_only=True, centred=False, label=label), inputs)
 
 
 def _mean_sizes(terms: TermModel, inputs: Any) -> pd.DataFrame:
@@ -82,17 +90,24 @@ def _mean_sizes(terms: TermModel, inputs: Any) -> pd.DataFrame:
     return pd.DataFrame(table, names, names)
 
 
-def pair_weights(model: keras.Model) -> pd.DataFrame:
+def pair_weights(
+    model: keras.Model, names: Sequence[str] | None = None, *, label: str | None = None
+) -> pd.DataFrame:
     """Returns the weight `r` that an FwFM has learned for each field pair.
 
     Doubling a field's embeddings and halving its pair weights changes no score, so `pair_strength`
     is the better measure of importance.
 
     Args:
-        model: A model with exactly one `FwFMInteraction` on a `FieldEmbedding`.
+        model: Any Keras model with exactly one `FwFMInteraction`, or with one for each label.
+        names: The fields' names, in order. By default they come from the layout or, with stock
+            `Embedding`s, from the model's inputs. Where neither can be traced, as in a subclass of
+            `keras.Model`, they are `field_0`, `field_1` and so on.
+        label: Which label of a model that has several.
 
     Returns:
-        A symmetric DataFrame indexed by field name. The diagonal is NaN.
+        A symmetric DataFrame indexed by field name. The diagonal is NaN, and bias fields are
+        left out.
 
     Example:
         >>> pair_weights(fk.models.FwFM(fk.FieldLayout({"site": 9, "ad": 9})))
@@ -100,16 +115,29 @@ def pair_weights(model: keras.Model) -> pd.DataFrame:
         site   NaN  1.0
         ad     1.0  NaN
     """
-    calls = structure_of(model).calls
-    found = [call for call in calls if isinstance(call.layer, FwFMInteraction) and call.fields]
+    layer, traced = _fwfm_layer(head_of(model, label))
+    weights = keras.ops.convert_to_numpy(layer.matrix()).astype(float)
+    np.fill_diagonal(weights, np.nan)
+    if names is None:
+        names = traced or [f"field_{place}" for place in range(len(weights))]
+    if len(set(names)) != len(names) or len(names) != len(weights):
+        raise InputError(f"`names` needs {len(weights)} different names, not {list(names)}.")
+    table = pd.DataFrame(weights, pd.Index(list(names)), pd.Index(list(names)))
+    layout = layout_of(model)
+    is_kept = ~np.isin(traced or table.index, layout.bias if layout else ())
+    return table.loc[is_kept, is_kept]
+
+
+def _fwfm_layer(model: keras.Model) -> tuple[FwFMInteraction, tuple[str, ...] | None]:
+    """The model's one FwFM layer, and the names of its fields if they can be traced."""
+    found = [layer for layer in nested_layers(model) if isinstance(layer, FwFMInteraction)]
     if len(found) != 1:
         raise InputError(
-            "Pair weights need one FwFMInteraction on a FieldEmbedding. "
-            f"The model {model.name!r} has {len(found)}."
+            f"Pair weights need one FwFMInteraction. The model {model.name!r} has {len(found)}."
         )
-    weights = keras.ops.convert_to_numpy(found[0].layer.matrix()).astype(float)
-    np.fill_diagonal(weights, np.nan)
-    return pd.DataFrame(weights, pd.Index(found[0].fields), pd.Index(found[0].fields))
+    if not found[0].built:
+        raise InputError(f"The model {model.name!r} has no weights yet. Train it first.")
+    return found[0], next((c.fields for c in read(model).calls if c.layer is found[0]), None)
 
 
 def ranked_pairs(table: pd.DataFrame) -> pd.Series:

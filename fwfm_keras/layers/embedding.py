@@ -20,7 +20,7 @@ class FieldEmbedding(LayoutLayer):
     """Looks up one vector for each field: the sum of its ids' embeddings, each times its value.
 
     All fields share one embedding table. A bias field's vector is zero. In a list that the layout
-    pools by attention, each value is first multiplied by a learned factor, which starts at 1.
+    pools by attention, a small network first weighs the items. It starts with equal weights.
 
     With a `FieldLayout`, a field's rows 0 and 1 are for out-of-vocabulary and missing values, and
     an id outside the field's range reads row 0. They start at zero and the other rows close to it,
@@ -131,16 +131,15 @@ class FieldEmbedding(LayoutLayer):
     def _attend(
         self, vectors: Tensor, values: Tensor, slots: np.ndarray | None, extras: dict[int, Tensor]
     ) -> Tensor:
-        """The values, with those of the attended lists multiplied by their attention."""
+        """The values, with attention weights in place of those of the attended lists."""
         layout, values = self.layout, ops.cast(values, vectors.dtype)
         fields = layout.slot_fields if slots is None else layout.slot_fields[slots]
         for names, attention in zip(layout.attended.items(), self.attentions, strict=True):
             places = [layout.names.index(name) for name in names]
             own, other = (slice(*np.searchsorted(fields, [p, p + 1]).tolist()) for p in places)
             target = ops.sum(vectors[:, other] * values[:, other, None], axis=1)
-            factors = attention(vectors[:, own], target + extras.get(places[1], 0))
-            around = [(0, 0), (own.start, len(fields) - own.stop)]
-            values = values * ops.pad(factors, around, constant_values=1)
+            weights = attention(vectors[:, own], values[:, own], target + extras.get(places[1], 0))
+            values = ops.concatenate([values[:, : own.start], weights, values[:, own.stop :]], 1)
         return values
 
     def gather(self, rows: Tensor) -> Tensor:

@@ -72,3 +72,48 @@ def test_models_without_pairs_are_refused():
         pair_strength(fk.models.LR(LAYOUT), IDS)
     with pytest.raises(fk.InputError, match="'FM' has 0"):
         pair_weights(fk.models.FM(LAYOUT))
+
+
+JOINS = {
+    "list": lambda vectors: vectors,
+    "stack": lambda vectors: keras.ops.stack([each[:, 0] for each in vectors], axis=1),
+    "concatenate": lambda vectors: keras.layers.Concatenate(axis=1)(vectors),
+}
+
+
+@pytest.mark.parametrize("join", JOINS)
+def test_stock_embeddings_are_named_after_their_inputs(join, randomize):
+    inputs = {name: keras.Input((1,), dtype="int32", name=name) for name in LAYOUT.names}
+    vectors = [keras.layers.Embedding(5, 2)(ids) for ids in inputs.values()]
+    pairs = fk.layers.FwFMInteraction(name="pairs")(JOINS[join](vectors))
+    deep = keras.layers.Dense(1)(keras.layers.Flatten()(keras.layers.Concatenate()(vectors)))
+    model = randomize(keras.Model(inputs, keras.ops.sigmoid(deep + pairs)))
+    weights = pair_weights(model)
+    assert tuple(weights.index) == LAYOUT.names
+    assert weights.loc["b", "c"] == model.get_layer("pairs").pair_weights.numpy()[1]
+
+    rows = dict(zip(LAYOUT.names, IDS.T[:, :, None], strict=True))
+    c, _, b = keras.Model(inputs, vectors)(rows)
+    expected = np.abs(np.sum(c * b, axis=2) * weights.loc["b", "c"]).mean()
+    strength = interaction_strength(model, rows)
+    assert strength.loc["b", "c"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_fields_without_a_name_of_their_own_are_numbered():
+    ids = keras.Input((2,), dtype="int32", name="ids")
+    model = keras.Model(ids, fk.layers.FwFMInteraction()(keras.layers.Embedding(5, 2)(ids)))
+    assert list(pair_weights(model).index) == ["ids_0", "ids_1"]
+    outer = keras.Sequential([keras.Input((2,), dtype="int32"), model, keras.layers.Dense(3)])
+    assert list(pair_weights(outer).index) == ["field_0", "field_1"]
+    assert list(pair_weights(outer, ["site", "ad"]).columns) == ["site", "ad"]
+    with pytest.raises(fk.InputError, match="2 different names"):
+        pair_weights(outer, ["site"])
+
+
+def test_each_label_has_its_own_pair_weights_and_a_bias_field_has_none(randomize):
+    layout = fk.FieldLayout({"c": 4, "a": 3, "b": 5}, bias=["a"])
+    model = randomize(fk.models.FwFM(layout, 2, labels=["click", "sale"]))
+    for measure in (pair_weights, lambda model, label: pair_strength(model, IDS, label=label)):
+        click, sale = (measure(model, label=label) for label in ("click", "sale"))
+        assert list(click.index) == ["c", "b"]
+        assert click.loc["c", "b"] != sale.loc["c", "b"]

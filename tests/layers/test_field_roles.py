@@ -59,9 +59,11 @@ def test_attention_follows_its_formula(target):
     layer, inputs = randomized(layers.FieldEmbedding(layout, 4)), encoded()
     table, found = layer.embeddings.numpy(), layer(inputs).numpy()
     other = slow_vectors(table, inputs)[:, layout.names.index(target)]
-    factors = layer.attentions[0](table[inputs["ids"][:, :3] + 10], other).numpy()
-    assert factors.std() > 0.05
-    inputs["values"][:, :3] *= factors
+    kernel, bias, query = layer.attentions[0].get_weights()
+    items, values = table[inputs["ids"][1:, :3] + 10], inputs["values"][1:, :3]
+    scores = np.maximum(10 * items * other[1:, None] @ kernel + bias, 0) @ query
+    weights = values * np.exp(4 * np.tanh(scores / 4))
+    values[:] = weights * (values.sum(axis=1) / weights.sum(axis=1))[:, None]
     np.testing.assert_allclose(found, slow_vectors(table, inputs), atol=1e-5)
     assert not found[0, 0].any()
 
