@@ -16,7 +16,7 @@ HANDFUL = 2**16
 
 def dataset(rows: Rows, batch_size: int, seed: list[int], oov_rate: float) -> tf.data.Dataset:
     """Endless full batches, so that a step has one shape. Weights have a mean of 1."""
-    forgetting = Forgetting(rows.encoder, oov_rate)
+    forgetting = Forgetting(rows.encoder, oov_rate, rows.new_fractions)
     batches = max(1, min(HANDFUL, len(rows)) // batch_size)
 
     def handfuls() -> Iterator[Any]:

@@ -10,8 +10,11 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.layers import Scale
 from fwfm_keras.models import heads, structure
 from fwfm_keras.tasks import Objective
+from fwfm_keras.training.moments import Moments
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.warm import matched_heads
+
+_EVEN_ODDS = Moments(rows=2, weight=2.0, total=1.0, squares=1.0)
 
 
 def label_heads(model: keras.Model, labels: Sequence[str]) -> dict[str, keras.Model]:
@@ -42,6 +45,9 @@ def start_at_constants(
     objectives = {}
     for label, head in label_heads(model, rows.labels).items():
         moments, parts = rows.moments[label], structure.read(head)
+        if not moments.varies and head in earlier and label != config.data.label:
+            # One night may have no conversion. The earlier head then replaces this start.
+            moments = _EVEN_ODDS
         if not moments.varies:
             found = f"{moments.mean:g} in every" if moments.weight else "known in no"
             counting = "" if label == config.data.label else " that counts for it"

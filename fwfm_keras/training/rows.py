@@ -18,6 +18,7 @@ from fwfm_keras.data.holdout import EARLIEST
 from fwfm_keras.data.tensors import in_tables
 from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.training import counted
+from fwfm_keras.training.debuts import new_fractions
 from fwfm_keras.training.moments import Moments
 
 # Rows are shuffled as they are written. A pass then fills a buffer with blocks from all over the
@@ -97,6 +98,14 @@ class Rows:
             self._expand(random)
         elif training and config.data.weighted_by and "keep_negatives" in config.task.data_settings:
             self._level_classes()
+        # For each vocabulary, the fraction of each id's rows in which the id was new.
+        self.new_fractions: dict[str, np.ndarray] = {}
+        if self.has_times and config.train.oov_rate and self._count:
+            times, ages = self._ages()
+            self.new_fractions = new_fractions(
+                encoder,
+                lambda: ((r["ids"], np.interp(r["time"], times, ages)) for r in self._read_all()),
+            )
 
     def __len__(self) -> int:
         return self._count

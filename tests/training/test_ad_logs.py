@@ -69,6 +69,10 @@ def test_a_label_without_rows_has_no_say_and_no_metrics(trained, ads, tmp_path):
     assert scoring.overall_loss(metrics, rows, config.task) == metrics["log_loss"]
     with pytest.raises(fk.InputError, match="'conversion' is known in no training row"):
         fk.training.fit(config, rows, rows, progress=False)
+    warm = fitting.new_model(config, rows.encoder)
+    assert fitting.prepare(config, warm, rows, trained) > 0
+    for ours, theirs in zip(warm.get_weights(), trained.model.get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
 
     taught = next(distillation.scored_by(trained.model, rows).batches(len(rows))).labels
     assert np.isnan(taught).mean(axis=0).tolist() == [0, 1]
