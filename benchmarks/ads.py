@@ -96,7 +96,7 @@ def quality(args: argparse.Namespace) -> None:
         clicks = trained(log, seed, WITH_BIAS, label="click")
         found = label_losses(log, test, seed, clicks) | rankings(log, test, seed, clicks)
         columns[f"seed {seed}"] = found
-        print(f"Seed {seed} had {log['conversion'].sum():,} conversions.", flush=True)
+        print(f"Seed {seed} has {log['conversion'].sum():,} conversions.", flush=True)
     table = pd.DataFrame(columns)
     print(table.assign(mean=table.mean(axis=1)).to_string(float_format="{:.4f}".format))
 
