@@ -12,7 +12,8 @@ from fwfm_keras.data.columns import list_names
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FIRST_ID, FieldEncoder, Fitted, Part
 from fwfm_keras.kernels.private import nested_layers
-from fwfm_keras.layers import FieldEmbedding, LinearLW
+from fwfm_keras.layers import FieldEmbedding, LinearFeLV, LinearLW
+from fwfm_keras.models.transfer import tables
 from fwfm_keras.serving.requests import as_request
 
 TOKEN, VECTOR = "token", "vector"
@@ -80,12 +81,10 @@ def find_part(encoder: FieldEncoder, name: str) -> tuple[Fitted, Part]:
 def _tables(model: keras.Model, field: str) -> list[FieldEmbedding]:
     """Returns the tables of the field's embeddings, or else those of its linear weights."""
     layers = nested_layers(model)
-    # A term's own table, such as the linear weights, is not what the fields interact through.
-    private = [getattr(layer, "table", None) for layer in layers if hasattr(layer, "layout")]
-    shared = [own for own in layers if isinstance(own, FieldEmbedding) and own not in private]
     linear = [layer.table for layer in layers if isinstance(layer, LinearLW)]
-    for tables in (shared, linear):
-        if found := [table for table in tables if field in table.layout.names]:
+    second = [layer.table for layer in layers if isinstance(layer, LinearFeLV)]
+    for own in ([table for table in tables(model) if table not in linear + second], linear):
+        if found := [table for table in own if field in table.layout.names]:
             return found
     raise InputError(f"The model {model.name!r} has no FieldEmbedding with the field {field!r}.")
 

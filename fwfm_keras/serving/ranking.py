@@ -1,5 +1,6 @@
 """Scores many items for one context."""
 
+import itertools
 from typing import Any
 
 import tensorflow as tf
@@ -31,8 +32,8 @@ class Ranker:
         self._scorer, self.sides = scorer, Sides(scorer.encoder, catalog)
         self.towers = _towers(scorer, self.sides)
         # Keys are looked up like tokens, so the reserved ids' rows come first.
-        items = concat([self.sides.unseen(ITEM, FIRST_ID), self.sides.encode_items()])
-        items = self.towers.items(items) if self.towers else items
+        pieces = itertools.chain([self.sides.unseen(ITEM, FIRST_ID)], self.sides.encode_items())
+        items = self.towers.items(pieces) if self.towers else concat(list(pieces))
         self._items = _map(lambda table: tf.Variable(table, trainable=False), items)
         self._keys = TokenTable([catalog.keys])
         self._dense = {

@@ -14,6 +14,7 @@ from fwfm_keras.serving.catalog import Catalog
 Columns = Mapping[str, tf.Tensor]
 
 CONTEXT, ITEM, MIXED, BIAS = range(4)
+_ITEMS_AT_ONCE = 4096
 _map = tf.nest.map_structure
 
 
@@ -40,9 +41,9 @@ class Sides:
         """Encodes the slots of the context or of the item."""
         return self.encoder.rules(columns, only={field.name for field in self._fields[side]})
 
-    def encode_items(self) -> Any:
-        """Encodes the item slots of the whole catalogue."""
-        return concat([self.encode(ITEM, columns) for columns in self.item_columns()])
+    def encode_items(self) -> Iterator[Any]:
+        """Yields the item slots of the whole catalogue, in pieces."""
+        return (self.encode(ITEM, columns) for columns in self.item_columns())
 
     def encode_mixed(self, keys: tf.Tensor) -> Any:
         """Encodes the mixed slots, given a column of keys for each mixed field."""
@@ -60,7 +61,7 @@ class Sides:
         return _in_order(blocks, np.argsort(slots)) if groups[1:] else blocks[0]
 
     def item_columns(self) -> Iterator[Columns]:
-        for batch in self.catalog.rows.to_batches():
+        for batch in self.catalog.rows.to_batches(_ITEMS_AT_ONCE):
             yield {name: self.catalog.tensor(batch, name) for name in self.catalog.item_fields}
 
     def key_parts(self, columns: Columns) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """Splits a factorization machine into a context tower and an item tower."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import keras
@@ -13,10 +14,7 @@ from fwfm_keras.models import heads
 from fwfm_keras.models.structure import LINEAR, Call, read
 from fwfm_keras.serving.catalog import Catalog
 from fwfm_keras.serving.scorer import only_or_all
-from fwfm_keras.serving.sides import CONTEXT, ITEM, Columns, Sides, count_rows
-
-_ITEMS_AT_ONCE = 4096
-_map = tf.nest.map_structure
+from fwfm_keras.serving.sides import CONTEXT, ITEM, Columns, Sides
 
 
 class Head(NamedTuple):
@@ -87,12 +85,10 @@ class Towers:
         """
         return only_or_all({label: query for label, (query, _) in self._queries(columns).items()})
 
-    def items(self, encoded: Any = None) -> tf.Tensor:
+    def items(self, encoded: Iterable[Any] | None = None) -> tf.Tensor:
         """Returns `(items, dim)` item vectors, in the catalogue's order."""
-        encoded = self.sides.encode_items() if encoded is None else encoded
         blocks = []
-        for start in range(0, count_rows(encoded), _ITEMS_AT_ONCE):
-            item = _map(lambda slots, start=start: slots[start : start + _ITEMS_AT_ONCE], encoded)
+        for item in self.sides.encode_items() if encoded is None else encoded:
             vectors, by_label = self._one_side(ITEM, item)
             own = [side.own for side in by_label.values()]
             blocks.append(tf.concat([self._shared_columns(vectors), tf.ones_like(own[0]), *own], 1))

@@ -74,9 +74,9 @@ def write_version(
     encoder.save(extras / served.ENCODER)
     (extras / "model_card.md").write_text(model_card(metadata, encoder), encoding="utf-8")
     samples = requests.made_up_requests(encoder, catalog, scorer.dense.columns)
-    requests.write_warm_up(
-        {key: samples[key] for key in signatures}, extras / "tf_serving_warmup_requests"
-    )
+    samples |= dict.fromkeys(regress, samples["serving_default"])
+    warm_up = {key: samples[key] for key in metadata["signatures"]}
+    requests.write_warm_up(warm_up, extras / "tf_serving_warmup_requests")
     for key, file in (("columns", "request.json"), ("rank", "rank_request.json")):
         if key in signatures:
             (extras / file).write_text(requests.to_json(key, samples[key]) + "\n")

@@ -1,6 +1,5 @@
 """Exports of a model with several labels, a bias field, a history, vectors and crosses."""
 
-import dataclasses
 import io
 import json
 
@@ -53,13 +52,6 @@ def test_each_label_has_the_models_score_without_the_bias_field(ads):
     assert np.abs(np.subtract(*ads.scores.values())).mean() > 0.01
     assert set(ads.session.signatures["columns"].inputs) == set(request)
     assert set(ads.session.signatures["rank"].inputs) == {*CONTEXT, "candidates"}
-
-
-def test_tensorflows_own_loader_has_the_labels_too(ads):
-    request = {name: tf.constant(own) for name, own in arrays(ads.rows).items()}
-    del request["position"]
-    loaded = tf.saved_model.load(str(ads.version))
-    assert_close(loaded.signatures["columns"](**request), ads.scores)
 
 
 def test_rank_equals_columns(ads):
@@ -125,7 +117,7 @@ def test_the_warm_up_and_the_samples_run(ads):
         request = logs.PredictionLog.FromString(record.numpy()).predict_log.request
         inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
         sent.append((request.model_spec.signature_name, inputs))
-    assert len(sent) == 6
+    assert len(sent) == 8
     for name, inputs in sent:
         assert set(inputs) == set(ads.session.signatures[name].inputs)
         assert all(np.isfinite(own).all() for own in ads.session.run(name, inputs).values())
@@ -140,25 +132,24 @@ def test_predict_writes_a_column_for_each_label(ads, tmp_path):
         assert_close(dict(table[ads.labels]), ads.scores)
 
 
-def test_attention_with_a_new_catalogue_and_int8_tables(ads, randomized, unusual_ops, tmp_path):
-    history = dataclasses.replace(ads.encoder.fields["history"], pooling="attention")
-    kept = {name: ads.encoder.fields[name] for name in ("ad", "position", "content", "site_ad")}
-    encoder = fk.FieldEncoder(kept | {"history": history})
+def test_attention_and_int8_tables(ads, randomized, unusual_ops, tmp_path):
+    history = fk.MultiCategorical(share="ad", pooling="attention")
+    encoder = fk.FieldEncoder({"ad": fk.Categorical(), "history": history})
     encoder.adapt(ads.log)
-    model = randomized(fk.models.FwFM(encoder.layout, 6, labels=ads.labels))
-    fk.export(model, encoder, tmp_path, table_dtype="int8")
+    model = randomized(fk.models.FwFM(encoder.layout, 6))
+    options = {"table_dtype": "int8", "catalog": ads.items, "item_key": "ad"}
 
-    version = fk.serving.refresh_catalog(tmp_path, ads.items, "ad")
+    version = fk.export(model, encoder, tmp_path, **options)
 
     with fk.serving.SessionModel(version) as session:
-        plain = session.run("columns", arrays(pairs(ads)))
-        assert_close(session.run("rank", rank_request(ads)), plain)
-    served = fk.serving.load(version)
-    assert served.labels == ads.labels
-    assert_close(served.predict(pairs(ads)), plain)
-    for label, scores in model(encoder.encode(pairs(ads))).items():
-        np.testing.assert_allclose(plain[label], scores, atol=0.02)
+        plain = session.run("columns", arrays(pairs(ads)))["outputs"]
+        assert_close(session.run("rank", rank_request(ads)), {"scores": plain})
+    inputs = encoder.encode(pairs(ads))
+    np.testing.assert_allclose(plain, fk.serving.load(version).model(inputs), atol=1e-6)
+    np.testing.assert_allclose(plain, model(inputs), atol=5e-3)
     assert not unusual_ops(version)
+    with pytest.raises(fk.InputError, match="attend only to a field on its own side"):
+        fk.serving.Towers(model, encoder, fk.serving.Catalog.read(ads.items, "ad", encoder))
 
 
 def test_the_graph_holds_only_established_ops(ads, unusual_ops):

@@ -50,8 +50,11 @@ def test_other_presets(small_encoder, randomized):
     model = randomized(fk.models.LR(layout))
     table = fk.serving.embeddings(model, small_encoder, "b")
     np.testing.assert_array_equal(vectors_of(table), model.get_layer("linear").weights[0][-2:])
-    model = fk.models.FwFM(layout, 3, linear="FeLV")
-    assert vectors_of(fk.serving.embeddings(model, small_encoder, "b")).shape == (2, 3)
+    for model in (
+        fk.models.FwFM(layout, 3, linear="FeLV"),
+        fk.models.FM(layout, 3, within_lists=True),
+    ):
+        assert vectors_of(fk.serving.embeddings(model, small_encoder, "b")).shape == (2, 3)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import fwfm_keras as fk
 from fwfm_keras.serving import checks, requests
@@ -24,7 +25,8 @@ def test_dense_inputs_and_a_list_of_outputs(small_encoder, randomized, tmp_path)
     inputs = {"age": request["age"][:, None], "image": request["image"]}
     expected = np.ravel(model(inputs | {"fields": small_encoder.encode(ROWS)}))
 
-    version = fk.export(model, small_encoder, tmp_path, catalog=ITEMS, item_key="b")
+    fk.export(model, small_encoder, tmp_path)
+    version = fk.serving.refresh_catalog(tmp_path, ITEMS, "b")
 
     with fk.serving.SessionModel(version) as session:
         found = [
@@ -62,6 +64,8 @@ def test_a_subclass_with_a_dict_of_outputs(small_encoder, tmp_path):
     assert served.labels == ["outputs", "=self"]
     for label, scores in served.predict(ROWS).items():
         np.testing.assert_allclose(scores, expected[label][:, 0], atol=1e-6)
+    columns = tf.saved_model.load(str(served.path)).signatures["columns"]
+    assert set(columns(a=tf.constant(["x"]), b=tf.constant(["p"]))) == set(served.labels)
 
 
 def test_an_only_output_keeps_the_plain_signatures(small_encoder):
@@ -69,7 +73,7 @@ def test_an_only_output_keeps_the_plain_signatures(small_encoder):
     signatures = fk.serving.signatures.make_signatures(
         checks.scorer_of(model, small_encoder, []), None
     )
-    row = {"a": keras.ops.array(["x"], "string"), "b": keras.ops.array(["p"], "string")}
+    row = {"a": tf.constant(["x"]), "b": tf.constant(["p"])}
     assert list(signatures["columns"].function(row)) == ["outputs"]
     assert list(signatures["explain"].function(row)) == ["bias", "linear"]
 

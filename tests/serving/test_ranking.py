@@ -59,7 +59,7 @@ def test_rank_equals_columns_for_every_preset(name, encoder, items, rows, random
 
 @pytest.mark.parametrize("name", SPLIT)
 def test_towers_multiply_to_the_logit(name, encoder, items, rows, randomized, monkeypatch):
-    monkeypatch.setattr("fwfm_keras.serving.towers._ITEMS_AT_ONCE", 3)
+    monkeypatch.setattr("fwfm_keras.serving.sides._ITEMS_AT_ONCE", 3)
     model = randomized(small(SPLIT[name], encoder.layout))
     towers = fk.serving.Towers(model, encoder, fk.serving.Catalog.read(items, "ad", encoder.fields))
 
