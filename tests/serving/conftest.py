@@ -1,4 +1,5 @@
 import types
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,17 +12,18 @@ from fwfm_keras.serving import graph
 # All are years older than TF Serving 2.20, the oldest server that exports are meant for.
 ESTABLISHED_OPS = """
 Abs Add AddV2 All Any AsString Assert AssignVariableOp BatchMatMulV2 BiasAdd Bitcast BitwiseAnd
-BroadcastTo Cast ConcatV2 Const Cumsum DecodeProtoV2 DisableCopyOnRead DivNoNan Equal ExpandDims
-Fill Fingerprint Floor FloorDiv FloorMod GatherNd GatherV2 Greater GreaterEqual HashTableV2
-Identity IdentityN If IsNan Less Log1p LogicalAnd LogicalNot LogicalOr LookupTableFindV2
-LookupTableImportV2 LowerBound MatMul Maximum Mean MergeV2Checkpoints Minimum Mul Neg NoOp NotEqual
-OnesLike Pack Pad PadV2 ParseExampleV2 PartitionedCall Placeholder Prod Range ReadVariableOp
-RealDiv ReduceJoin Relu Reshape ResourceGather RestoreV2 Rsqrt SaveV2 ScatterNd SegmentMin Select
-SelectV2 Shape ShardedFilename Sigmoid Sign Size Square Squeeze StatefulPartitionedCall StatelessIf
-StaticRegexFullMatch StaticRegexReplace StopGradient StridedSlice StringJoin StringLength
-StringLower StringSplitV2 StringStrip StringToHashBucketFast StringToNumber Sub Substr Sum
-TensorScatterUpdate Tile TopKV2 Transpose Unique Unpack UnsortedSegmentJoin UnsortedSegmentMax
-UnsortedSegmentSum UpperBound VarHandleOp VarIsInitializedOp Where ZerosLike
+BroadcastTo Cast ConcatV2 Const Cumsum DecodeProtoV2 DisableCopyOnRead DivNoNan Equal Exp
+ExpandDims Fill Fingerprint Floor FloorDiv FloorMod GatherNd GatherV2 Greater GreaterEqual
+HashTableV2 Identity IdentityN If IsNan Less Log1p LogicalAnd LogicalNot LogicalOr
+LookupTableFindV2 LookupTableImportV2 LowerBound MatMul Maximum Mean MergeV2Checkpoints Minimum Mul
+Neg NoOp NotEqual OnesLike Pack Pad PadV2 ParseExampleV2 PartitionedCall Placeholder Prod Range
+ReadVariableOp RealDiv ReduceJoin Relu Reshape ResourceGather RestoreV2 Rsqrt SaveV2 ScatterNd
+SegmentMin Select SelectV2 Shape ShardedFilename Sigmoid Sign Size Square Squeeze
+StatefulPartitionedCall StatelessIf StaticRegexFullMatch StaticRegexReplace StopGradient
+StridedSlice StringJoin StringLength StringLower StringSplitV2 StringStrip StringToHashBucketFast
+StringToNumber Sub Substr Sum Tanh TensorScatterUpdate Tile TopKV2 Transpose Unique Unpack
+UnsortedSegmentJoin UnsortedSegmentMax UnsortedSegmentSum UpperBound VarHandleOp VarIsInitializedOp
+Where ZerosLike
 """
 
 FIELDS = {
@@ -141,7 +143,8 @@ def ads(randomized, tmp_path_factory):
     data = {"train": "log.parquet", "labels": {"click": {}, labels[1]: {"given": "click"}}}
     config = fk.config.parse({"name": "ads", "data": data, "fields": fields})
     encoder = fk.FieldEncoder(fields)
-    encoder.adapt(log.assign(**clicks))
+    with warnings.catch_warnings(action="ignore"):  # These rows are too alike to learn from.
+        encoder.adapt(log.assign(**clicks))
     model = randomized(fk.models.FwFM(encoder.layout, 4, labels=labels))
     model(encoder.encode(log), training=True)  # The bias field counts its training rows.
     rows, folder = log[:12], tmp_path_factory.mktemp("ads")
