@@ -24,7 +24,8 @@ class EncoderLayer(keras.layers.Layer):
     Example:
         >>> encoder = fk.FieldEncoder({"site": fk.Categorical(1), "ad": fk.Categorical(1)})
         >>> encoder.adapt({"site": ["a", "b"], "ad": [7, 8]})
-        >>> raw = {"site": keras.Input((), dtype="string"), "ad": keras.Input((), dtype="int64")}
+        >>> types = {"site": "string", "ad": "int64"}
+        >>> raw = {name: keras.Input((), dtype=own, name=name) for name, own in types.items()}
         >>> score = fk.models.FwFM(encoder.layout)(fk.EncoderLayer(encoder)(raw))
         >>> keras.Model(raw, score).output_shape
         (None, 1)
