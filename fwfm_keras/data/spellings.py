@@ -56,18 +56,6 @@ def canonical_column(tokens: pa.Array) -> pa.Array:
     return pc.replace_with_mask(tokens, is_odd, rewritten.cast(tokens.type))
 
 
-@tf.function(input_signature=[tf.TensorSpec([None], tf.float32)], autograph=False)
-def number_tokens(floats: tf.Tensor) -> tf.Tensor:
-    """Writes each number with the fewest digits that give it back, in one of its spellings."""
-    texts = tf.strings.as_string(floats, precision=8, scientific=True)
-    for precision in (7, 6, 5):
-        shorter = tf.strings.as_string(floats, precision=precision, scientific=True)
-        texts = tf.where(tf.strings.to_number(shorter) == floats, shorter, texts)
-    is_whole = (floats == tf.floor(floats)) & (tf.abs(floats) < 2.0**63)
-    digits = tf.strings.as_string(tf.cast(tf.where(is_whole, floats, 0.0), tf.int64))
-    return tf.where(tf.math.is_nan(floats), "", tf.where(is_whole, digits, texts))
-
-
 def matches(tokens: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(tokens, f"^(?:{pattern})$")
 

@@ -86,13 +86,13 @@ class Kind(abc.ABC):
 
     @property
     def is_bias(self) -> bool:
-        """Whether the kind has the setting `bias`, and it is on."""
-        return getattr(self, "bias", False)
+        """Whether the field only adds to the logit in training."""
+        return False
 
     @property
     def shares(self) -> str | None:
-        """The field whose ids and embeddings this one uses, if the kind has the setting `share`."""
-        return getattr(self, "share", None)
+        """The field whose ids and embeddings this one uses, if it has none of its own."""
+        return None
 
     def reads(self, name: str) -> tuple[str, ...]:
         """Returns the columns that a field of this name reads. Only a joint kind has several."""
@@ -177,6 +177,10 @@ class ColumnKind(Kind):
     column: Name | None = None
     bias: bool = False
 
+    @property
+    def is_bias(self) -> bool:
+        return self.bias
+
     def reads(self, name: str) -> tuple[str, ...]:
         return (self.column or name,)
 
@@ -222,6 +226,12 @@ class Fitted(pydantic.BaseModel, abc.ABC):
                 raise InputError(f"The field kind {name!r} is already defined in {owner}.")
             KINDS[name] = cls
             _any_kind.cache_clear()
+
+    def model_post_init(self, context: Any) -> None:
+        if self.field.is_bias and not all(part.bias for part in self.parts()):
+            raise InputError(
+                f"The kind {self.field.kind!r} ignores `bias`. Make its parts with `self.part`."
+            )
 
     @property
     def sources(self) -> tuple[str, ...]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from fwfm_keras.data import ColumnType, ListColumn, VectorColumn
+from fwfm_keras.data import Columns, ColumnType, ListColumn, VectorColumn
+from fwfm_keras.data.columns import list_names
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields.base import Field, Fitted
 from fwfm_keras.fields.sharing import check_shares
@@ -33,23 +34,13 @@ def input_columns(fields: Mapping[str, Field]) -> dict[str, ColumnType]:
     """
     check_shares(fields)
     types = {column: field.column_type for column, field in readers(fields).items()}
-    columns = {}
     for name, field in fields.items():
-        for column in field.reads(name):
-            kind = columns[column] = types.get(column, "token")
-            if field.is_joint and isinstance(kind, ListColumn | VectorColumn):
-                raise InputError(
-                    f"The field {name!r} needs one value in each row, but the column {column!r} "
-                    "holds lists. Remove it from `of`."
-                )
-            is_served = field.column_type == kind or (field.takes_numbers and kind == "number")
-            if not field.is_joint and not is_served:
-                raise InputError(
-                    f"Two fields read the column {column!r} in different ways: {name!r} as "
-                    f"{_described(field.column_type)}, and another as {_described(kind)}. An "
-                    "export has one input for a column, so give each of them its own column."
-                )
-    return columns
+        if field.is_joint:
+            _check_combination(name, fields, types)
+        else:
+            _check_reading(name, field, types[field.reads(name)[0]])
+    columns = (column for name, field in fields.items() for column in field.reads(name))
+    return {column: types.get(column, "token") for column in columns}
 
 
 def fitted_columns(fitted: Sequence[Fitted]) -> dict[str, ColumnType]:
@@ -59,6 +50,30 @@ def fitted_columns(fitted: Sequence[Fitted]) -> dict[str, ColumnType]:
         if own.column_type != own.field.column_type:
             columns[own.sources[0]] = own.column_type
     return columns
+
+
+def _check_combination(name: str, fields: Mapping[str, Field], types: Columns) -> None:
+    for column in fields[name].reads(name):
+        if isinstance(types.get(column), ListColumn | VectorColumn):
+            raise InputError(
+                f"The field {name!r} needs one value in each row, but the column {column!r} "
+                "holds lists. Remove it from `of`."
+            )
+        sources = fields[column].reads(column) if column in fields else (column,)
+        if column not in types and column not in sources:
+            raise InputError(
+                f"The field {name!r} combines columns, but {column!r} is a field, which reads "
+                f"{list_names(sources)}. Name only columns in `of`."
+            )
+
+
+def _check_reading(name: str, field: Field, kind: ColumnType) -> None:
+    if field.column_type != kind and not (field.takes_numbers and kind == "number"):
+        raise InputError(
+            f"Two fields read the column {field.reads(name)[0]!r} in different ways: {name!r} as "
+            f"{_described(field.column_type)}, and another as {_described(kind)}. An export has "
+            "one input for a column, so give each of them its own column."
+        )
 
 
 def _described(kind: ColumnType) -> str:

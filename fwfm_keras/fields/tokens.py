@@ -8,17 +8,22 @@ import pyarrow as pa
 import tensorflow as tf
 
 from fwfm_keras.data import ListColumn
-from fwfm_keras.data.spellings import canonical, number_tokens
+from fwfm_keras.data.spellings import canonical
 from fwfm_keras.data.tensors import to_arrow, to_tensor
 from fwfm_keras.data.tokens import too_large_for_ids
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields.base import FIRST_ID, MISSING, ColumnKind, Fitted, Lookup, Part
+from fwfm_keras.fields.casting import number_tokens
 from fwfm_keras.fields.lookup import fingerprint
 from fwfm_keras.fields.vocabulary import WithVocabulary, choose_tokens, json_aliases
 
 
 class TokenKind(ColumnKind):
     """A kind whose ids stand for tokens, so that other fields can share them."""
+
+    @property
+    def shares(self) -> str | None:
+        return getattr(self, "share", None)
 
     def select(self, name: str, table: pa.Table) -> pa.ChunkedArray:
         column = super().select(name, table)
@@ -31,11 +36,11 @@ class TokenKind(ColumnKind):
                 f"another field does. But {coded.dictionary.to_numpy()[is_large][0]:.0f} is too "
                 "large for float32 to tell it from the next id. Give each field its own column."
             )
-        tokens = to_arrow(as_tokens(to_tensor(coded.dictionary)))
+        tokens = to_arrow(spell_numbers(to_tensor(coded.dictionary)))
         return pa.chunked_array([tokens.take(coded.indices)])
 
     def select_tensor(self, name: str, columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        return as_tokens(super().select_tensor(name, columns))
+        return spell_numbers(super().select_tensor(name, columns))
 
     def token_counts(self, counts: pa.Table) -> pa.Table:
         """Returns those of the field's counts whose keys are tokens."""
@@ -103,10 +108,11 @@ def bucket_labels(count: int) -> list[str]:
     return [f"{bucket} of {count}" for bucket in range(count)]
 
 
-def as_tokens(raw: tf.Tensor) -> tf.Tensor:
+def spell_numbers(raw: tf.Tensor) -> tf.Tensor:
     """Writes numbers as tokens, for a column that another field reads as numbers."""
     if raw.dtype == tf.string:
         return raw
+    # NaN equals nothing, so each blank would count as distinct.
     distinct, places = tf.unique(tf.reshape(tf.where(tf.math.is_nan(raw), np.inf, raw), [-1]))
     texts = canonical(number_tokens(tf.where(distinct == np.inf, np.nan, distinct)))
     return tf.reshape(tf.gather(texts, places), tf.shape(raw))

@@ -13,7 +13,8 @@ import tensorflow as tf
 
 from fwfm_keras.data import Columns, ListColumn, VectorColumn
 from fwfm_keras.data.numbers import BLANKS
-from fwfm_keras.data.spellings import DURATION, FALSE, TRUE, canonical, number_tokens
+from fwfm_keras.data.spellings import DURATION, FALSE, TRUE, canonical
+from fwfm_keras.fields.casting import number_tokens
 
 # What follows a feature's name, if it is not of the usual type: the feature's length, of one to
 # three bytes, and then 0A for bytes, 12 for floats or 1A for integers. `\C` is any byte.
@@ -31,6 +32,9 @@ _INTEGERS, _COUNT = tf.TensorSpec([None], tf.int32), tf.TensorSpec([], tf.int32)
 def _traced_once(*specs: Any) -> Any:
     """Makes a function one part of a graph, however often it is called. Exports are then faster."""
     return tf.function(input_signature=specs, autograph=False)
+
+
+_to_tokens = _traced_once(tf.TensorSpec([None], tf.float32))(number_tokens)
 
 
 class _Values(NamedTuple):
@@ -182,7 +186,7 @@ def _decode(
         matrices.append(tf.tensor_scatter_nd_update(blanks, cells[:, None], tf.concat(values, 0)))
     for separators in filter(None, (dict.fromkeys(tokens, "|"), lists)):
         texts, floats, integers = values_of(list(separators))
-        values = [texts.values, number_tokens(floats.values), tf.strings.as_string(integers.values)]
+        values = [texts.values, _to_tokens(floats.values), tf.strings.as_string(integers.values)]
         cells = tf.concat([texts.cells, floats.cells, integers.cells], 0)
         items = _Values(tf.concat(values, 0), cells)
         matrices.append(_join(items, tf.constant([*separators.values()]), rows))

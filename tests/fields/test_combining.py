@@ -189,6 +189,17 @@ def test_a_cross_gives_each_combination_its_own_id():
     assert same[0] == same[1]
 
 
+def test_a_cross_of_a_renamed_field_is_refused():
+    with pytest.raises(InputError, match="'band' is a field, which reads 'price'"):
+        fk.FieldEncoder({"band": fk.Bucketized(column="price"), "x": fk.Cross(["ad", "band"])})
+
+
+def test_a_cross_with_no_frequent_combination_warns():
+    with pytest.warns(UserWarning, match="no combination of its columns occurs 10 times"):
+        encoder = adapt({"x": fk.Cross(["ad", "price"])}, ROWS)
+    assert (encoder.encode(ROWS) == UNSEEN).all()
+
+
 def test_a_cross_keeps_its_combinations_in_a_warm_start():
     fields = {"xy": fk.Cross(["x", "y"], min_count=2)}
     old = adapt(fields, {"x": ["a", "a", "b"], "y": [1, 1, 1]})

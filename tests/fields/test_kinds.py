@@ -77,6 +77,15 @@ def test_a_new_kind_adapts_encodes_and_is_saved(encoder, tmp_path):
     assert loaded.coverage(ROWS).loc["query"].to_dict() == {"blank": 0.2, "unseen": 0, "cut": 0}
 
 
+def test_a_new_kind_that_would_ignore_bias_is_refused(length_kind):
+    @pydantic.dataclasses.dataclass(frozen=True)
+    class Biased(fk.fields.ColumnKind):
+        kind: Literal["biased"] = "biased"
+
+    with pytest.raises(ValueError, match="ignores `bias`"):
+        base.KINDS["length"].model_construct(name="x", field=Biased(bias=True), longest=1)
+
+
 def test_a_new_kind_is_counted_in_a_graph(encoder):
     columns = {name: tf.constant(values) for name, values in ROWS.items()}
     counts = collections.Counter(fk.fields.count_keys(encoder.fields, columns).numpy())

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from fwfm_keras.fields.base import Encoded, Lookup, Name, Part
 from fwfm_keras.fields.tally import SCHEMA
-from fwfm_keras.fields.tokens import TokenKind, WithTokens, as_tokens, token_ids
+from fwfm_keras.fields.tokens import TokenKind, WithTokens, spell_numbers, token_ids
 from fwfm_keras.fields.vocabulary import refuse_vocabulary_settings
 
 
@@ -67,7 +67,7 @@ class FittedCategorical(WithTokens):
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
-        return Encoded(token_ids(group, as_tokens(raw), np.arange(len(group)), lookup))
+        return Encoded(token_ids(group, spell_numbers(raw), np.arange(len(group)), lookup))
 
     def parts(self) -> list[Part]:
         return [self.part(self.size)]

@@ -1,5 +1,6 @@
 """A field that gives an id to each combination of the values in several columns."""
 
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -15,7 +16,7 @@ from fwfm_keras.data.tensors import to_arrow, to_tensor
 from fwfm_keras.fields.base import FIRST_ID, Encoded, Fitted, Kind, Lookup, Name, Part
 from fwfm_keras.fields.joint import Hashes
 from fwfm_keras.fields.tally import SCHEMA
-from fwfm_keras.fields.tokens import WithTokens, as_tokens
+from fwfm_keras.fields.tokens import WithTokens, spell_numbers
 from fwfm_keras.fields.vocabulary import refuse_vocabulary_settings
 
 # A token is the values with `_GLUE` between them. Inside a value, the sign is written twice.
@@ -62,6 +63,10 @@ class Cross(Kind):
         if self.buckets:
             refuse_vocabulary_settings(self, "a cross that has `buckets` has no vocabulary")
 
+    @property
+    def is_bias(self) -> bool:
+        return self.bias
+
     def reads(self, name: str) -> tuple[str, ...]:
         return self.of
 
@@ -71,12 +76,12 @@ class Cross(Kind):
 
     def select(self, name: str, table: pa.Table) -> pa.ChunkedArray:
         if self.buckets:
-            return table[self.of[0]]
+            return table[self.of[0]]  # Nothing is counted.
         values = [_values(table[column]) for column in self.of]
         return pa.chunked_array([pc.binary_join_element_wise(*values, _GLUE)])
 
     def select_tensor(self, name: str, columns: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        values = [canonical(tf.strings.strip(as_tokens(columns[column]))) for column in self.of]
+        values = [canonical(tf.strings.strip(spell_numbers(columns[column]))) for column in self.of]
         escaped = [tf.strings.regex_replace(own, _SIGN, 2 * _SIGN) for own in values]
         return tf.strings.join(escaped, _GLUE)
 
@@ -101,6 +106,20 @@ class FittedCross(WithTokens):
     field: Cross
 
     _numbers: frozenset[str] = frozenset()  # the columns that other fields read as numbers
+
+    @classmethod
+    def learn(cls, name: str, field: Cross, counts: pa.Table, old: Self | None = None) -> Self:
+        fitted = super().learn(
+            name, field, counts, old if old and old.sources == field.of else None
+        )
+        if not (fitted.tokens or field.buckets):
+            warnings.warn(
+                f"The field {name!r} can learn nothing, because no combination of its columns "
+                f"occurs {field.min_count} times. Lower `min_count`, or cross columns that have "
+                "fewer values.",
+                stacklevel=1,
+            )
+        return fitted
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
@@ -135,10 +154,6 @@ class FittedCross(WithTokens):
             columns[name] = texts
         return pa.table(columns)
 
-    @classmethod
-    def learn_again(cls, old: Self, field: Cross, counts: pa.Table) -> Self:
-        return cls.learn(old.name, field, counts, old if old.field.of == field.of else None)
-
     def vocabulary(self) -> Sequence[str]:
         return ()
 
@@ -163,7 +178,7 @@ def _values(column: pa.ChunkedArray) -> pa.Array:
     """Returns each cell as it is written inside a token."""
     coded = column.combine_chunks().dictionary_encode()
     if pa.types.is_floating(column.type):
-        texts = to_arrow(as_tokens(to_tensor(coded.dictionary)))
+        texts = to_arrow(spell_numbers(to_tensor(coded.dictionary)))
     else:
         texts = pc.replace_substring(canonical_column(coded.dictionary), _SIGN, 2 * _SIGN)
     return texts.take(coded.indices)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from fwfm_keras.fields.base import Encoded, Fitted, Lookup, Part
 from fwfm_keras.fields.tally import SCHEMA
-from fwfm_keras.fields.tokens import TokenKind, as_tokens, bucket_labels, token_ids
+from fwfm_keras.fields.tokens import TokenKind, bucket_labels, spell_numbers, token_ids
 
 
 @pydantic.dataclasses.dataclass(frozen=True)
@@ -47,7 +47,7 @@ class FittedHashed(Fitted):
 
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
-        return Encoded(token_ids(group, as_tokens(raw), np.arange(len(group)), lookup))
+        return Encoded(token_ids(group, spell_numbers(raw), np.arange(len(group)), lookup))
 
     def parts(self) -> list[Part]:
         return [self.part(self.field.buckets)]
