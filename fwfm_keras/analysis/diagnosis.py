@@ -29,7 +29,7 @@ def diagnose(
         'The model does not beat the base rate'
     """
     return [
-        about(label, problem if rows_fit else _blame_fields(problem))
+        about_label(label, problem if rows_fit else _blame_fields(problem))
         for label, own in by_label(metrics).items()
         for problem in tasks.get(task).problems(own)
     ]
@@ -44,7 +44,7 @@ def by_label(metrics: Mapping[str, float]) -> dict[str, dict[str, float]]:
     return found
 
 
-def about(label: str | None, message: str) -> str:
+def about_label(label: str | None, message: str) -> str:
     return f"For the label {label!r}: {message}" if label else message
 
 

@@ -7,6 +7,9 @@ from fwfm_keras.analysis.intervals import Estimate
 
 Estimates = dict[str, Estimate]
 
+# The JSON has these only where they apply.
+_OPTIONAL = ("trials", "bias", "label", "given", "labels")
+
 
 @dataclasses.dataclass(frozen=True)
 class Baseline:
@@ -54,11 +57,14 @@ class Slice:
 class Evaluation:
     """The result of `fk.evaluate`. Each metric is an `Estimate`, with its 95% confidence interval.
 
+    For a model of several labels, it describes the first, and `labels` describes each.
+
     Attributes:
         version: the location of the version that was measured.
         task: the name of its task.
         files: the files that the rows came from.
-        rows: the number of rows.
+        rows: the number of rows that count for the label. For an aggregated log, it is the number
+            of trials.
         units: how many independent units the intervals rest on. Each group is one unit, and so is
             a row together with its copies.
         group: the column of groups, if there is one.
@@ -71,6 +77,11 @@ class Evaluation:
         importance: for each field, how the metrics change when its values are shuffled. The field
             whose shuffling raises the loss most comes first.
         warnings: what a reader must know before trusting the metrics, as sentences.
+        trials: the column that counts the trials, if the log is aggregated.
+        bias: the bias fields that the scores include.
+        label: the label's name, if the model has several.
+        given: the label that is 1 in all the rows that count, if there is one.
+        labels: an `Evaluation` for each label, if several were measured.
     """
 
     version: str
@@ -87,10 +98,17 @@ class Evaluation:
     slices: list[Slice]
     importance: dict[str, Estimates]
     warnings: list[str]
+    trials: str | None = None
+    bias: list[str] = dataclasses.field(default_factory=list)
+    label: str | None = None
+    given: str | None = None
+    labels: dict[str, "Evaluation"] = dataclasses.field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the same as dicts and lists, with the keys that `fwfm evaluate --json` prints."""
-        return _unpacked(dataclasses.asdict(self))
+        found = _unpacked(dataclasses.asdict(dataclasses.replace(self, labels={})))
+        found["labels"] = {name: own.to_dict() for name, own in self.labels.items()}
+        return {key: value for key, value in found.items() if value or key not in _OPTIONAL}
 
 
 def _unpacked(value: Any) -> Any:

@@ -62,10 +62,17 @@ class Outcomes:
         columns = self.labels[rows], self.weights[rows], groups, units
         return type(self)(self.task, *columns, self.counts_rows, is_alone)
 
+    def counted_once(self) -> Self:
+        """Takes counted rows to be one observation each, as those of a sample are."""
+        units = self.units
+        if units is not None and self.is_alone is not None:
+            own_numbers = len(units) + np.arange(len(units))
+            units = pd.factorize(np.where(self.is_alone, own_numbers, units))[0]
+        return type(self)(self.task, self.labels, np.ones(len(self.labels)), units, units)
+
     def with_copies(self, keys: np.ndarray, scores: np.ndarray) -> Self:
         """Makes each row one unit with its copies. `keys` has a hash of each row's fields."""
-        # A copy is in the same group as its row. Equal rows that were counted are no copies.
-        if self.units is not None or self.counts_rows:
+        if self.units is not None:  # A copy is in the same group as its row.
             return self
         variances = self.task.row_variances(self.labels, scores)
         return dataclasses.replace(self, units=find_copies(keys, self.labels, variances))

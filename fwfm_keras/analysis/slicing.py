@@ -18,28 +18,37 @@ _MOST_SLICES, _RANGES = 50, 5
 Slices = Iterator[tuple[str, np.ndarray]]
 
 
-def slices_of(column: pa.ChunkedArray, field: Kind | None = None) -> Slices:
-    """Slices a column of tokens or numbers. `field` is its declaration, if it has one."""
+def slices_of(
+    column: pa.ChunkedArray, field: Kind | None = None, counts: np.ndarray | None = None
+) -> Slices:
+    """Slices a column of tokens or numbers. `field` is its declaration, if it has one.
+
+    `counts` says how many rows each one stands for, in an aggregated log.
+    """
+    counts = np.ones(len(column)) if counts is None else counts
     if pa.types.is_floating(column.type):
-        return by_range(column.to_numpy(), _RANGES)
+        return by_range(column.to_numpy(), _RANGES, counts)
     tokens = column.cast(pa.large_string()).combine_chunks()
     if field and isinstance(field.column_type, ListColumn):
         lists = pc.split_pattern(tokens, field.column_type.separator)
-        return _by_value(pc.ascii_trim_whitespace(lists.flatten()), pc.list_parent_indices(lists))
+        items = pc.ascii_trim_whitespace(lists.flatten())
+        return _by_value(items, pc.list_parent_indices(lists), counts)
     if isinstance(field, Timestamp):
         if not np.isnan(seconds := field.seconds(column)).all():
             return _by_date(seconds)
-    elif field is None and (found := _by_content(tokens)):
+    elif field is None and (found := _by_content(tokens, counts)):
         return found
-    return _by_value(tokens, np.arange(len(tokens)))
+    return _by_value(tokens, np.arange(len(tokens)), counts)
 
 
-def by_range(numbers: np.ndarray, count: int) -> Slices:
+def by_range(numbers: np.ndarray, count: int, counts: np.ndarray | None = None) -> Slices:
     """Slices numbers at their quantiles, into at most `count` ranges and the blanks."""
     known = ~np.isnan(numbers)
     if known.any():
-        edges = np.quantile(numbers[known], np.arange(1, count) / count, method="lower")
-        ranges = np.searchsorted(edges, numbers)
+        order = np.argsort(numbers)[: known.sum()]  # NaN sorts last.
+        ends = np.cumsum(np.ones(len(order)) if counts is None else counts[order])
+        places = np.searchsorted(ends, (ends[-1] - 1) * (np.arange(1, count) / count), "right")
+        ranges = np.searchsorted(numbers[order[places]], numbers)
         for number in np.unique(ranges[known]):
             rows = np.flatnonzero(known & (ranges == number))
             low, high = numbers[rows].min(), numbers[rows].max()
@@ -48,7 +57,7 @@ def by_range(numbers: np.ndarray, count: int) -> Slices:
         yield BLANK, np.flatnonzero(~known)
 
 
-def _by_content(tokens: pa.Array) -> Slices | None:
+def _by_content(tokens: pa.Array, counts: np.ndarray) -> Slices | None:
     """Slices tokens as numbers or as times, if they are such and too many to list."""
     coded = tokens.dictionary_encode()
     distinct, places = coded.dictionary, coded.indices.to_numpy()
@@ -58,8 +67,8 @@ def _by_content(tokens: pa.Array) -> Slices | None:
     filled = np.asarray(pc.not_equal(distinct, ""))[places]
     if np.isfinite(numbers[filled]).mean() > 0.9:
         # Whole numbers that repeat often are ids, such as those of campaigns.
-        is_quantity = (numbers % 1 > 0).any() or len(tokens) < 10 * len(distinct)
-        return by_range(numbers, _RANGES) if is_quantity else None
+        is_quantity = (numbers % 1 > 0).any() or counts.sum() < 10 * len(distinct)
+        return by_range(numbers, _RANGES, counts) if is_quantity else None
     if np.isnan(Timestamp().seconds(distinct[:_MOST_SLICES].cast(pa.string()))).mean() < 0.1:
         return _by_date(Timestamp().seconds(tokens.cast(pa.string())))
     return None
@@ -78,11 +87,11 @@ def _by_date(seconds: np.ndarray) -> Slices:
         yield BLANK if np.isnat(period) else name, np.flatnonzero(places == number)
 
 
-def _by_value(tokens: pa.Array, rows: np.ndarray | pa.Array) -> Slices:
+def _by_value(tokens: pa.Array, rows: np.ndarray | pa.Array, counts: np.ndarray) -> Slices:
     """Slices by the most frequent tokens. `rows` has the row that each token belongs to."""
     coded, rows = tokens.dictionary_encode(), np.asarray(rows)
     places = coded.indices.to_numpy()
-    commonest = np.argsort(-np.bincount(places), kind="stable")[:_MOST_SLICES]
+    commonest = np.argsort(-np.bincount(places, counts[rows]), kind="stable")[:_MOST_SLICES]
     for number in commonest:
         yield coded.dictionary[number].as_py() or BLANK, np.unique(rows[places == number])
     if len(rest := rows[~np.isin(places, commonest)]):

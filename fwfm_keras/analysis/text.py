@@ -67,11 +67,22 @@ def change(estimate: Estimate) -> str:
 def rows_of(found: Evaluation) -> str:
     """Says how many rows there are, and how they count."""
     text = f"{found.rows:,} row{'s' * (found.rows != 1)}"
+    if found.given:
+        text += f" where {found.given} is 1"
+    if found.trials:
+        text += f" (counted by {found.trials})"
     if found.group:
         text += f" in {found.units:,} group{'s' * (found.units != 1)} by {found.group}"
     elif found.units < found.rows:
         text += f", of which about {found.rows - found.units:,} are copies of others"
     return text + (f", weighted by {found.weight}" if found.weight else "")
+
+
+def with_bias(found: Evaluation) -> str:
+    """Says which bias fields the scores include."""
+    if not found.bias:
+        return ""
+    return f"The scores include the effect of {' and '.join(found.bias)}, which serving leaves out."
 
 
 def verdict(found: Evaluation) -> str:

@@ -30,6 +30,7 @@ def evaluate(
     positive_label: options.PositiveLabel = None,
     task: options.Task = None,
     weight: options.Weight = None,
+    trials: options.Trials = None,
     group: options.Group = None,
 ) -> None:
     """Print a model's metrics on FILE, each with its 95% confidence interval.
@@ -40,6 +41,7 @@ def evaluate(
     import fwfm_keras as fk
 
     roles = {"label": label, "positive_label": positive_label, "weight": weight, "group": group}
+    roles["trials"] = trials
     with read_options(flags, {}, [*roles, "task"]) as reading, console.hidden_stderr():
         found = fk.evaluate(
             directory,
@@ -54,7 +56,8 @@ def evaluate(
     if as_json:
         console.print_json(found.to_dict())
     else:
-        print(*_sections(found), sep="\n\n", flush=True)
+        labels = found.labels.values() or [found]
+        print("\n\n\n".join("\n\n".join(_sections(own)) for own in labels), flush=True)
     for warning in found.warnings:
         console.show_warning(warning)
 
@@ -64,7 +67,9 @@ def _sections(found: "Evaluation") -> Iterator[str]:
     from fwfm_keras.analysis import text
 
     task, baseline = tasks.get(found.task), found.baseline
-    yield f"{found.version} on {text.rows_of(found)}. The mean label is {found.mean_label:.4g}."
+    title = f"{text.shorten(found.label, 60)}: " if found.label else ""
+    summary = f"{found.version} on {text.rows_of(found)}. The mean label is {found.mean_label:.4g}."
+    yield f"{title}{summary}\n{text.with_bias(found)}".rstrip()
     names = text.shown_metrics(task, found.metrics)
     columns = {"": list(map(text.metric_title, names))}
     columns["model (95% interval)"] = [text.with_interval(found.metrics[name]) for name in names]

@@ -36,6 +36,12 @@ Task = Annotated[str | None, typer.Option(help="binary or regression.")]
 Weight = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column of sample weights, or '' for none.")
 ]
+Trials = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN", help="The column of impressions in an aggregated log, or '' for none."
+    ),
+]
 Group = Annotated[
     str | None,
     typer.Option(metavar="COLUMN", help="The column of requests or users, or '' for none."),

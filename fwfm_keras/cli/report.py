@@ -21,6 +21,7 @@ def report(
     positive_label: options.PositiveLabel = None,
     task: options.Task = None,
     weight: options.Weight = None,
+    trials: options.Trials = None,
     group: options.Group = None,
 ) -> None:
     """Write an HTML page: metrics, calibration, field importance and pairs, slices and rows.
@@ -40,6 +41,7 @@ def report(
     model_name = files.name(model_store.folder_of(version))
     output = output or f"{model_name}-{files.name(version)}-report.html"
     roles = {"label": label, "positive_label": positive_label, "weight": weight, "group": group}
+    roles["trials"] = trials
     with read_options(flags, {}, [*roles, "task"]) as reading, console.hidden_stderr():
         rows = Labelled(served, file, reading, task, **roles)
         other = fk.serving.load(baseline) if baseline else None

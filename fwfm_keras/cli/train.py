@@ -25,6 +25,7 @@ def train(
     console.import_quietly()
     with console.hidden_native_log():
         import fwfm_keras as fk
+        from fwfm_keras.analysis.diagnosis import by_label
 
         config = fk.config.load(config_file)
         run = fk.train(config, output, warm_start=warm_start, logs=logs, force=force)
@@ -35,9 +36,11 @@ def train(
         metrics = {"metrics": run.metrics, "test_metrics": run.test_metrics}
         console.print_json(places | metrics | {"refit": config.refits, "warnings": run.warnings})
         return
+    names = list(config.data.labels)
     for split, values in (("validation", run.metrics), ("test", run.test_metrics)):
-        if values:
-            print(f"{split:<10}", *(_cell(*item) for item in values.items()), sep="  ")
+        for label, own in by_label(values or {}).items():
+            title = [(label or names[0]).ljust(max(map(len, names)))] if names[1:] else []
+            print(f"{split:<10}", *title, *(_cell(*item) for item in own.items()), sep="  ")
     if config.refits:
         print("The validation metrics were measured before the model learned from those rows too.")
     print(f"Exported {run.version}\nWrote {run.report}")

@@ -1,15 +1,14 @@
 """Measures any export on any labelled rows."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from fwfm_keras import serving
 from fwfm_keras.analysis.evaluation import Evaluation
 from fwfm_keras.data import ReadOptions
-from fwfm_keras.errors import InputError
+from fwfm_keras.runs.baselines import matched_outputs
 from fwfm_keras.runs.judging import judge
-from fwfm_keras.runs.labelled import Labelled, task_of
+from fwfm_keras.runs.labelled import Labelled
 from fwfm_keras.runs.scoring import Contender
 from fwfm_keras.serving import Served
 from fwfm_keras.store.files import Location
@@ -26,6 +25,7 @@ def evaluate(
     positive_label: str | None = None,
     task: str | None = None,
     weight: str | None = None,
+    trials: str | None = None,
     group: str | None = None,
     options: ReadOptions | None = None,
 ) -> Evaluation:
@@ -39,15 +39,18 @@ def evaluate(
         baseline: another folder or version to compare with, on the same rows.
         by: one or more columns to slice the rows by. They need not be fields.
         importance: whether to measure each field's permutation importance.
-        label: the label's column. An export that has no configuration needs it.
+        label: the label's column. An export that has no configuration needs it. For an export
+            of several labels, it picks the only one to measure.
         positive_label: the label that means a click, if it is not 1, true or yes.
         task: "binary" or "regression".
         weight: the column of sample weights, or "" for none.
+        trials: the column of impressions in an aggregated log, or "" for none.
         group: the column of groups, such as requests or users, or "" for none.
         options: how to read a text file.
 
     Returns:
-        An `Evaluation`, with `metrics`, `baseline`, `slices`, `importance` and `warnings`.
+        An `Evaluation`, with `metrics`, `baseline`, `slices`, `importance` and `warnings`. For
+        several labels, its `labels` has one for each.
 
     Example:
         >>> log = fk.data.generate_clicks(100)
@@ -59,7 +62,7 @@ def evaluate(
     """
     served = serving.load(directory)
     roles = {"label": label, "positive_label": positive_label, "weight": weight, "group": group}
-    rows = Labelled(served, data, options, task, **roles)
+    rows = Labelled(served, data, options, task, trials=trials, **roles)
     return evaluate_rows(served, rows, serving.load(baseline) if baseline else None, by, importance)
 
 
@@ -70,18 +73,13 @@ def evaluate_rows(
     by: str | Sequence[str] = (),
     importance: bool = False,
 ) -> Evaluation:
-    if baseline and (theirs := task_of(baseline)) not in (None, rows.config.model.task):
-        raise InputError(
-            f"The baseline {baseline.path} has the task {theirs!r}, so it cannot be compared on "
-            f"the task {rows.config.model.task!r}."
-        )
-    found = judge(
-        rows.config,
-        rows.batches,
-        rows.files,
-        Contender.of(served),
-        Contender.of(baseline) if baseline else None,
-        by=[by] if isinstance(by, str) else list(dict.fromkeys(by)),
-        importance=importance,
-    )
-    return dataclasses.replace(found, warnings=[*rows.notes, *found.warnings])
+    config, labels = rows.config, rows.labels
+    outputs = {name: name if labels else served.labels[0] for name in config.data.labels}
+    model, other, notes = Contender.of(served, outputs, rows.has), None, rows.notes
+    if baseline:
+        trained_as = None if labels else served.labels[0]
+        outputs, more_notes = matched_outputs(baseline, config, labels, trained_as)
+        other, notes = Contender.of(baseline, outputs, rows.has), [*notes, *more_notes]
+    by = [by] if isinstance(by, str) else list(dict.fromkeys(by))
+    options: dict[str, Any] = {"labels": labels, "by": by, "importance": importance, "notes": notes}
+    return judge(config, rows.batches, rows.files, model, other, **options)

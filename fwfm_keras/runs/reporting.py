@@ -10,14 +10,17 @@ import pyarrow as pa
 from fwfm_keras import analysis, serving
 from fwfm_keras.analysis.report.sample import predict
 from fwfm_keras.config import Config
-from fwfm_keras.data import find_files
+from fwfm_keras.data import Columns, find_files
 from fwfm_keras.data.spool import Spool
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import Timestamp
+from fwfm_keras.fields.inputs import readers
+from fwfm_keras.models import heads
+from fwfm_keras.runs.baselines import matched_outputs
 from fwfm_keras.runs.evaluation import evaluate_rows
 from fwfm_keras.runs.judging import judge
-from fwfm_keras.runs.labelled import Labelled, task_of
-from fwfm_keras.runs.scoring import Contender
+from fwfm_keras.runs.labelled import Labelled
+from fwfm_keras.runs.scoring import Contender, columns_of
 from fwfm_keras.serving import Served
 from fwfm_keras.store.files import Location
 from fwfm_keras.training import Trained
@@ -64,12 +67,21 @@ def write_run_report(
         patterns = [data.validation] if data.validation else data.train_locations
         paths = sorted({path for pattern in patterns for path in find_files(pattern)})
     encoder = trained.encoder.for_serving()
-    scorer = functools.partial(predict, trained.model, encoder)
-    model = Contender(str(version or config.name), encoder, scorer)
+    labels = list(data.labels) if len(data.labels) > 1 else []
+    model = Contender(
+        str(version or config.name),
+        encoder,
+        encoder.columns,
+        functools.partial(predict, trained.model, encoder),
+        {name: name if labels else next(iter(heads(trained.model))) for name in data.labels},
+    )
     try:
-        found = judge(config, read, paths, model, _baseline(previous, config) if previous else None)
+        other, notes = (
+            _baseline(previous, config, encoder.columns, labels) if previous else (None, [])
+        )
+        found = judge(config, read, paths, model, other, labels=labels, notes=notes)
     except (FwfmError, OSError) as error:  # A bad old version must not cost the new one its report.
-        found = judge(config, read, paths, model)
+        found = judge(config, read, paths, model, labels=labels)
         warning = f"There is no comparison with {previous}. {error}"
         found = dataclasses.replace(found, warnings=[*found.warnings, warning])
     about = {
@@ -96,6 +108,7 @@ def write_export_report(
 ) -> analysis.Evaluation:
     """Writes the report of an export on any labelled rows, and returns its metrics."""
     found = evaluate_rows(served, rows, baseline)
+    columns = columns_of(served, rows.has)
     about = {
         "Version": str(served.path),
         "Exported": served.metadata["created"].replace("T", " "),
@@ -103,13 +116,13 @@ def write_export_report(
             [file.path for file in served.lineage.data] if served.lineage else []
         ),
         "Measured on": _listed(rows.files),
-        _DATES: _dates(rows.config, rows.batches(served.encoder.columns)),
+        _DATES: _dates(rows.config, rows.batches(columns)),
     }
     analysis.write_report(
         location,
         served.model,
         served.encoder,
-        rows.batches(served.encoder.columns),
+        rows.batches(columns),
         config=rows.config,
         history=served.metadata["history"],
         evaluation=found,
@@ -118,18 +131,20 @@ def write_export_report(
     return found
 
 
-def _baseline(version: Location, config: Config) -> Contender:
+def _baseline(
+    version: Location, config: Config, columns: Columns, labels: list[str]
+) -> tuple[Contender, list[str]]:
     """Opens a version, if it can score rows that were read for this configuration."""
     served = serving.load(version)
-    if task_of(served) not in (None, config.model.task):
-        raise InputError("It has another task.")
-    for name, kind in served.encoder.columns.items():
-        if config.columns.get(name) != kind:
+    outputs, notes = matched_outputs(served, config, labels)
+    baseline = Contender.of(served, outputs, columns.__contains__)
+    for name, kind in baseline.columns.items():
+        if columns.get(name) != kind:
             raise InputError(
                 f"It has the field {name!r}, which this model lacks or reads in another way. "
                 "`fwfm evaluate --baseline` can compare the two."
             )
-    return Contender.of(served)
+    return baseline, notes
 
 
 def _listed(paths: Sequence[str]) -> str:
@@ -140,12 +155,12 @@ def _listed(paths: Sequence[str]) -> str:
 
 def _dates(config: Config, batches: Iterable[pa.RecordBatch]) -> str:
     """Returns the span of `data.time`, or else of the first timestamp field, or ""."""
-    timed = (name for name, field in config.fields.items() if isinstance(field, Timestamp))
-    if (name := config.data.time or next(timed, None)) is None:
+    clocks = {c: own for c, own in readers(config.fields).items() if isinstance(own, Timestamp)}
+    if (name := config.data.time or next(iter(clocks), None)) is None:
         return ""
-    clock = field if isinstance(field := config.fields.get(name), Timestamp) else Timestamp()
+    clock = clocks.get(name) or Timestamp()
     first = last = np.nan
-    for batch in batches:
+    for batch in (batch for batch in batches if name in batch.column_names):
         seconds = clock.seconds(batch[name].cast(pa.string()))
         first = np.fmin.reduce(seconds, initial=first)
         last = np.fmax.reduce(seconds, initial=last)

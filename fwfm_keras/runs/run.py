@@ -9,7 +9,7 @@ from typing import Any
 
 from fwfm_keras import serving, training
 from fwfm_keras.config import Config, load
-from fwfm_keras.data import ClickLog
+from fwfm_keras.data import ClickLog, find_rates
 from fwfm_keras.data.seen import Seen
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.runs import steps
@@ -79,7 +79,7 @@ def train(
         >>> print(fk.train(config, progress=False).version)
         saved_models/ads/1
     """
-    config = config if isinstance(config, Config) else load(config)
+    config = find_rates(config if isinstance(config, Config) else load(config))
     is_chief = devices.is_chief(config.train.distribute)  # Workers must meet before the first op.
     store = ModelStore(output or default_output(config), config.serving.keep_versions)
     if not force:

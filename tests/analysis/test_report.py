@@ -196,5 +196,5 @@ def test_a_report_replaces_no_data_and_enters_no_saved_model(model, encoder, row
 
 def test_many_rows_get_the_same_scores_from_a_graph(model, encoder, rows, monkeypatch):
     monkeypatch.setattr(sample, "_EAGER_CALLS", 0)
-    found = sample.predict(model, encoder, rows)
+    [found] = sample.predict(model, encoder, rows).values()
     np.testing.assert_allclose(found, scores(model, encoder, rows), atol=1e-6)

@@ -1,7 +1,6 @@
 """Computes the report's field importance, its field-pair tables and its explained rows."""
 
 import contextlib
-import functools
 from collections.abc import Collection
 from typing import Any
 
@@ -15,6 +14,7 @@ from fwfm_keras.analysis.explanations import explain
 from fwfm_keras.analysis.importance import permutation_importance
 from fwfm_keras.analysis.information import mutual_information
 from fwfm_keras.analysis.report.sample import Sample, predict
+from fwfm_keras.analysis.report.values import described, is_in
 from fwfm_keras.analysis.rows import take
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
@@ -32,7 +32,7 @@ _SHOWN_TERMS = 7
 
 def pair_tables(model: keras.Model, layout: FieldLayout, sample: Sample) -> dict[str, pd.DataFrame]:
     """Returns the tables that this model has, limited to the fields of the strongest pairs."""
-    tables, names = {}, list(layout.names[:_MAX_FIELDS])
+    tables, names = {}, [name for name in layout.names if name not in layout.bias][:_MAX_FIELDS]
     rows = _MAX_PAIR_TERMS // layout.num_fields**2 + 64
     spread = take(sample.inputs, slice(None, None, len(sample.labels) // rows + 1))
     with contextlib.suppress(InputError):  # Not every model has pairs, or weights for them.
@@ -50,12 +50,18 @@ def importance(
 ) -> tuple[int, dict[str, Estimates]]:
     """Returns a number of rows, and the importance on them of the columns behind `fields`."""
     shown = (own for own in encoder.fitted if any(part.name in fields for part in own.parts()))
-    columns = list(dict.fromkeys(column for own in shown for column in own.sources))
+    columns = list(
+        dict.fromkeys(c for own in shown if is_in(sample.rows, own) for c in own.sources)
+    )
     scored = min(_MAX_SHUFFLED_ROWS, _MAX_SHUFFLED_SLOTS // encoder.layout.num_slots)
     order = np.random.default_rng(0).permutation(len(sample.labels))
     rows = order[: max(scored // len(columns), 100)]
-    scorer = functools.partial(predict, model, encoder)
     outcomes = sample.outcomes.take(rows)
+
+    def scorer(tables: Any) -> np.ndarray:
+        [scores] = predict(model, encoder, tables).values()
+        return scores
+
     return len(rows), permutation_importance(scorer, sample.rows.take(rows), outcomes, columns)
 
 
@@ -75,11 +81,13 @@ def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) ->
     except InputError:
         return []
     owners = {part.name: field for field in encoder.fitted for part in field.parts()}
+    lacking = [name for name, field in owners.items() if not is_in(sample.rows, field)]
+    table = table.loc[:, ~table.columns.isin(lacking, level="field")]  # These columns are 0.
 
     def value_of(name: str, row: int) -> str:
         field = owners[name]
         if not isinstance(field, FittedTargetStats):
-            return _cell(sample, field.sources[0], row)
+            return described(sample.rows, field, row)
         slots = encoder.layout.slot_fields == encoder.layout.names.index(name)
         return field.describe(sample.inputs["ids"][row, slots], sample.inputs["values"][row, slots])
 
@@ -97,10 +105,3 @@ def explained_rows(model: keras.Model, encoder: FieldEncoder, sample: Sample) ->
         largest = max(abs(value) for _, _, value in shown)
         explained.append({"title": title, "terms": shown, "largest": largest, **values})
     return explained
-
-
-def _cell(sample: Sample, column: str, row: int) -> str:
-    value = sample.rows[column][row].as_py()
-    if isinstance(value, float):
-        value = "" if np.isnan(value) else f"{value:g}"
-    return value or "(blank)"

@@ -1,6 +1,8 @@
 """Collects the parts of the report and writes the page."""
 
+import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,24 +13,18 @@ import matplotlib.style
 import pandas as pd
 
 from fwfm_keras.analysis import text
-from fwfm_keras.analysis.diagnosis import diagnose
+from fwfm_keras.analysis.choosing import head_of
+from fwfm_keras.analysis.diagnosis import about_label, diagnose
 from fwfm_keras.analysis.evaluation import Estimates, Evaluation
 from fwfm_keras.analysis.intervals import Estimate
-from fwfm_keras.analysis.pairs import ranked_pairs
-from fwfm_keras.analysis.plots import draw_heat_maps
 from fwfm_keras.analysis.report import charts
-from fwfm_keras.analysis.report.insights import (
-    INFORMATION,
-    STRENGTH,
-    explained_rows,
-    importance,
-    pair_tables,
-)
-from fwfm_keras.analysis.report.sample import Sample, draw_sample
-from fwfm_keras.analysis.report.slices import slices
+from fwfm_keras.analysis.report.sample import Sample, draw_samples
+from fwfm_keras.analysis.report.sections import sections
+from fwfm_keras.analysis.report.values import is_in
 from fwfm_keras.config import Config
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.models import heads
 from fwfm_keras.store import files
 from fwfm_keras.store.documents import write_whole
 from fwfm_keras.store.model_store import SAVED_MODEL, as_given
@@ -52,17 +48,20 @@ def write_report(
     """Writes a report on a model as one HTML page that needs no network and runs no script.
 
     The page has metrics with confidence intervals, learning curves, calibration, field importance,
-    field-pair heat maps, explained rows, slices and out-of-vocabulary rates. It shows values from
-    `rows`, so protect it as you do the data.
+    field-pair heat maps, explained rows, slices and out-of-vocabulary rates. It has those for each
+    label, and the learned effects of any bias fields. It shows values from `rows`, so protect it as
+    you do the data.
 
     Args:
         path: The file or URL to write. Its name must end in `.html`.
         model: A trained model.
         encoder: The encoder that the model was trained with.
         rows: Held-out rows with numeric labels, in any form that the encoder accepts. They are read
-            once, and a random sample of at most 30,000 is scored.
+            once, and a random sample of at most 30,000 is scored. With several labels or an
+            aggregated log, give one table and `config`, or the batches of a `ClickLog`.
         config: The run's configuration, which gives the label, task, weight and group.
-        label: The name of the label column, if there is no configuration.
+        label: The name of the label column, if there is no configuration. For a model of several
+            labels, it picks the only one to describe.
         task: The name of the task, if there is no configuration.
         history: A list with one dict of metrics for each validation, or Keras's `History.history`.
         metrics: The metrics of all the rows. By default, the page shows those of the sample.
@@ -81,42 +80,84 @@ def write_report(
         >>> write_report("report.html", model, encoder, rows, label="click").name
         'report.html'
     """
-    path, weight, group = _checked(path), None, None
-    if config:
-        label, task = config.data.label, config.model.task
-        weight, group = config.data.weight, config.data.group
-    if label is None:
-        raise InputError("A report needs `label`, the name of the label column, or `config`.")
-    sample = draw_sample(model, encoder, rows, task, label, weight, group)
-    tables = pair_tables(model, encoder.layout, sample)
-    fields = tables[INFORMATION].index
-    by_slice = slices(sample, encoder, fields)
-    estimates = evaluation.metrics if evaluation else _estimates(sample, metrics)
-    values = {key: estimate.value for key, estimate in estimates.items()}
+    path, outputs = _checked(path), list(heads(model))
+    _check_inputs(model, encoder)
+    task = config.model.task if config else task
+    labels = _labels(outputs, config, label, evaluation)
+    samples = draw_samples(model, encoder, rows, task, labels, config)
+    warnings = [f"No row counts for the label {name!r}." for name in labels if name not in samples]
+    parts = []
+    for name, sample in samples.items():
+        found = evaluation and evaluation.labels.get(name, evaluation)
+        known = _own(metrics or {}, name, outputs)
+        estimates = found.metrics if found else _estimates(sample, known)
+        problems = diagnose({key: own.value for key, own in estimates.items()}, task)
+        warnings += [about_label(name if outputs[1:] else None, text) for text in problems]
+        own_history = _own(pd.DataFrame(history).to_dict("list"), name, outputs)
+        part = sections(head_of(model, name), encoder, sample, estimates, own_history)
+        measured = sample.total if known or found else len(sample.labels)
+        parts.append({"label": name, "evaluation": found, "measured": measured, **part})
     page = _template().render(
         name=config.name if config else model.name,
         model=model,
         layout=encoder.layout,
-        label=label,
-        weighted=bool(weight),
-        sample=sample,
+        weighted=bool(config and config.data.weight and not config.data.counts_rows),
         about={title: fact for title, fact in (about or {}).items() if fact},
-        evaluation=evaluation,
-        warnings=evaluation.warnings if evaluation else diagnose(values, task),
-        metrics={key: estimates[key] for key in text.shown_metrics(sample.task, estimates)},
-        measured=sample.total if metrics or evaluation else len(sample.labels),
-        importance=importance(model, encoder, sample, fields),
-        curves=charts.learning_curves(history, sample.task.loss_metric) if history else [],
-        calibration=charts.calibration(sample),
-        pairs=_pair_section(tables) if len(fields) > 1 else None,
-        shown_fields=list(fields),
-        explained=explained_rows(model, encoder, sample),
-        slices=by_slice,
-        worst_slices=sorted(by_slice, key=lambda row: -abs(row["gap"])),
-        coverage=encoder.coverage(sample.rows).assign(ids=encoder.layout.sizes),
+        warnings=evaluation.warnings if evaluation else warnings,
+        parts=parts,
+        coverage=_coverage(encoder, parts[0]["sample"]),
     )
     write_whole(path, page)
     return path
+
+
+def _check_inputs(model: keras.Model, encoder: FieldEncoder) -> None:
+    if len(getattr(model, "inputs", None) or []) > 1 + encoder.layout.has_values:
+        raise InputError(
+            f"A report needs a model whose only inputs are the encoder's, and {model.name!r} has "
+            "more. `fwfm evaluate` can measure its export."
+        )
+
+
+def _labels(
+    outputs: list[str], config: Config | None, label: str | None, evaluation: Evaluation | None
+) -> list[str]:
+    """Returns the labels that the page describes."""
+    if len(outputs) > 1:
+        if evaluation and evaluation.label:
+            return list(evaluation.labels) or [evaluation.label]
+        return [label] if label else list(config.data.labels if config else outputs)
+    if config:
+        return [label if label and label in config.data.labels else config.data.label]
+    if label is None:
+        raise InputError("A report needs `label`, the name of the label column, or `config`.")
+    return [label]
+
+
+def _own(values: Mapping[str, Any], label: str, outputs: list[str]) -> dict[str, Any]:
+    """Keeps one label's part of some metrics or of a history.
+
+    A later label's keys are such as `conversion/auc`, and the first label's have no prefix. In
+    Keras's own history, every label's keys are such as `val_conversion_auc`.
+    """
+    if len(outputs) == 1:
+        return dict(values)
+    owned: dict[str | None, dict[str, Any]] = {}
+    for key, value in values.items():
+        starts = (name for name in outputs if re.match(f"(val_)?{re.escape(name)}[/_]", key))
+        owner = max(starts, key=len, default=None)
+        owned.setdefault(owner, {})[key.replace(f"{owner}/", "")] = value
+    own = owned.get(label) or owned.get(None, {})
+    return own | {key: values[key] for key in ["epoch"] if key in values}
+
+
+def _coverage(encoder: FieldEncoder, sample: Sample) -> pd.DataFrame:
+    layout = encoder.layout
+    ids = {name: f"{size:,}" for name, size in zip(layout.names, layout.sizes, strict=True)}
+    ids |= {name: f"those of {owner}" for name, owner in layout.shared.items()}
+    ids |= {name: f"{len(layout.slots(name)):,} numbers" for name in layout.dense}
+    shown = [part.name for own in encoder.fitted if is_in(sample.rows, own) for part in own.parts()]
+    return encoder.coverage(sample.rows).assign(ids=pd.Series(ids)).loc[shown]
 
 
 def _estimates(sample: Sample, metrics: Mapping[str, float] | None) -> Estimates:
@@ -140,16 +181,6 @@ def _checked(path: files.Location) -> Path | str:
     return as_given(path)
 
 
-def _pair_section(tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
-    order = ranked_pairs(tables.get(STRENGTH, tables[INFORMATION])).index
-    values = pd.DataFrame({title: ranked_pairs(table) for title, table in tables.items()}, order)
-    return {
-        "maps": [draw_heat_maps({title: table}) for title, table in tables.items()],
-        "ranked": values,
-        "has_strength": STRENGTH in tables,
-    }
-
-
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -159,5 +190,6 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     filters = (text.number, text.interval, text.change, text.shorten, text.metric_title)
-    environment.filters |= {own.__name__: own for own in (*filters, text.rows_of, text.verdict)}
+    sentences = (text.rows_of, text.verdict, text.with_bias)
+    environment.filters |= {own.__name__: own for own in (*filters, *sentences, math.exp)}
     return environment.get_template("page.html")

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fwfm_keras.analysis.report.sample import Sample
+from fwfm_keras.analysis.report.values import is_in
 from fwfm_keras.analysis.slicing import BLANK, by_range
 from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder, TargetStats
 
@@ -33,12 +36,17 @@ def slices(sample: Sample, encoder: FieldEncoder, fields: Collection[str]) -> li
 def _masks(sample: Sample, encoder: FieldEncoder) -> Iterator[tuple[str, _Masks]]:
     layout, inputs = encoder.layout, sample.inputs
     ids = np.where(inputs["values"] != 0, inputs["ids"], -1) if layout.has_values else inputs
+    sliced = set()
     for fitted in encoder.fitted:
-        column = sample.rows[fitted.sources[0]]
+        if fitted.name in layout.dense or not is_in(sample.rows, fitted):
+            continue
         if fitted.field.column_type == "number":
-            yield fitted.name, _by_quartile(column.to_numpy())
+            if fitted.sources not in sliced:  # All the fields of a column have the same quartiles.
+                yield fitted.name, _by_quartile(sample.rows[fitted.sources[0]].to_numpy())
+            sliced.add(fitted.sources)
         elif not fitted.names_values:
-            yield fitted.name, _by_token(column.to_numpy())
+            cells = [sample.rows[column].cast(pa.string()) for column in fitted.sources]
+            yield fitted.name, _by_token(pc.binary_join_element_wise(*cells, ", ").to_numpy())
         else:  # The ids know a list's items, a time's hour, and what is unseen.
             for part in fitted.parts():
                 slots = np.flatnonzero(layout.slot_fields == layout.names.index(part.name))
