@@ -31,17 +31,18 @@ def train(
         run = fk.train(config, output, warm_start=warm_start, logs=logs, force=force)
     if not run.version:  # Only the chief of several workers writes.
         return
+    refit = run.before_refit is not None
     if as_json:
         places = {"version": run.version, "report": run.report}
         metrics = {"metrics": run.metrics, "test_metrics": run.test_metrics}
-        console.print_json(places | metrics | {"refit": config.refits, "warnings": run.warnings})
+        console.print_json(places | metrics | {"refit": refit, "warnings": run.warnings})
         return
     names = list(config.data.labels)
     for split, values in (("validation", run.metrics), ("test", run.test_metrics)):
         for label, own in by_label(values or {}).items():
             title = [(label or names[0]).ljust(max(map(len, names)))] if names[1:] else []
             print(f"{split:<10}", *title, *(_cell(*item) for item in own.items()), sep="  ")
-    if config.refits:
+    if refit:
         print("The validation metrics were measured before the model learned from those rows too.")
     print(f"Exported {run.version}\nWrote {run.report}")
 

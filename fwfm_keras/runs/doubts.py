@@ -14,6 +14,7 @@ def doubts(
     seen: Seen,
     validation: Mapping[str, float],
     test: Mapping[str, float] | None,
+    refit: bool,
 ) -> Iterator[str]:
     """Yields a message for each doubt, given the metrics and the exported model's `seen` rows."""
     splits: dict[Split, Mapping[str, float]] = {"validation": validation}
@@ -23,7 +24,7 @@ def doubts(
         for problem in analysis.diagnose(metrics, config.model.task):
             yield f"On the {split} rows: {problem}"
         # The user chose these rows, so the split could not keep them apart from the training rows.
-        is_chosen = getattr(config.data, split) and not (split == "validation" and config.refits)
+        is_chosen = getattr(config.data, split) and not (split == "validation" and refit)
         if is_chosen and (fraction := seen.fraction_of(log.sample(split))):
             yield (
                 f"About {fraction:.0%} of the rows of `data.{split}` are training rows too, so "

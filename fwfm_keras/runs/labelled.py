@@ -55,11 +55,14 @@ class Labelled:
         given = {key: value or None for key, value in roles.items() if value is not None}
         keys = (*ReadOptions.model_fields, *_OPTIONAL, "positive_label", "rates")
         settings = {key: value for key, value in stored["data"].items() if key in keys}
-        settings |= options.model_dump(exclude_unset=True) if options else {}
+        overrides = options.model_dump(exclude_unset=True) if options else {}
+        settings |= overrides
+        picked = given.pop("label", None) or overrides.get("label")
+        settings |= {"label": picked} if picked else {}
         self._options = {key: settings[key] for key in ReadOptions.model_fields if key in settings}
 
-        picked = given.pop("label", None) or None
         settings["labels"] = self._labels(served, picked)
+        settings["label"] = next(iter(settings["labels"]))
         settings = self._with_roles(settings, given)
         # The labels may have another name here than they had in training.
         fields = served.encoder.fields

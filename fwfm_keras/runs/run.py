@@ -86,7 +86,7 @@ def train(
         _check_unguarded(store)
     log = ClickLog(config)
     _check(config, log, store)
-    training_paths = {part.path for part in log.parts("all" if config.refits else "train")}
+    training_paths = {part.path for part in log.parts("train")}
     paths = sorted({part.path for part in log.parts("all")})
     data = [DataFile.at(path) for path in paths]
     log, base, base_version, note = (
@@ -99,7 +99,7 @@ def train(
     result = {field.name: getattr(trained, field.name) for field in dataclasses.fields(Trained)}
     if not is_chief:
         return Run(**result)
-    held_out = [path for path in paths if path not in training_paths]
+    held_out = [] if trained.before_refit else sorted(set(paths) - training_paths)
     lineage = Lineage(made_by="train", data=data, held_out=held_out, base=base_version)
     return Run(**result, **_publish(config, log, store, trained, lineage))
 
@@ -112,16 +112,17 @@ def _publish(
     if config.data.test:
         test_rows = training.Rows(config, encoder.for_serving(), log.batches("test"))
         test_metrics = training.evaluate(trained.model, test_rows, config.model.task)
-    learned = log.sample("all" if config.refits else "train")
+    refit = trained.before_refit is not None  # A refit that goes wrong is dropped.
+    learned = log.sample("all" if refit else "train")
     earlier = Seen.of(lineage.base) if lineage.base else None
     seen = Seen.from_sample(learned, encoder.columns, earlier)
-    problems = list(doubts(config, log, seen, trained.metrics, test_metrics))
+    problems = list(doubts(config, log, seen, trained.metrics, test_metrics, refit))
     for problem in problems:
         warnings.warn(problem, stacklevel=3)
 
     results: dict[str, Any] = steps.results(trained, config) | {
         "test_metrics": test_metrics,
-        "refit": config.refits,
+        "refit": refit,
         "coverage": serving.Coverage.of(measured.encoder, log.batches("validation")),
     }
     previous = store.newest()
@@ -132,7 +133,7 @@ def _publish(
     report = store.report(version)
     try:
         store.save_training_state(version, trained.save)
-        about: dict[str, Any] = {"version": version, "previous": previous, "refit": config.refits}
+        about: dict[str, Any] = {"version": version, "previous": previous, "refit": refit}
         about["paths"] = [part.path for part in log.parts("validation")]
         write_run_report(report, measured, config, log.batches("validation"), **about)
     except (FwfmError, OSError) as error:

@@ -112,6 +112,15 @@ def test_one_label_can_be_picked(both, counted):
         fk.evaluate(both[0], LOG, by="content")
 
 
+def test_a_model_of_one_label_is_compared_with_the_same_head(both, counted):
+    rows = LOG[CLICKED].rename(columns={"conversion": "sale"})
+    found = fk.evaluate(counted[0], rows, baseline=both[0], label="sale", trials="")
+    loss = fk.analysis.metrics(rows.sale, np.ravel(both[1]["conversion"])[CLICKED])["log_loss"]
+    assert found.baseline.metrics["log_loss"].value == pytest.approx(loss, rel=1e-4)
+    assert "for the rows where 'click' is 1" in found.warnings[0]
+    assert not {"label", "labels", "given", "trials", "bias"} & set(found.to_dict())
+
+
 def test_rows_without_the_position_measure_the_served_score(both):
     rows = LOG.drop(columns="position")
     found, served = fk.evaluate(both[0], rows), fk.serving.load(both[0]).predict(rows)
@@ -164,9 +173,18 @@ def test_an_aggregated_log_gives_what_its_expansion_gives(counted, group):
         np.testing.assert_allclose(numbers(found), numbers(plain), rtol=1e-5)
 
 
+def test_importance_samples_the_trials(counted):
+    totals = LOG[:60].assign(shown=8, conversion=np.arange(60) % 4)
+    rows = totals.loc[totals.index.repeat(8)].drop(columns="shown")
+    rows["conversion"] = rows.groupby(level=0).cumcount() < rows.conversion
+    found, plain = (fk.evaluate(counted[0], own, importance=True) for own in (totals, rows))
+    expected = plain.importance["site"]["log_loss"]
+    assert found.importance["site"]["log_loss"] == pytest.approx(expected, abs=1e-6)
+
+
 def test_a_plain_export_of_several_labels_reads_totals(both):
     totals = LOG[:100].assign(shown=10, click=3, conversion=1)
-    found = fk.evaluate(both[0], totals, trials="shown", importance=True).labels
+    found = fk.evaluate(both[0], totals, trials="shown").labels
     assert [(own.rows, own.mean_label) for own in found.values()] == [(1000, 0.3), (300, 1 / 3)]
     assert found["click"].to_dict()["trials"] == "shown"
 

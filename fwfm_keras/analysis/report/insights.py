@@ -27,6 +27,7 @@ INFORMATION, STRENGTH, WEIGHTS = "Mutual information", "Learned strength", "Pair
 _MAX_FIELDS = 40
 _MAX_PAIR_TERMS = 2**22
 _MAX_SHUFFLED_ROWS, _MAX_SHUFFLED_SLOTS = 150_000, 2**22
+_DENSE_SLOTS_A_LOOKUP = 8  # A dense vector's numbers cost less than ids do.
 _SHOWN_TERMS = 7
 
 
@@ -53,7 +54,10 @@ def importance(
     columns = list(
         dict.fromkeys(c for own in shown if is_in(sample.rows, own) for c in own.sources)
     )
-    scored = min(_MAX_SHUFFLED_ROWS, _MAX_SHUFFLED_SLOTS // encoder.layout.num_slots)
+    layout = encoder.layout
+    dense_slots = len(layout.slots(*layout.dense))
+    slots = layout.num_slots - dense_slots + dense_slots // _DENSE_SLOTS_A_LOOKUP
+    scored = min(_MAX_SHUFFLED_ROWS, _MAX_SHUFFLED_SLOTS // max(slots, 1))
     order = np.random.default_rng(0).permutation(len(sample.labels))
     rows = order[: max(scored // len(columns), 100)]
     outcomes = sample.outcomes.take(rows)

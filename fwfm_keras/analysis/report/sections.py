@@ -21,6 +21,7 @@ from fwfm_keras.analysis.report.insights import (
 )
 from fwfm_keras.analysis.report.sample import Sample
 from fwfm_keras.analysis.report.slices import slices
+from fwfm_keras.analysis.report.values import is_in
 from fwfm_keras.fields import FieldEncoder
 
 
@@ -39,6 +40,7 @@ def sections(
         "curves": charts.learning_curves(history, task.loss_metric) if history else [],
         "calibration": charts.calibration(sample),
         "bias": bias_effects(head, encoder, sample),
+        "lacking": [own.name for own in encoder.fitted if not is_in(sample.rows, own)],
         "importance": importance(head, encoder, sample, fields),
         "pairs": _pair_section(tables) if len(paired) > 1 else None,
         "shown_fields": fields,
