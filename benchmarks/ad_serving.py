@@ -19,7 +19,7 @@ FIELDS = {
     "content": fk.Vector(),
     "price": fk.Numeric(),
 }
-CROSS = {"site_ad": fk.Cross(["site", "ad"])}
+CROSS = {"site_ad": fk.Cross(("site", "ad"))}
 ATTENTION = {"history": fk.MultiCategorical(share="ad", pooling="attention")}
 TWO = {"labels": ["click", "conversion"]}
 MODELS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {

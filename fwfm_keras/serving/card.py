@@ -21,7 +21,8 @@ def model_card(metadata: Mapping[str, Any], encoder: FieldEncoder) -> str:
     if catalog := metadata["catalog"]:
         summary.append(("catalogue", f"{catalog['items']:,} items by {catalog['item_key']}"))
         summary.append(("item fields", ", ".join(catalog["item_fields"])))
-    fields, types = [], encoder.columns
+    fields: list[tuple[Any, ...]] = []
+    types = encoder.columns
     for fitted in encoder.fitted:
         settings = dataclasses.asdict(fitted.field)
         kind = settings.pop("kind")

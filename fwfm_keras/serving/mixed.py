@@ -42,7 +42,8 @@ class MixedTowers(Towers):
         basis[np.arange(len(owners)), owners] = np.concatenate(blocks)
         self._basis = basis.reshape(len(basis), -1).T
         self._small_size = sum(map(len, rows))
-        self._starts = np.int32([np.argmax(owners == at) for at in self._fields[~self._is_large]])
+        starts = [np.argmax(owners == at) for at in self._fields[~self._is_large]]
+        self._starts = np.array(starts, np.int32)
         self._products = {
             label: self._matrices(head, tf.constant(basis)) for label, head in self._heads.items()
         }

@@ -150,9 +150,13 @@ class Served:
         stored = self.metadata["coverage"]
         return misfits(self.encoder, Coverage(**stored) if stored else None, data)
 
+    @functools.cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.model, self.encoder, self.labels)
+
     def _stream(self, data: Any, with_bias: bool) -> Iterator[dict[str, np.ndarray]]:
         try:
-            scorer = Scorer(self.model, self.encoder, self.labels)
+            scorer = self._scorer
         except UnknownLayersError:
             if with_bias and self.encoder.layout.bias:  # The graph has no input for them.
                 raise
