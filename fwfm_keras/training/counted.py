@@ -4,13 +4,14 @@ A row of weight 1,000 would rule its batch, and an epoch would have too few step
 such a row into pieces, and shuffles those.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from fwfm_keras.config import Config
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.training.record_file import RecordFile
 
 # A log of up to this many observations is expanded in full.
 FULL_EXPANSION = 2**20
@@ -36,11 +37,15 @@ def thinned(counts: np.ndarray, keep: float, random: np.random.Generator) -> np.
     return random.binomial(wholes.astype(np.int64), keep) + parts * keep
 
 
-def piece_size(observations: float, rows: int) -> float:
-    """The weight of a piece. It keeps the added rows below `FULL_EXPANSION`, or below `rows`."""
-    return max(1.0, observations / max(FULL_EXPANSION, rows))
-
-
-def piece_counts(counts: np.ndarray, size: float) -> np.ndarray:
-    """Into how many equal pieces each row is cut. A light row is one, so each epoch sees it."""
-    return np.maximum(np.rint(counts / size), 1).astype(np.int64)
+def in_pieces(
+    file: RecordFile, observations: float, random: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Cuts the heavy records into pieces of about one weight. A light record stays one piece."""
+    # At this weight, the added rows are at most `FULL_EXPANSION`, or as many as there were.
+    size = max(1.0, observations / max(FULL_EXPANSION, len(file)))
+    for records in map(np.copy, file):
+        pieces = np.maximum(np.rint(records["weight"] / size), 1).astype(np.int64)
+        records["weight"] /= pieces
+        order = random.permutation(np.repeat(np.arange(len(records)), pieces))
+        for chosen in np.array_split(order, -(-len(order) // len(records))):
+            yield records.take(chosen)

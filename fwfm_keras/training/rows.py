@@ -1,9 +1,6 @@
-"""Encoded rows in a temporary file, read back well shuffled in bounded memory."""
+"""Encoded rows with their labels and weights, as training and validation read them."""
 
 import copy
-import os
-import tempfile
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -20,11 +17,8 @@ from fwfm_keras.fields import FieldEncoder
 from fwfm_keras.training import counted
 from fwfm_keras.training.debuts import new_fractions
 from fwfm_keras.training.moments import Moments
+from fwfm_keras.training.record_file import RecordFile
 
-# Rows are shuffled as they are written. A pass then fills a buffer with blocks from all over the
-# file and shuffles that, so even a sorted log gives batches that look like the whole.
-BLOCK_BYTES = 2**15
-BUFFER_BYTES = 2**24
 # The number of points at which the ages of the rows are exact, and the rows that set them.
 AGES, AGE_SAMPLE = 257, 2**16
 
@@ -82,33 +76,33 @@ class Rows:
         )
         self._times = ClickLog(config).times
         self._discount: Callable[[np.ndarray], np.ndarray] | None = None
-        self._open()
         self._change: Callable[[Any], Any] = lambda inputs: inputs
-        self._count, self._clicks = 0, 0
+        self._rows_read, self._clicks = 0, 0
         self.moments = dict.fromkeys(self.labels, Moments())
         # The plain seed may have generated the log, and its draws would then pick rows by value.
         random = np.random.default_rng([config.train.seed, *b"rows"])
         encode = (encoder.out_of_fold() if training else encoder).encode
-        for table in in_tables(batches, encoder.layout.num_slots):
-            self._append(table, encode(table), random)
-        self._file.flush()
+        tables = in_tables(batches, encoder.layout.num_slots)
+        arrays = (self._records(table, encode(table), random) for table in tables)
+        self._file = RecordFile(self._record, arrays)
         # How many rows these would be in an expanded log. That is what the L2 penalty weighs.
-        self.observations = self._primary.weight if config.data.counts_rows else self._count
+        self.observations = self._primary.weight if config.data.counts_rows else len(self)
         if training and config.data.counts_rows:
-            self._expand(random)
+            pieces = counted.in_pieces(self._file, self.observations, random)
+            self._file = RecordFile(self._record, pieces)
         elif training and config.data.weighted_by and "keep_negatives" in config.task.data_settings:
             self._level_classes()
         # For each vocabulary, the fraction of each id's rows in which the id was new.
         self.new_fractions: dict[str, np.ndarray] = {}
-        if self.has_times and config.train.oov_rate and self._count:
+        if self.has_times and config.train.oov_rate and len(self):
             times, ages = self._ages()
             self.new_fractions = new_fractions(
                 encoder,
-                lambda: ((r["ids"], np.interp(r["time"], times, ages)) for r in self._read_all()),
+                lambda: ((r["ids"], np.interp(r["time"], times, ages)) for r in self._file),
             )
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._file)
 
     @property
     def _primary(self) -> Moments:
@@ -120,7 +114,7 @@ class Rows:
 
     @property
     def mean_weight(self) -> float:
-        return self._primary.weight / self._count
+        return self._primary.weight / len(self)
 
     @property
     def label_mean(self) -> float:
@@ -145,7 +139,7 @@ class Rows:
     def batches(self, size: int, random: np.random.Generator | None = None) -> Iterator[Batch]:
         """One pass, whose last batch may be short. With `random`, endless shuffled passes."""
         left = np.empty(0, self._record)
-        for buffer in self._shuffled(random) if random else self._read_all():
+        for buffer in self._file.shuffled(random) if random else self._file:
             left = np.concatenate([left, buffer]) if len(left) else buffer
             whole = len(left) // size * size
             yield from (self._unpack(left[start : start + size]) for start in range(0, whole, size))
@@ -159,13 +153,12 @@ class Rows:
         It keeps these labels' moments, and a label that is NaN stays so.
         """
         other = copy.copy(self)
-        other._open()
 
         def labels(records: np.ndarray) -> np.ndarray:
             new = labels_of(self._unpack(records).inputs).reshape(records["label"].shape)
             return np.where(np.isnan(records["label"]), np.nan, new)
 
-        self._rewrite(other, "label", labels)
+        other._file = self._rewritten("label", labels)
         return other
 
     @property
@@ -180,7 +173,6 @@ class Rows:
         if not self.has_times:
             return self
         other = copy.copy(self)
-        other._file_owner = self
         # Weights of 1 rather than none, so that a change of recency needs no new training graph.
         other._discount = np.ones_like
         if recency:
@@ -190,7 +182,7 @@ class Rows:
         return other
 
     def _ages(self) -> tuple[np.ndarray, np.ndarray]:
-        sample = next(self._shuffled(np.random.default_rng(0)))["time"][:AGE_SAMPLE]
+        sample = next(self._file.shuffled(np.random.default_rng(0)))["time"][:AGE_SAMPLE]
         fractions = np.linspace(0, 1, AGES)
         times, runs = np.unique(np.quantile(sample, fractions, method="lower"), return_inverse=True)
         return times, 1 - np.bincount(runs, fractions) / np.bincount(runs)
@@ -198,7 +190,7 @@ class Rows:
     def viewed(self, encoder: FieldEncoder, change: Callable[[Any], Any]) -> "Rows":
         """The same file's rows for another encoder, whose inputs `change` makes from these."""
         other = copy.copy(self)
-        other.encoder, other._change, other._file_owner = encoder, change, self
+        other.encoder, other._change = encoder, change
         return other
 
     def _level_classes(self) -> None:
@@ -214,41 +206,26 @@ class Rows:
         )
         if not (0 < of_clicks < total and all(needs_clicks)):
             return
-        ratio = (of_clicks / self._clicks) / ((total - of_clicks) / (self._count - self._clicks))
+        ratio = (of_clicks / self._clicks) / ((total - of_clicks) / (len(self) - self._clicks))
         if ratio < 1:
-            self._rewrite(self, "weight", lambda r: r["weight"] * np.where(_clicked(r), 1, ratio))
+            self._file = self._rewritten(
+                "weight", lambda r: r["weight"] * np.where(_clicked(r), 1, ratio)
+            )
             self._measure()
             self.keep_negatives *= float(ratio)
 
-    def _expand(self, random: np.random.Generator) -> None:
-        """Cuts the heavy rows of an aggregated log into pieces of about one weight."""
-        size, whole = counted.piece_size(self.observations, self._count), copy.copy(self)
-        self._open()
-        self._count = 0
-        for records in map(np.copy, whole._read_all()):
-            pieces = counted.piece_counts(records["weight"], size)
-            records["weight"] /= pieces
-            order = random.permutation(np.repeat(np.arange(len(records)), pieces))
-            for chosen in np.array_split(order, -(-len(order) // len(records))):
-                self._file.write(records.take(chosen).data)
-            self._count += len(order)
-        self._file.flush()
-        whole._file.close()
+    def _rewritten(self, name: str, values: Callable[[np.ndarray], Any]) -> RecordFile:
+        """A copy of the file, with new values in one column."""
 
-    def _rewrite(self, target: "Rows", name: str, values: Callable[[np.ndarray], Any]) -> None:
-        """Writes these rows over the target's, with new values in one column."""
-        target._file.seek(0)
-        for records in map(np.copy, self._read_all()):
+        def changed(records: np.ndarray) -> np.ndarray:
+            records = records.copy()
             records[name] = values(records)
-            target._file.write(records.data)
-        target._file.flush()
+            return records
 
-    def _open(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="fwfm-rows-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._file_owner: Rows | None = None  # A view keeps it alive, and so the file open.
+        return RecordFile(self._record, map(changed, self._file))
 
-    def _append(self, table: pa.Table, inputs: Any, random: np.random.Generator) -> None:
+    def _records(self, table: pa.Table, inputs: Any, random: np.random.Generator) -> np.ndarray:
+        """The rows that down-sampling keeps, shuffled. It adds them to the moments."""
         data = self._data
         records = np.empty(len(table), self._record)
         for name, array in (inputs if isinstance(inputs, dict) else {"ids": inputs}).items():
@@ -260,15 +237,15 @@ class Rows:
         kept = np.flatnonzero(self._down_sample(records, random))
         if data.group:
             groups = table[data.group].to_numpy()
-            alone = (self._count + np.arange(len(table))).astype(np.uint64)
+            alone = (self._rows_read + np.arange(len(table))).astype(np.uint64)
             records["group"] = np.where(groups == "", alone, pd.util.hash_array(groups))
         if self.has_times:
             records["time"] = np.nan_to_num(self._times(table), nan=EARLIEST)
         records = records.take(random.permutation(kept))
-        self._file.write(records.data)
-        self._count += len(records)
+        self._rows_read += len(table)
         self._clicks += int(np.count_nonzero(_clicked(records)))
         self._add_moments(records)
+        return records
 
     def _down_sample(self, records: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Marks the rows to keep. In an aggregated log, it lowers the non-clicks' weights."""
@@ -285,7 +262,7 @@ class Rows:
 
     def _measure(self) -> None:
         self.moments = dict.fromkeys(self.labels, Moments())
-        for records in self._read_all():
+        for records in self._file:
             self._add_moments(records)
 
     def _weights(self, records: np.ndarray) -> np.ndarray | None:
@@ -294,24 +271,6 @@ class Rows:
             return weights
         discounts = self._discount(records["time"]).astype(np.float32)
         return discounts if weights is None else weights * discounts
-
-    def _read(self, start: int, count: int) -> bytes:
-        size = self._record.itemsize
-        return os.pread(self._file.fileno(), count * size, start * size)
-
-    def _read_all(self) -> Iterator[np.ndarray]:
-        step = BUFFER_BYTES // self._record.itemsize
-        for start in range(0, self._count, step):
-            yield np.frombuffer(self._read(start, step), self._record)
-
-    def _shuffled(self, random: np.random.Generator) -> Iterator[np.ndarray]:
-        step = max(1, BLOCK_BYTES // self._record.itemsize)
-        buffers = -(-self._count * self._record.itemsize // BUFFER_BYTES)
-        while self._count:
-            for starts in np.array_split(random.permutation(range(0, self._count, step)), buffers):
-                blocks = b"".join(self._read(start, step) for start in starts)
-                records = np.frombuffer(blocks, self._record)
-                yield records.take(random.permutation(len(records)))
 
     def _unpack(self, records: np.ndarray) -> Batch:
         columns = {name: np.ascontiguousarray(records[name]) for name in self._record.names or ()}

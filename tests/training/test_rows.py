@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import fwfm_keras as fk
-from fwfm_keras.training import Rows, rows
+from fwfm_keras.training import Rows, record_file
 
 COUNT = 20_000
 
@@ -13,8 +13,8 @@ COUNT = 20_000
 @pytest.fixture
 def numbered(monkeypatch):
     """A sorted log whose label is the row's number, many times the size of the buffer."""
-    monkeypatch.setattr(rows, "BLOCK_BYTES", 128)
-    monkeypatch.setattr(rows, "BUFFER_BYTES", 2**14)
+    monkeypatch.setattr(record_file, "BLOCK_BYTES", 128)
+    monkeypatch.setattr(record_file, "BUFFER_BYTES", 2**14)
     monkeypatch.setattr("fwfm_keras.data.tensors._CELLS_AT_ONCE", 2000)
     data = {"train": "unread", "label": "y", "weight": "w"}
     fields = {"site": fk.Categorical()}
