@@ -137,7 +137,7 @@ def _to_column(name: str, values: Any) -> _Column:
         values = values.numpy()
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
         raise InputError(f"Column {name!r} needs a list or an array, not {values!r:.60}.")
-    if isinstance(values, np.ndarray) and values.ndim == 2 and values.dtype.kind in "fiu":
+    if type(values) is np.ndarray and values.ndim == 2 and values.dtype.kind in "fiu":
         native = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
         ends = np.arange(len(values) + 1) * values.shape[1]
         return pa.LargeListArray.from_arrays(ends, native.ravel())  # This copies nothing.
