@@ -13,9 +13,11 @@ from tfx.components.trainer.fn_args_utils import FnArgs
 from tfx.components.tuner.component import TunerFnResult
 
 from fwfm_keras import fields
+from fwfm_keras.fields.counting import counted_columns, weighted_keys
 from fwfm_keras.search.encoded import Encoded, encode
 from fwfm_keras.store import Lineage
 from fwfm_keras.training import devices
+from fwfm_keras.training.counted import frequencies
 from tfx_pipeline.components import records, search
 from tfx_pipeline.components.base import config_of
 from tfx_pipeline.components.trainer import custom_config, fit, write
@@ -34,16 +36,23 @@ def preprocessing_fn(
         inputs: the raw features.
         custom_config: the result of `custom_config`.
     """
-    declared = config_of(custom_config).fields
-    names = fields.FieldEncoder(declared).adapt_columns
-    columns = records.dense_columns({name: inputs[name] for name in names})
+    config = config_of(custom_config)
+    weight, types = frequencies(config), records.example_columns(config)
+    counted = {name: inputs[name] for name in counted_columns(config.fields, weight)}
+    columns = records.dense_columns(counted, types)
+    if weight:
+        keys, weights = weighted_keys(config.fields, columns, columns[weight])
+    else:
+        keys, weights = fields.count_keys(config.fields, columns), None
     tft.vocabulary(
-        fields.count_keys(declared, columns),
+        keys,
+        weights=weights,
         vocab_filename=VOCABULARY,
         store_frequency=True,
         file_format="tfrecord_gzip",
     )
-    return columns
+    # A dense output needs a fixed shape, and the length of a vector may not be known yet.
+    return {name: own if own.shape.rank == 1 else inputs[name] for name, own in columns.items()}
 
 
 def run_fn(fn_args: FnArgs) -> None:

@@ -1,4 +1,4 @@
-"""Connects the components. This reads no data and runs nothing."""
+"""Connects the components. This runs nothing."""
 
 import tensorflow as tf
 from tfx import components as stock
@@ -15,9 +15,11 @@ from tfx.types.standard_artifacts import Model, ModelBlessing
 from fwfm_keras import InputError
 from fwfm_keras.config import Config
 from fwfm_keras.config.pipeline import Infra
+from fwfm_keras.data import find_rates
 from fwfm_keras.store.files import Location
 from tfx_pipeline import components
-from tfx_pipeline.components import records, search
+from tfx_pipeline.components import records, scoring, search
+from tfx_pipeline.components.verdict import slice_column
 from tfx_pipeline.state import history
 from tfx_pipeline.state.workspace import Workspace
 
@@ -35,6 +37,7 @@ def create_pipeline(
         output: the TF Serving model folder. The default is `saved_models/<name>`.
         kubeflow: whether to use only what TFX can compile for Vertex AI Pipelines.
     """
+    config = find_rates(config)
     workspace, options = Workspace.of(config, output), config.pipeline
     _check(config, workspace.root)
     nodes = []
@@ -95,7 +98,7 @@ def create_pipeline(
     pusher = add(components.Pusher(config, output=workspace.output, model=model, **blessings))
     if options.score:
         unlabelled = add(components.ScoreExampleGen(config), after=pusher).outputs["examples"]
-        add(components.bulk_inferrer(unlabelled, model))
+        add(components.bulk_inferrer(unlabelled, model, list(config.data.labels)))
 
     given = {argument.partition("=")[0] for argument in options.beam_args}
     defaults = [f"{flag}={value}" for flag, value in _BEAM_DEFAULTS.items() if flag not in given]
@@ -133,12 +136,16 @@ def _check(config: Config, root: str) -> None:
             raise InputError(f"pipeline.gates.data.ignore: {name!r} is not a field.")
     columns = records.example_columns(config)
     for limits in gates.model.slices:
-        if columns.get(limits.field) != "token":
+        if columns.get(slice_column(config, limits)) != "token":
             raise InputError(f"pipeline.gates.model.slices: {limits.field!r} is not a token field.")
     if "auc" not in config.task.metric_names and any(
-        limits.min_auc is not None for limits in (gates.model, *gates.model.slices)
+        limits.min_auc is not None
+        for limits in (gates.model, *gates.model.slices, *gates.model.labels.values())
     ):
         raise InputError(f"pipeline.gates.model: a {config.task.name} has no AUC. Use `max_loss`.")
+    for name in options.score.keys if options.score else ():
+        if name in scoring.score_names(list(config.data.labels)):
+            raise InputError(f"pipeline.score.keys: {name!r} is the name that a score will have.")
     for key, choices in (options.tune.space if options.tune else {}).items():
         for choice in choices:
             search.apply(config, {key: choice})

@@ -8,7 +8,8 @@ from tfx_pipeline.components import records, statistics
 from tfx_pipeline.gates.ageing import allowing_for
 from tfx_pipeline.gates.data import check_rows, check_statistics, check_unseen
 from tfx_pipeline.gates.fit import check_fit, check_segments, usual_loss
-from tfx_pipeline.gates.model import Scores, check_model
+from tfx_pipeline.gates.model import check_model
+from tfx_pipeline.gates.scores import Scores
 
 
 def gates_of(reasons):
@@ -150,7 +151,7 @@ def test_a_segment_that_has_lost_its_clicks_is_named():
 
     assert not reasons(labels)
     [reason] = reasons(np.where(tokens["device"] == "desktop", 0, labels))
-    assert "'device' is 'desktop' there are 0 clicks" in reason
+    assert "'device' is 'desktop' there are 0 positives" in reason
 
 
 def test_a_regression_shows_labels_in_another_unit():

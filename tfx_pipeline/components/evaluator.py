@@ -4,15 +4,12 @@ import contextlib
 import functools
 import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
-import tensorflow_model_analysis as tfma
-from google.protobuf import json_format
-from tensorflow_model_analysis.proto import config_pb2, metrics_for_slice_pb2
+import pyarrow as pa
 from tfx.components.evaluator.executor import Executor as StockExecutor
 from tfx.dsl.components.base.base_driver import BaseDriver
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
@@ -22,26 +19,22 @@ from tfx.types import Artifact
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 
 from fwfm_keras import InputError
-from fwfm_keras.analysis.text import metric_title
 from fwfm_keras.config import Config
 from fwfm_keras.data import Columns
 from fwfm_keras.json_text import to_json
 from fwfm_keras.store import files
+from fwfm_keras.training.counted import frequencies
 from tfx_pipeline.components import base, example_gen, records
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.predicting import ExportError, as_read, predictor
+from tfx_pipeline.components.verdict import EARLIER, Verdict, describe, slice_column
 from tfx_pipeline.gates.baseline import comparable_rows
-from tfx_pipeline.gates.model import Scores, check_limits, check_model
 from tfx_pipeline.state import history
+from tfx_pipeline.state.contents import Contents
 from tfx_pipeline.state.history import SUMMARY
 from tfx_pipeline.state.model_artifact import ModelArtifact
 from tfx_pipeline.state.source import Source
 from tfx_pipeline.state.version import Version
-
-# A slice's column and value, or nothing for all the rows.
-SliceKey = tuple[str, str] | tuple[()]
-# The column that marks the earlier days' held-out rows, which only help to compare two models.
-_EARLIER = ("marks", "earlier")
 
 
 class Driver(BaseDriver):
@@ -76,16 +69,18 @@ class Executor(base.BatchExecutor, StockExecutor):
         except ExportError as error:
             _record(config, blessing, [f"export: the candidate {error}"], {}, [])
             return
-        slices = _slices(config, rows[~rows[_EARLIER]].reset_index(drop=True))
-        _write_evaluation(outputs["evaluation"][0].uri, slices)
+        verdict, contents = Verdict(config, rows), Contents.of(examples.uri)
+        verdict.write(outputs["evaluation"][0].uri)
         is_routine = bool(baselines) and candidate.continues(baselines[0])
-        metrics, reasons = dict(slices[()].metrics), list(_judge(config, slices, rows, is_routine))
+        trained = records.HISTORY, records.TRAIN
+        means = {label: contents.mean(label, trained) for label in config.data.labels}
+        metrics, reasons = verdict.metrics(), list(verdict.reasons(is_routine, means))
         if any(reason.startswith("max_regression") for reason in reasons):
             reasons += [f"note: {note}" for note in notes]
-        for test_rows in tested:
-            test_metrics = _scores(config, test_rows).metrics
-            metrics |= {f"test_{name}": value for name, value in test_metrics.items()}
-            notes.append(f"on the test rows: {_describe(config, test_metrics)}")
+        notes += verdict.notes()
+        for test in (Verdict(config, own) for own in tested):
+            metrics |= test.metrics("test_")
+            notes.append(f"on the test rows: {describe(config, test.metrics())}")
         _record(config, blessing, reasons, metrics, notes)
 
     def _evaluate(
@@ -99,24 +94,30 @@ class Executor(base.BatchExecutor, StockExecutor):
             except ExportError as error:
                 notes.append(f"not compared with {baseline.path}, which {error}")
                 continue
-            hashes, earlier = rows["hashes", "baseline"].to_numpy(), rows[_EARLIER].to_numpy()
-            fair = np.zeros(len(rows), bool)
-            fair[~earlier], note = comparable_rows(candidate, baseline, source, hashes[~earlier])
+            hashes, earlier = rows["hashes", "baseline"].to_numpy(), rows[EARLIER].to_numpy()
+            fair, newest = (
+                np.zeros(len(rows), bool),
+                (hashes[~earlier], _counts(config, rows)[~earlier]),
+            )
+            fair[~earlier], note = comparable_rows(candidate, baseline, source, *newest)
             if baseline.seen and fair.any():
                 fair[earlier] = baseline.seen.unseen(hashes[earlier])
-            rows.loc[~fair, ("scores", "baseline")] = np.nan
+            rows.loc[~fair, "baseline"] = np.nan
             notes += filter(None, [note])
             break
         else:
             rows = self._score(config, models, records.bundles(examples, records.EVAL))
-        if (count := sum(~rows[_EARLIER])) != source.rows[records.EVAL]:
-            raise RuntimeError(f"scored {count:,} of {source.rows[records.EVAL]:,} rows")
+        pieces = Contents.of(examples).pieces
+        expected = sum(piece.examples for piece in pieces if piece.split == records.EVAL)
+        if (count := sum(~rows[EARLIER])) != expected:
+            raise RuntimeError(f"scored {count:,} of {expected:,} rows")
         if config.data.validation and candidate.seen:  # Otherwise the split keeps copies together.
             unseen = candidate.seen.unseen(rows["hashes", "candidate"].to_numpy())
             if not unseen.any():
                 raise InputError(f"The rows of {config.data.validation} are training rows too.")
             if not unseen.all():
-                notes.append(f"judged on the {unseen.sum():,} rows that are not training rows too")
+                count = round(_counts(config, rows) @ unseen)
+                notes.append(f"judged on the {count:,} rows that are not training rows too")
             rows = rows[unseen].reset_index(drop=True)
         return rows, notes
 
@@ -188,66 +189,34 @@ def _with_columns(config: Config, examples: str, folder: str, more: Columns) -> 
 def _score_shards(
     config: Config, models: Mapping[str, Version], more: Columns, shards: list[str]
 ) -> pd.DataFrame:
-    """Returns the gates' `columns`, and each model's `scores` and `hashes` of the rows."""
+    """Returns the rows that `Verdict` takes, with each model's `hashes` of them."""
     data, columns, tables = config.data, {**more, **records.example_columns(config)}, []
-    names = {data.label, data.weight, data.group}
-    names |= {limits.field for limits in config.pipeline.gates.model.slices}
+    names = {*data.labels, data.weighted_by, data.group}
+    names |= {slice_column(config, limits) for limits in config.pipeline.gates.model.slices}
     with contextlib.ExitStack() as stack:
-        loaded = {role: stack.enter_context(predictor(own)) for role, own in models.items()}
+        loaded = {role: stack.enter_context(predictor(own, data)) for role, own in models.items()}
         batches = ((shard, batch) for shard in shards for batch in records.read([shard], columns))
         for shard, batch in batches:
             table = {("columns", name): batch[name].to_pandas() for name in names if name}
-            table[_EARLIER] = np.full(len(batch), records.split_of(shard) == records.EARLIER_EVAL)
+            table[EARLIER] = np.full(len(batch), records.split_of(shard) == records.EARLIER_EVAL)
             for role, model in models.items():
-                table["scores", role] = loaded[role](batch)
-                table["hashes", role] = np.zeros(len(batch), np.uint64)
-                if seen := model.seen:
-                    table["hashes", role] = seen.hashes(as_read(batch, model.columns), data.label)
+                table |= {(role, label): own for label, own in loaded[role](batch).items()}
+                table["hashes", role] = _hashes(config, model, batch)
             tables.append(pd.DataFrame(table))
     return pd.concat(tables)
 
 
-def _scores(config: Config, rows: pd.DataFrame) -> Scores:
-    scores = {role: column.to_numpy() for role, column in rows["scores"].items()}
-    return Scores.of(config, rows["columns"], scores["candidate"], scores.get("baseline"))
+def _hashes(config: Config, model: Version, batch: pa.RecordBatch) -> np.ndarray:
+    if not model.seen:
+        return np.zeros(len(batch), np.uint64)
+    first = next(iter(model.labels))  # Its record has hashed its own first label.
+    label = first if first in config.data.labels else config.data.label
+    return model.seen.hashes(as_read(batch, model.columns), label)
 
 
-def _slices(config: Config, rows: pd.DataFrame) -> dict[SliceKey, Scores]:
-    whole = _scores(config, rows)
-    slices: dict[SliceKey, Scores] = {(): whole}
-    for limits in config.pipeline.gates.model.slices:
-        for value, scores in whole.slices(rows["columns"][limits.field], limits.min_rows):
-            slices[limits.field, value] = scores
-    return slices
-
-
-def _judge(
-    config: Config, slices: Mapping[SliceKey, Scores], rows: pd.DataFrame, is_routine: bool
-) -> Iterator[str]:
-    gates = config.pipeline.gates
-    yield from check_model(slices[()], gates, _scores(config, rows), is_routine)
-    for limits in gates.model.slices:
-        for key, scores in slices.items():
-            if key and key[0] == limits.field and len(scores.labels) >= limits.min_rows:
-                for reason in check_limits(scores, limits, gates.sigmas):
-                    yield f"{reason} (where {key[0]!r} is {key[1]!r})"
-
-
-def _write_evaluation(uri: str, slices: Mapping[SliceKey, Scores]) -> None:
-    """Writes the metrics in the form that `tfma.load_eval_result` reads."""
-    run = config_pb2.EvalRun(version=tfma.VERSION_STRING)
-    files.write_bytes(
-        os.path.join(uri, "eval_config.json"), json_format.MessageToJson(run).encode()
-    )
-    with tf.io.TFRecordWriter(os.path.join(uri, "metrics.tfrecord")) as writer:
-        for key, scores in slices.items():
-            record = metrics_for_slice_pb2.MetricsForSlice()
-            if key:
-                record.slice_key.single_slice_keys.add(column=key[0], bytes_value=key[1].encode())
-            for name, value in scores.metrics.items():
-                entry = record.metric_keys_and_values.add()
-                entry.key.name, entry.value.double_value.value = name, value
-            writer.write(record.SerializeToString())
+def _counts(config: Config, rows: pd.DataFrame) -> np.ndarray:
+    weight = frequencies(config)
+    return rows["columns", weight].to_numpy(np.float64) if weight else np.ones(len(rows))
 
 
 def _record(
@@ -263,14 +232,5 @@ def _record(
     blessing.set_string_custom_property("blessing_message", "\n".join(reasons))
     blessing.set_string_custom_property(history.METRICS, to_json(metrics))
     verdict = "not blessed" if reasons else "blessed"
-    summary = ": ".join(filter(None, (verdict, _describe(config, metrics))))
+    summary = ": ".join(filter(None, (verdict, describe(config, metrics))))
     blessing.set_string_custom_property(SUMMARY, "; ".join([summary, *notes]))
-
-
-def _describe(config: Config, metrics: Mapping[str, float]) -> str:
-    return ", ".join(
-        f"{metric_title(name)} {metrics[name]:.4f}"
-        + (f" (baseline {metrics[key]:.4f})" if (key := f"baseline_{name}") in metrics else "")
-        for name in config.task.metric_names[:2]
-        if name in metrics
-    )

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from tfx.dsl.components.base.base_driver import BaseDriver
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.orchestration.portable.data_types import ExecutionInfo
@@ -18,24 +17,22 @@ from tfx.proto.orchestration.driver_output_pb2 import DriverOutput
 from tfx.types import Artifact, artifact_utils
 from tfx.types.standard_artifacts import Examples
 
-from fwfm_keras import FieldEncoder, FwfmError, InputError
+from fwfm_keras import FwfmError, InputError
 from fwfm_keras.config import Config
 from fwfm_keras.data import ClickLog, Columns, Part
 from fwfm_keras.data.click_log import Split
 from fwfm_keras.data.holdout import Copies, Holdout
-from fwfm_keras.data.seen import RowSample, sample_rows
 from fwfm_keras.store import files
 from tfx_pipeline.components import base, records
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.records import EARLIER_EVAL, EVAL, HISTORY, TRAIN
+from tfx_pipeline.components.survey import Survey, observations
 from tfx_pipeline.state.contents import Contents, Piece
 from tfx_pipeline.state.history import SUMMARY
 from tfx_pipeline.state.source import File, Source
 
 # Later stages get a shard each, so even a single reader cuts a large file up.
 _SHARD_ROWS = 200_000
-# The size of the sample by which a file's rows are recognised in another file.
-_SAMPLE_ROWS = 2048
 # With fewer evaluation rows than this, two models are compared on the last days' too.
 _ENOUGH_EVAL_ROWS = 3000
 _HOLDOUT = "holdout.json"
@@ -84,6 +81,9 @@ class Executor(base.BatchExecutor):
         if not (source.rows[TRAIN] and source.rows[EVAL]):
             path = source.newest.files[-1 if source.rows[TRAIN] else 0].path
             raise InputError(f"{path} has too few rows to both train and evaluate on.")
+        for label in list(config.data.labels)[1:]:
+            counted = (piece.labels[label] for piece in pieces if piece.split == EVAL)
+            source.evaluated[label] = sum(observations(config, own) for own in counted)
         if source.rows[EVAL] < _ENOUGH_EVAL_ROWS and not config.data.time:
             days = source.days[-math.ceil(_ENOUGH_EVAL_ROWS / source.rows[EVAL]) : -1]
             wanted = {f for day in days for f in day.files if f.path not in source.left_out}
@@ -212,28 +212,10 @@ def _plan(source: Source, readers: int) -> list[_Task]:
 
 
 def _convert(config: Config, holdouts: Holdouts, folder: str, task: _Task) -> Piece:
-    columns, label = FieldEncoder(config.fields).columns, config.data.label
-    sample, extremes = RowSample(), set()
-
-    def note(batch: pa.RecordBatch) -> pa.RecordBatch:
-        nonlocal sample
-        sample = sample.merged(
-            sample_rows([batch], columns, label, _SAMPLE_ROWS), size=_SAMPLE_ROWS
-        )
-        extremes.update(pc.min_max(batch[label]).as_py().values())
-        return batch
-
     split: Split = "train" if task.split in (TRAIN, HISTORY) else "validation"
     batches = filter(len, ClickLog(config).read_part(task.part, split, holdouts.get(task.day)))
-    shards = write_shards(map(note, batches), folder)
-    return Piece(
-        file=task.file,
-        split=task.split,
-        rows=sum(shards.values()),
-        is_mixed=len(extremes) > 1,
-        shards=list(shards),
-        sample=sample,
-    )
+    survey = Survey(config)
+    return survey.piece(task.file, task.split, write_shards(map(survey.note, batches), folder))
 
 
 def _readable(source: Source, results: dict[_Task, Piece | FwfmError]) -> list[Piece]:

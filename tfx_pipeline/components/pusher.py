@@ -134,11 +134,11 @@ def _check_age(config: Config, newest: Day, served: Version) -> None:
 
 def _publish(store: ModelStore, folder: ModelArtifact, blessing: Artifact) -> Location:
     """The test metrics join the metadata only now, so that new test rows cause no training."""
-    tested = {
-        name.removeprefix("test_"): value
-        for name, value in history.metrics([blessing.mlmd_artifact]).items()
-        if name.startswith("test_") and name != "test_example_count"
-    }
+    tested = {}
+    for key, value in history.metrics([blessing.mlmd_artifact]).items():
+        label, slash, name = key.rpartition("/")
+        if name.startswith("test_") and name != "test_example_count":
+            tested[label + slash + name.removeprefix("test_")] = value
     amend = functools.partial(_add_test_metrics, tested) if tested else None
     return store.publish(folder.saved_model, amend)
 

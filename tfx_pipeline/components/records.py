@@ -10,7 +10,8 @@ import tensorflow as tf
 from tfx_bsl.coders import example_coder
 
 from fwfm_keras.config import Config
-from fwfm_keras.data import ClickLog, Columns, reservoir
+from fwfm_keras.data import ClickLog, Columns, ColumnType, VectorColumn
+from fwfm_keras.data.outcomes import with_columns
 from fwfm_keras.data.tensors import to_arrow
 from fwfm_keras.store import files
 
@@ -20,14 +21,19 @@ TRAIN, EVAL, HISTORY = "train", "eval", "history"
 EARLIER_EVAL = "earlier_eval"
 TEST = "test"
 
-_BATCH_ROWS, _SAMPLE_ROWS = 8192, 50_000
+_BATCH_ROWS = 8192
 _BUNDLE_BYTES = 32 << 20
 _GZIP = tf.io.TFRecordOptions("GZIP", compression_level=1)
 
 
 def example_columns(config: Config) -> Columns:
-    """Returns the features of a labelled example."""
-    return {**ClickLog(config).columns, config.data.label: "number"}
+    """Returns the features of a labelled example. A label is absent where it does not count."""
+    numbers: Columns = dict.fromkeys(config.data.labels, "number")
+    return {**ClickLog(config).columns, **numbers}
+
+
+def dtype_of(kind: ColumnType) -> tf.DType:
+    return tf.float32 if kind == "number" or isinstance(kind, VectorColumn) else tf.string
 
 
 def shards(examples_uri: str, *splits: str) -> list[str]:
@@ -70,12 +76,14 @@ def read(paths: Iterable[str], columns: Columns) -> Iterator[pa.RecordBatch]:
 
 
 def read_labelled(paths: Iterable[str], config: Config) -> Iterator[pa.RecordBatch]:
-    return read(paths, example_columns(config))
-
-
-def sample(paths: Iterable[str], config: Config) -> pa.Table:
-    """Returns a uniform sample of labelled rows, which is large enough for a gate."""
-    return reservoir(read_labelled(paths, config), _SAMPLE_ROWS)[0]
+    """Yields batches like those of `ClickLog`."""
+    for batch in read(paths, example_columns(config)):
+        # Another ExampleGen than ours also writes the labels that do not count.
+        for name, label in config.data.labels.items():
+            if label.given:
+                counts = batch[label.given].to_numpy() > 0
+                batch = with_columns(batch, {name: np.where(counts, batch[name], np.nan)})
+        yield batch
 
 
 def read_serialized(paths: Iterable[str]) -> tf.data.Dataset:
@@ -84,38 +92,50 @@ def read_serialized(paths: Iterable[str]) -> tf.data.Dataset:
 
 
 def parse(records: tf.Tensor, columns: Columns) -> pa.RecordBatch:
-    features = {
-        name: tf.io.FixedLenFeature((), tf.float32, np.nan)
-        if kind == "number"
-        else tf.io.FixedLenFeature((), tf.string, "")
-        for name, kind in columns.items()
-    }
-    parsed = tf.io.parse_example(records, features)
-    return pa.record_batch({name: to_arrow(parsed[name]) for name in columns})
+    parsed = tf.io.parse_example(records, {name: _feature(kind) for name, kind in columns.items()})
+    return pa.record_batch({name: _to_arrow(parsed[name]) for name in columns})
 
 
 def as_features(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Turns each cell into a list of one value, or null if it is blank, as TFX expects."""
+    """Turns each cell into a list of its values, or null if it is blank, as TFX expects."""
     return pa.record_batch(list(map(_as_lists, batch.columns)), batch.schema.names)
 
 
-def dense_columns(features: Mapping[str, tf.SparseTensor]) -> dict[str, tf.Tensor]:
-    """Turns tf.Transform's sparse inputs into `(batch,)` tensors, with blanks as `""` and NaN."""
-    return {
-        name: tf.tensor_scatter_nd_update(
-            tf.fill(sparse.dense_shape[:1], "" if sparse.dtype == tf.string else np.nan),
-            sparse.indices[:, :1],
-            sparse.values,
-        )
-        for name, sparse in features.items()
-    }
+def dense_columns(
+    features: Mapping[str, tf.SparseTensor], columns: Columns
+) -> dict[str, tf.Tensor]:
+    """Turns tf.Transform's sparse inputs into what an encoder's rules take.
+
+    That is a `(batch,)` tensor, or a matrix for vectors, with blanks as `""` and NaN.
+    """
+    dense = {}
+    for name, sparse in features.items():
+        rank = 2 if isinstance(columns[name], VectorColumn) else 1
+        blanks = tf.fill(sparse.dense_shape[:rank], "" if sparse.dtype == tf.string else np.nan)
+        dense[name] = tf.tensor_scatter_nd_update(blanks, sparse.indices[:, :rank], sparse.values)
+    return dense
+
+
+def _feature(kind: ColumnType) -> tf.io.FixedLenFeature | tf.io.RaggedFeature:
+    if isinstance(kind, VectorColumn):  # Padding would hide a vector of another length.
+        return tf.io.RaggedFeature(tf.float32)
+    return tf.io.FixedLenFeature((), dtype_of(kind), np.nan if kind == "number" else "")
+
+
+def _to_arrow(column: tf.Tensor | tf.RaggedTensor) -> pa.Array:
+    if isinstance(column, tf.RaggedTensor):
+        return pa.ListArray.from_arrays(column.row_splits.numpy(), to_arrow(column.values))
+    return to_arrow(column)
 
 
 def _as_lists(column: pa.Array) -> pa.Array:
-    if pa.types.is_floating(column.type):
-        blank = pc.is_nan(column)
+    if pa.types.is_list(column.type):
+        lengths, values = pc.list_value_length(column).to_numpy(), column.flatten()
     else:
-        blank, column = pc.equal(column, ""), column.cast(pa.large_binary())
-    present = pc.invert(blank)
-    offsets = np.concatenate([[0], np.cumsum(present.to_numpy(zero_copy_only=False))])
-    return pa.LargeListArray.from_arrays(offsets, column.filter(present), mask=blank)
+        if pa.types.is_floating(column.type):
+            present = pc.invert(pc.is_nan(column))
+        else:
+            present, column = pc.not_equal(column, ""), column.cast(pa.large_binary())
+        lengths, values = present.to_numpy(zero_copy_only=False), column.filter(present)
+    offsets = np.concatenate([[0], np.cumsum(lengths)])
+    return pa.LargeListArray.from_arrays(offsets, values, mask=pa.array(lengths == 0))

@@ -1,6 +1,7 @@
 """Batch scoring: unlabelled examples for the standard BulkInferrer."""
 
 import functools
+from collections.abc import Sequence
 from typing import ClassVar
 
 from tfx import components
@@ -11,6 +12,8 @@ from tfx.types.standard_artifacts import Examples
 
 from fwfm_keras import FieldEncoder, data
 from fwfm_keras.config import Config
+from fwfm_keras.serving.scorer import UNNAMED
+from fwfm_keras.serving.signatures import score_keys
 from tfx_pipeline.components import base
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.example_gen import Shards, add_counted, write_shards
@@ -42,21 +45,29 @@ class ScoreExampleGen(base.BeamComponent):
     SETTINGS: ClassVar = {"pipeline": {"score"}}
 
 
-def bulk_inferrer(examples: BaseChannel, model: BaseChannel) -> components.BulkInferrer:
+def bulk_inferrer(
+    examples: BaseChannel, model: BaseChannel, labels: Sequence[str] = ()
+) -> components.BulkInferrer:
     """Returns TFX's BulkInferrer, whose `output_examples` gain the feature `prediction`.
 
     Args:
         examples: the rows to score.
         model: the Trainer's model.
+        labels: the model's labels. If there are several, each score has its label's name instead.
     """
     spec = bulk_inferrer_pb2.OutputExampleSpec()
     columns = spec.output_columns_spec.add().predict_output.output_columns
-    columns.add(output_key="outputs", output_column="prediction")
+    for name, key in score_keys(score_names(labels)).items():
+        columns.add(output_key=key, output_column=name)
     return components.BulkInferrer(examples, model, output_example_spec=spec)
+
+
+def score_names(labels: Sequence[str]) -> Sequence[str]:
+    return labels if len(labels) > 1 else [UNNAMED]
 
 
 def _convert(config: Config, folder: str, path: str) -> Shards:
     assert config.pipeline.score
     columns: dict[str, data.ColumnType] = dict.fromkeys(config.pipeline.score.keys, "token")
-    columns |= FieldEncoder(config.fields).columns
+    columns |= FieldEncoder(config.fields).serving_columns
     return write_shards(data.read(path, columns, config.data), folder)

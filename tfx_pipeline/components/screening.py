@@ -1,20 +1,19 @@
 """Applies the data gates to each new file, so that the blame falls on the file at fault."""
 
+import collections
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 
 from fwfm_keras.config import Config
-from fwfm_keras.config.pipeline import Gates
 from fwfm_keras.data.seen import RowSample
-from tfx_pipeline.components import records, statistics
+from tfx_pipeline.components import records, sampling, statistics
 from tfx_pipeline.components.witness import Witness, testimony
 from tfx_pipeline.gates import copies
 from tfx_pipeline.gates.ageing import allowing_for
-from tfx_pipeline.gates.data import check_rows, check_statistics, check_unseen
+from tfx_pipeline.gates.data import check_rows, check_statistics, check_unseen, ignored
 from tfx_pipeline.state.contents import Contents
 from tfx_pipeline.state.model_artifact import ModelArtifact
 from tfx_pipeline.state.source import Day, File, Source
@@ -62,7 +61,7 @@ class Screening:
         known = self.references[0].lineage().source if self.references else None
         new = self.source.new_files(known)
         faults = list(self._copies(new))
-        for find in (self._changes, self._misfits):
+        for find in (self._odd_lengths, self._changes, self._misfits):
             blamed = {file for fault in faults for file in fault.files}
             faults += find(new - blamed, blamed)
         return faults
@@ -100,6 +99,23 @@ class Screening:
         trained = [piece for piece in pieces if piece.split != records.EVAL]
         return RowSample().merged(*(piece.sample for piece in trained or pieces))
 
+    def _odd_lengths(self, new: set[File], blamed: set[File]) -> Iterator[Fault]:
+        """Finds the files whose vectors are not as long as the rest of the window's."""
+        pieces = [piece for piece in self.contents.pieces if piece.file not in blamed]
+        for column in pieces[0].lengths if pieces else ():
+            filled = [piece for piece in pieces if piece.lengths[column]]
+            rows: collections.Counter[int] = collections.Counter()
+            for piece in [own for own in filled if own.file not in new] or filled:
+                rows[piece.lengths[column][0]] += piece.rows
+            usual = max(rows, key=rows.__getitem__, default=0)
+            odd = {own.file: n for own in filled for n in own.lengths[column] if n != usual}
+            for file, length in odd.items():
+                reason = (
+                    f"schema: {column!r} has vectors of length {length:,}, where the others have "
+                    f"{usual:,}. To change the length, set the field's `size`"
+                )
+                yield Fault((file,), _in(reason, [file]))
+
     def _changes(self, new: set[File], blamed: set[File]) -> Iterator[Fault]:
         """Judges whole days, because a healthy file may hold one hour or one country."""
         for day in self.source.days if self.references else ():
@@ -107,11 +123,11 @@ class Screening:
             if not suspects:
                 continue
             is_whole = day is self.source.newest and len(own) == len(day.files)
-            if not (changes := self._compare(own, is_whole)):
+            if not (changes := self._compare(day, own, is_whole)):
                 continue
             culprits = []
             for file in suspects if len(own) > 1 else ():
-                found = self._compare((file,), False)
+                found = self._compare(day, (file,), False)
                 culprits += [
                     Fault((file,), _in(found[key], [file])) for key in changes if key in found
                 ]
@@ -119,9 +135,12 @@ class Screening:
                 Fault(tuple(suspects), _in(reason, suspects)) for reason in changes.values()
             )
 
-    def _compare(self, files: Group, is_newest_day: bool) -> dict[str, str]:
+    def _compare(self, day: Day, files: Group, is_newest_day: bool) -> dict[str, str]:
         """Returns a key and a reason for each gate that the rows fail against every reference."""
-        rows = self._rows(files)
+        rows, is_older = (
+            sampling.sample(self.contents.shards(files), self.config),
+            self._is_older(day),
+        )
         if is_newest_day:
             splits = statistics.SPLITS
             now = {key: statistics.read_statistics(self.statistics, key) for key in splits}
@@ -133,46 +152,59 @@ class Screening:
             for split, own in now.items():
                 before = statistics.read_statistics(reference.statistics, split)
                 where = ", in the evaluation rows" * (split == records.EVAL)
-                for key, reason in check_statistics(self.config, *own.datasets, *before.datasets):
+                both = *own.datasets, *before.datasets
+                for key, reason in check_statistics(self.config, *both, is_older=is_older):
                     found.setdefault(key, reason + where)
             lineage = reference.lineage()
             shares = statistics.unseen_shares(self.config, reference.encoder(), rows)
+            shares = {name: shares[name] for name in sorted(shares.keys() - ignored(self.config))}
             counts = len(rows), lineage.source.rows[records.EVAL]
-            found |= check_unseen(self._gates(reference.version), shares, lineage.unseen, counts)
+            gates = allowing_for(self.config.pipeline.gates, self._age(reference.version), None)
+            found |= check_unseen(gates, shares, lineage.unseen, counts)
             is_first = reference is self.references[0]
             reasons = found if is_first else {k: own for k, own in reasons.items() if k in found}
             if not reasons:
                 break
         return reasons
 
+    def _is_older(self, day: Day) -> bool:
+        """Whether a day is being judged later than in its first night."""
+        served = self.versions[0].lineage if self.versions else None
+        was_served = served and 0 < day.span <= served.source.newest.span
+        return day is not self.source.newest or bool(was_served)
+
     def _misfits(self, new: set[File], blamed: set[File]) -> Iterator[Fault]:
-        if self.config.pipeline.gates.data.max_loss_jump is None or not self.versions:
+        gates = self.config.pipeline.gates
+        if gates.data.max_loss_jump is None or not self.versions:
             return
         with contextlib.ExitStack() as stack:
             witnesses = [
-                stack.enter_context(Witness(self.config, version, self._gates(version)))
+                stack.enter_context(Witness(self.config, version, gates, self._age(version)))
                 for version in self.versions
             ]
+
+            def objection(files: Collection[File]) -> str | None:
+                return testimony(self.config, witnesses, self.contents.shards(files))
+
             for day in self.source.days:
-                pieces = self.contents.pieces_of(day.files)
-                is_by_label = len(day.files) > 1 and not any(piece.is_mixed for piece in pieces)
+                is_by_label = self._is_by_label(day)
                 rest = [file for file in day.files if file in new]
                 for file in [] if is_by_label or len(rest) == 1 else list(rest):
-                    if reason := testimony(witnesses, self._rows([file])):
+                    if reason := objection([file]):
                         yield Fault((file,), _in(reason, [file]))
                         rest.remove(file)
                 # Small files may show together what none of them shows alone.
                 together = _without(day, blamed) if is_by_label else rest
-                if rest and (reason := testimony(witnesses, self._rows(together))):
+                if rest and (reason := objection(together)):
                     yield Fault(tuple(rest), _in(reason, rest))
 
-    def _gates(self, version: Version) -> Gates:
-        earlier = version.lineage.source if version.lineage else None
-        rows = earlier.rows[records.EVAL] if earlier else None
-        return allowing_for(self.config.pipeline.gates, self.source.days_since(earlier), rows)
+    def _is_by_label(self, day: Day) -> bool:
+        """Whether the labels decide which file a row is in, so that no file is a fair sample."""
+        is_mixed = any(piece.is_mixed for piece in self.contents.pieces_of(day.files))
+        return len(day.files) > 1 and (not is_mixed or self.contents.has_updates(day.files))
 
-    def _rows(self, files: Collection[File]) -> pa.Table:
-        return records.sample(self.contents.shards(files), self.config)
+    def _age(self, version: Version) -> int:
+        return self.source.days_since(version.lineage.source if version.lineage else None)
 
 
 def _in(reason: str, files: Sequence[File]) -> str:

@@ -28,7 +28,7 @@ from fwfm_keras.store.files import Location
 from fwfm_keras.store.lineage import Record
 from fwfm_keras.training import Trained
 from fwfm_keras.training.warm import NotAlike
-from tfx_pipeline.components import base, records, search, warm
+from tfx_pipeline.components import base, records, sampling, search, warm
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.records import EARLIER_EVAL, EVAL, HISTORY, TRAIN
 from tfx_pipeline.components.statistics import unseen_shares
@@ -64,7 +64,7 @@ class Executor(BaseExecutor):
             id=uuid.uuid4().hex,
             source=source,
             base=earlier.uri if earlier else None,
-            unseen=unseen_shares(config, trained.encoder, records.sample(shards[1], config)),
+            unseen=unseen_shares(config, trained.encoder, sampling.sample(shards[1], config)),
         )
         folder = ModelArtifact(model.uri)
         served = ModelStore(output).newest() if (output := properties.get("output")) else None

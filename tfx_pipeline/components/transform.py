@@ -15,8 +15,10 @@ from tfx.types.standard_artifacts import Examples, Model, TransformGraph
 
 from fwfm_keras import FieldEncoder, fields
 from fwfm_keras.config import Config
+from fwfm_keras.fields.counting import counted_columns
 from fwfm_keras.fields.targets import statistics
 from fwfm_keras.store import files
+from fwfm_keras.training.counted import frequencies
 from tfx_pipeline.components import base, records, warm
 from tfx_pipeline.components.base import Artifacts, Properties
 from tfx_pipeline.components.statistics import declared_schema
@@ -68,7 +70,8 @@ def read_encoder(config: Config, uri: str, earlier: ModelArtifact | None = None)
         with files.local_source(path) as local:
             return FieldEncoder.load(local)
     lines = tft.TFTransformOutput(uri).vocabulary_by_name(VOCABULARY)
-    counts = {key: int(count) for count, key in (line.split(b" ", 1) for line in lines)}
+    # Weighted counts are written as floats.
+    counts = {key: round(float(count)) for count, key in (line.split(b" ", 1) for line in lines)}
     return _from_counts(config, counts, earlier)
 
 
@@ -78,9 +81,9 @@ def _from_counts(config: Config, counts: Any, earlier: ModelArtifact | None) -> 
 
 
 def _count(config: Config, shards: list[str]) -> pa.Table:
-    types = records.example_columns(config)
-    columns = {name: types[name] for name in FieldEncoder(config.fields).adapt_columns}
-    return fields.count_table(config.fields, records.read(shards, columns))
+    types, weight = records.example_columns(config), frequencies(config)
+    columns = {name: types[name] for name in counted_columns(config.fields, weight)}
+    return fields.count_table(config.fields, records.read(shards, columns), weight)
 
 
 def _write_graph(config: Config, encoder: FieldEncoder, uri: str) -> None:
@@ -88,14 +91,14 @@ def _write_graph(config: Config, encoder: FieldEncoder, uri: str) -> None:
     metadata = tft.DatasetMetadata(declared_schema(config))
     metadata_io.write_metadata(metadata, os.path.join(uri, tft.TFTransformOutput.RAW_METADATA_DIR))
     specs = {
-        name: tf.SparseTensorSpec((None, None), tf.float32 if kind == "number" else tf.string)
+        name: tf.SparseTensorSpec((None, None), records.dtype_of(kind))
         for name, kind in encoder.columns.items()
     }
 
     def encode(features: Mapping[str, tf.SparseTensor]) -> dict[str, tf.Tensor]:
         rules = encoder.rules
         tft.make_and_track_object(lambda: rules.table.table)
-        inputs = rules(records.dense_columns(features))
+        inputs = rules(records.dense_columns(features, encoder.columns))
         named = inputs if isinstance(inputs, dict) else {"ids": inputs}
         return named | {"ids": tf.cast(named["ids"], tf.int64)}  # tf.Transform has no int32
 

@@ -11,7 +11,7 @@ from fwfm_keras.config.pipeline import Gates
 from fwfm_keras.data import ClickLog
 from fwfm_keras.training import Rows, Trained
 from fwfm_keras.training.centring import centre
-from tfx_pipeline.components import records
+from tfx_pipeline.components import records, sampling
 from tfx_pipeline.components.records import EVAL, HISTORY, TRAIN
 from tfx_pipeline.components.witness import Witness
 from tfx_pipeline.state.contents import Contents
@@ -31,8 +31,10 @@ def choose_base(
         return None, "from scratch"
     # The rows have passed the data gates, so a misfit is the model's fault, and would be inherited.
     with Witness(config, model.version, Gates()) as witness:
-        if witness.objections(records.sample(records.shards(examples, TRAIN), config)):
-            return None, "from scratch, because the earlier model does not fit the new rows"
+        for label in config.data.labels:
+            rows = sampling.sample(records.shards(examples, TRAIN), config, label)
+            if witness.objections(rows, label):
+                return None, "from scratch, because the earlier model does not fit the new rows"
     return model, f"warm start from {lineage.source.newest.name or 'the served model'}"
 
 
@@ -42,8 +44,13 @@ def unlearned_rows(config: Config, base: ModelArtifact, examples: str) -> Iterat
     It has learned the others for as long as was good for it, so more epochs would overfit them.
     """
     known, log = base.lineage().source, ClickLog(config)
-    new = Source.of(examples).files_since(known)
-    for piece in Contents.of(examples).pieces:
+    source, contents = Source.of(examples), Contents.of(examples)
+    new = source.files_since(known)
+    for day in source.days:
+        # Late conversions alone, without the rest of their day, would teach that all rows convert.
+        if contents.has_updates(new.intersection(day.files)):
+            new.update(day.files)
+    for piece in contents.pieces:
         if piece.split == EVAL:
             continue
         batches = records.read_labelled(piece.shards, config)

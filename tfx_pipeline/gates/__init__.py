@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fwfm_keras import FwfmError
+from fwfm_keras.config import DataConfig
 
 _MOST_SHOWN = 12
 
@@ -30,3 +31,8 @@ class FilesRefused(Refused):
 
 class FilesLeftOutWarning(UserWarning):
     """A run went ahead without some files, because the data gates refused them."""
+
+
+def about(data: DataConfig, label: str, reason: str) -> str:
+    """Names the label after a reason's gate, if there are several labels."""
+    return reason.replace(": ", f": for {label!r}, ", 1) if len(data.labels) > 1 else reason

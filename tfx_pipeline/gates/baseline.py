@@ -10,7 +10,7 @@ _FEWEST_ROWS = 100
 
 
 def comparable_rows(
-    candidate: Version, baseline: Version, source: Source, hashes: np.ndarray
+    candidate: Version, baseline: Version, source: Source, hashes: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, str]:
     """Returns a mask of the rows to compare on, and a note if that needs explaining.
 
@@ -19,6 +19,7 @@ def comparable_rows(
         baseline: the served model.
         source: the candidate's files.
         hashes: the evaluation rows' hashes, if the baseline has a record of its rows.
+        counts: how many observations each row is.
     """
     everything, lineage = np.ones(len(hashes), bool), Lineage.of(baseline.path)
     learned = lineage.data if lineage else []
@@ -32,11 +33,8 @@ def comparable_rows(
         return everything, "the served model has no record of its rows, so it may know these"
     if unseen.all():
         return everything, ""
-    if unseen.sum() >= _FEWEST_ROWS:
-        return (
-            unseen,
-            f"compared on the {unseen.sum():,} rows that the served model has not learned",
-        )
+    if (rows := round(counts @ unseen)) >= _FEWEST_ROWS:
+        return unseen, f"compared on the {rows:,} rows that the served model has not learned"
     has_all_its_data = sum(f.size for f in source.files) >= sum(f.size for f in learned)
     if has_all_its_data and baseline.settings_changed_in(candidate) == []:
         note = "not compared with the served model, which learned these rows with the same settings"

@@ -1,56 +1,55 @@
 """The data gates: today's statistics against those of the rows behind the served model."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
-from tensorflow_metadata.proto.v0.statistics_pb2 import (
-    DatasetFeatureStatistics,
-    FeatureNameStatistics,
-    Histogram,
-)
+from scipy import special
+from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 
 from fwfm_keras.config import Config
 from fwfm_keras.config.pipeline import Gates
 from fwfm_keras.fields.inputs import readers
+from tfx_pipeline.gates import about
+from tfx_pipeline.gates.described import Described
+from tfx_pipeline.gates.scores import predicts_rates
 
 
 def check_statistics(
-    config: Config, now: DatasetFeatureStatistics, before: DatasetFeatureStatistics
+    config: Config,
+    now: DatasetFeatureStatistics,
+    before: DatasetFeatureStatistics,
+    is_older: bool = False,
 ) -> Iterator[tuple[str, str]]:
-    """Yields a short key and a reason for each gate that one split fails."""
-    limits, sigmas = config.pipeline.gates.data, config.pipeline.gates.sigmas
-    earlier = {feature.path.step[0]: feature for feature in before.features}
-    for feature in now.features:
-        name = feature.path.step[0]
-        old = earlier.get(name)
-        if old is None or old.type != feature.type or name in limits.ignore:
+    """Yields a short key and a reason for each gate that one split fails.
+
+    `is_older` says that the rows have had longer than those `before` for their conversions to come.
+    """
+    gates, skipped = config.pipeline.gates, ignored(config)
+    new, old = Described.all_in(now), Described.all_in(before)
+    for name, own in new.items():
+        if name not in old or old[name].type != own.type or name in skipped:
             continue
-        counts = _present(feature), _present(old)
-        blanks = 1 - counts[0] / now.num_examples, 1 - counts[1] / before.num_examples
-        noise = sigmas * _share_error(now.num_examples, before.num_examples)
-        if _exceeds(blanks[0] - blanks[1], limits.max_blank_jump, noise):
-            yield (
-                f"blanks {name}",
-                f"max_blank_jump: {name!r} is blank in {blanks[0]:.1%} of rows, up from "
-                f"{blanks[1]:.1%}; the limit is a rise of {limits.max_blank_jump:.0%}",
-            )
-        if name == config.data.label and "calibration" in config.task.metric_names:
-            rate, old_rate = feature.num_stats.mean, old.num_stats.mean
-            if _rate_moved(rate, old_rate, counts, limits.max_label_ratio, sigmas):
-                yield (
-                    "label",
-                    f"max_label_ratio: the click rate went from {old_rate:.2%} to {rate:.2%}; "
-                    f"the limit is a factor of {limits.max_label_ratio:g}",
-                )
-        elif all(counts) and _should_be_steady(config, name):
-            distance = _distance(feature, old)
-            if _exceeds(distance, limits.max_drift, sigmas * _share_error(*counts)):
-                yield (
-                    f"drift {name}",
-                    f"max_drift: {name!r} drifted by {distance:.2f}; "
-                    f"the limit is {limits.max_drift:g}",
-                )
+        label = config.data.labels.get(name)
+        given = label.given if label else None
+        rows = _rows_for(name, given, new), _rows_for(name, given, old)
+        for reason in _check_blanks(gates, name, given, own, old[name], rows):
+            yield f"blanks {name}", reason
+        if not (own.present and old[name].present):
+            continue
+        if label and predicts_rates(config.task):
+            for reason in _check_rate(config, name, own, old[name], is_older):
+                yield f"label {name}", about(config.data, name, reason)
+        elif _should_be_steady(config, name):
+            for reason in _check_drift(gates, name, own, old[name]):
+                yield f"drift {name}", reason
+
+
+def ignored(config: Config) -> set[str]:
+    """Returns the names in `ignore`, the columns of those fields, and all fields on the columns."""
+    names = set(config.pipeline.gates.data.ignore)
+    single = {name: own.reads(name)[0] for name, own in config.fields.items() if not own.is_joint}
+    names |= {column for name, column in single.items() if name in names}
+    return names | {name for name, column in single.items() if column in names}
 
 
 def check_unseen(
@@ -59,7 +58,7 @@ def check_unseen(
     """As `check_statistics`, for each field's out-of-vocabulary fraction under a model."""
     limits, noise = gates.data, gates.sigmas * _share_error(*rows)
     for name, share in now.items():
-        jump = share - before[name]
+        jump = share - before.get(name, share)
         if name not in limits.ignore and _exceeds(jump, limits.max_unseen_jump, noise):
             yield (
                 f"unseen {name}",
@@ -92,52 +91,75 @@ def _exceeds(value: float, limit: float | None, noise: float) -> bool:
     return limit is not None and value > limit + noise
 
 
-def _share_error(rows: int, other_rows: int) -> float:
+def _share_error(rows: float, other_rows: float) -> float:
     """Returns the largest possible standard error of a difference between two fractions."""
     return 0.5 * np.sqrt(1 / rows + 1 / other_rows)
 
 
-def _rate_moved(
-    rate: float, old: float, rows: tuple[int, int], ratio: float | None, sigmas: float
-) -> bool:
-    if ratio is None:
+def _rows_for(name: str, given: str | None, split: Mapping[str, Described]) -> float:
+    """Returns the number of rows that should have a value, which for a conversion is the clicks."""
+    if given is None:
+        return split[name].rows
+    return split[given].present * split[given].mean if given in split else 0
+
+
+def _check_blanks(
+    gates: Gates,
+    name: str,
+    given: str | None,
+    now: Described,
+    before: Described,
+    rows: tuple[float, float],
+) -> Iterator[str]:
+    if not all(rows):
+        return
+    limit = gates.data.max_blank_jump
+    blank, usual = (max(1 - own.present / n, 0) for own, n in zip((now, before), rows, strict=True))
+    if _exceeds(blank - usual, limit, gates.sigmas * _share_error(*rows)):
+        where = f"the rows with a positive {given!r}" if given else "rows"
+        yield (
+            f"max_blank_jump: {name!r} is blank in {blank:.1%} of {where}, up from {usual:.1%}; "
+            f"the limit is a rise of {limit:.0%}"
+        )
+
+
+def _check_rate(
+    config: Config, name: str, now: Described, before: Described, is_older: bool
+) -> Iterator[str]:
+    gates, is_later = config.pipeline.gates, name != config.data.label
+    gate = "max_later_label_ratio" if is_later else "max_label_ratio"
+    if (limit := getattr(gates.data, gate)) is None:
+        return
+    has_risen = _is_higher(now, before, limit, gates.sigmas) and not (is_later and is_older)
+    if has_risen or _is_higher(before, now, limit, gates.sigmas):
+        rate = "rate" if len(config.data.labels) > 1 else "click rate"
+        yield (
+            f"{gate}: the {rate} went from {before.mean:.2%} to {now.mean:.2%}; "
+            f"the limit is a factor of {limit:g}"
+        )
+
+
+def _is_higher(one: Described, other: Described, factor: float, sigmas: float) -> bool:
+    """Tests whether a rate is over `factor` times another, exactly, as positives may be few.
+
+    At that factor, each of all the positives would be in the first split with a known chance.
+    """
+    if one.mean <= factor * other.mean:
         return False
-    factor = ratio if rate > old else 1 / ratio
-    # Counts of clicks vary about as much as their square root.
-    error = np.sqrt(factor * old / rows[0] + factor**2 * old / rows[1])
-    return np.sign(rate - old) * (rate - factor * old) > sigmas * error
+    chance = factor * one.present / (factor * one.present + other.present)
+    so_many = special.betainc(one.mean * one.present, other.mean * other.present + 1, chance)
+    return not sigmas or so_many < special.ndtr(-sigmas)
+
+
+def _check_drift(gates: Gates, name: str, now: Described, before: Described) -> Iterator[str]:
+    limit, noise = gates.data.max_drift, gates.sigmas * _share_error(now.present, before.present)
+    if limit is not None and now.length != before.length:
+        yield f"max_drift: the length of {name!r} went from {before.length:,} to {now.length:,}"
+    elif _exceeds(distance := now.distance(before), limit, noise):
+        yield f"max_drift: {name!r} drifted by {distance:.2f}; the limit is {limit:g}"
 
 
 def _should_be_steady(config: Config, name: str) -> bool:
     if field := readers(config.fields).get(name):
         return field.is_steady
-    return name == config.data.label or (name in config.columns and name != config.data.time)
-
-
-def _own(feature: FeatureNameStatistics) -> Any:
-    return getattr(feature, feature.WhichOneof("stats") or "string_stats")
-
-
-def _present(feature: FeatureNameStatistics) -> int:
-    return _own(feature).common_stats.num_non_missing
-
-
-def _distance(*features: FeatureNameStatistics) -> float:
-    """Returns the L-infinity distance for tokens, or the Kolmogorov-Smirnov one for numbers."""
-    if features[0].HasField("num_stats"):
-        first, second = map(_quantiles, features)
-        points = np.concatenate([first, second])
-        below = [np.searchsorted(own, points, "right") / len(own) for own in (first, second)]
-        return float(np.abs(below[0] - below[1]).max())
-    new, old = map(_token_shares, features)
-    return max((abs(new.get(token, 0) - old.get(token, 0)) for token in new | old), default=0)
-
-
-def _quantiles(feature: FeatureNameStatistics) -> np.ndarray:
-    histograms = {histogram.type: histogram for histogram in feature.num_stats.histograms}
-    return np.array([bucket.high_value for bucket in histograms[Histogram.QUANTILES].buckets])
-
-
-def _token_shares(feature: FeatureNameStatistics) -> dict[str, float]:
-    buckets = feature.string_stats.rank_histogram.buckets
-    return {bucket.label: bucket.sample_count / _present(feature) for bucket in buckets}
+    return name in config.data.labels or (name in config.columns and name != config.data.time)

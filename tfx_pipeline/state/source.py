@@ -69,13 +69,15 @@ class Source(Document):
 
     Attributes:
         left_out: days and files of the window that are not trained on, each with the reason.
-        rows: how many rows each split got.
+        rows: how many rows each split got, or how many trials if the log is aggregated.
+        evaluated: how many of the evaluation rows count for each label after the first.
         held_out_from: with `data.time`, the time from which all rows are evaluation rows.
     """
 
     days: list[Day]
     left_out: dict[str, str] = pydantic.Field(default_factory=dict)
     rows: dict[str, int] = pydantic.Field(default_factory=dict)
+    evaluated: dict[str, int] = pydantic.Field(default_factory=dict)
     held_out_from: float | None = None
 
     @classmethod
@@ -119,6 +121,9 @@ class Source(Document):
     @property
     def newest_rows(self) -> int:
         return self.rows["train"] + self.rows["eval"]
+
+    def evaluation_rows(self, label: str | None) -> int:
+        return self.evaluated.get(label or "", self.rows["eval"])
 
     @property
     def files(self) -> list[File]:
