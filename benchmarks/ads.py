@@ -1,6 +1,6 @@
 """What several labels and a bias field gain, on generated ad logs whose truth is known.
 
-`quality` trains with `fk.train` and its defaults, and measures on the next day's rows.
+`quality` trains as `fk.train` does with its defaults, and measures on the next day's rows.
 `throughput` times `model.fit` with one label and with two, which take turns.
 """
 
@@ -19,8 +19,9 @@ from scipy import special
 
 import fwfm_keras as fk
 from benchmarks.workload import WORKLOADS, Workload
+from fwfm_keras.runs import steps
 
-TEST_ROWS = 200_000
+TEST_ROWS = 100_000
 LABELS = {"click": {}, "conversion": {"given": "click"}}
 FIELDS = {
     **dict.fromkeys(("user", "site", "ad"), fk.Categorical()),
@@ -34,12 +35,12 @@ Scorer = Callable[[pd.DataFrame], Any]
 
 
 def trained(log: pd.DataFrame, seed: int, fields: dict[str, Any], **data: Any) -> Scorer:
-    """Runs `fk.train` on the log, and returns a function that scores rows."""
+    """Runs `fk.train` on the log, up to its export, and returns a function that scores rows."""
     with tempfile.TemporaryDirectory() as folder:
         log.drop(columns="content").to_parquet(path := Path(folder, "log.parquet"))
         settings = {"name": "ads", "data": {"train": str(path), **data}, "fields": fields}
         config = fk.config.parse(settings | {"train": {"seed": seed}})
-        run = fk.train(config, Path(folder, "served"), progress=False)
+        run = steps.fit_and_refit(config, fk.data.ClickLog(config), None, progress=False)
     return lambda rows: run.model.predict(run.encoder.for_serving().encode(rows), verbose=0)
 
 
@@ -96,14 +97,15 @@ def quality(args: argparse.Namespace) -> None:
         clicks = trained(log, seed, WITH_BIAS, label="click")
         found = label_losses(log, test, seed, clicks) | rankings(log, test, seed, clicks)
         columns[f"seed {seed}"] = found
-        print(f"Seed {seed} has {log['conversion'].sum():,} conversions.", flush=True)
-    table = pd.DataFrame(columns)
-    print(table.assign(mean=table.mean(axis=1)).to_string(float_format="{:.4f}".format))
+        print(f"Seed {seed} has {log['conversion'].sum():,} conversions.")
+        print(pd.Series(found).to_string(float_format="{:.4f}".format), end="\n\n", flush=True)
+    print("The mean of the seeds:")
+    print(pd.DataFrame(columns).mean(axis=1).to_string(float_format="{:.4f}".format))
 
 
-def epoch(preset: str, workload: Workload, steps: int, labels: list[str] | None) -> Callable:
+def epoch(preset: str, workload: Workload, batches: int, labels: list[str] | None) -> Callable:
     """A function that trains a new model for an epoch. Its first call has compiled the step."""
-    ids, clicks = workload.draw(steps * workload.batch_size)
+    ids, clicks = workload.draw(batches * workload.batch_size)
     conversions = np.where(clicks, np.arange(len(clicks)) % 10 == 0, np.nan)
     layout = fk.FieldLayout({f"field_{n}": size for n, size in enumerate(workload.sizes)})
     model = fk.models.PRESETS[preset](layout, workload.embedding_dim, labels=labels)

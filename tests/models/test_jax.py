@@ -33,6 +33,13 @@ for number, (name, preset) in enumerate(fk.models.PRESETS.items()):
     eagerly = sys.argv[1] != "jax"
     model.compile(optimizer(0.02, 0.01, 1e-3), "binary_crossentropy", run_eagerly=eagerly)
     losses[name] = [float(model.train_on_batch(*batch)) for batch in batches]
+
+layout = fk.FieldLayout({"site": 6, "tags": 9, "user": 20}, lengths={"tags": 2}, bias=["user"])
+model = fk.models.FM(layout, 8, labels=["click", "buy"])
+model.set_weights([random.uniform(0, 0.1, weight.shape) for weight in model.weights])
+model.compile(fk.optimizers.SparseAdagrad(), "binary_crossentropy", run_eagerly=eagerly)
+labels = {"click": ids[:, 0] % 2, "buy": np.where(ids[:, 0] % 2, ids[:, 1] % 2, np.nan)}
+losses["labels"] = model.fit(inputs, labels, epochs=3, verbose=0).history["buy_loss"]
 print(json.dumps(losses))
 """
 
@@ -51,7 +58,7 @@ def test_presets_train_on_jax_without_tensorflow_as_they_do_on_tensorflow(monkey
     monkeypatch.setattr(sys, "argv", ["-c", "tensorflow"])
     exec(SCRIPT, variables := {})
     expected = variables["losses"]
-    assert len(expected) == 14
+    assert len(expected) == 15
     for name, found in json.loads(run_on_jax(SCRIPT)).items():
         assert found == pytest.approx(expected[name], abs=1e-4), name
 
