@@ -43,10 +43,10 @@ def nights(tmp_path_factory):
     unlabelled = totals(9, 50).drop(columns=["position", "shown", *LABELS])
     unlabelled.assign(key=range(50)).to_parquet(folder / "new.parquet")
     totals(8, 500).to_parquet(folder / "test.parquet")
-    data = {"train": "logs", "labels": LABELS, "trials": "shown", "test": "test.parquet"}
+    data = {"train": "logs", "labels": LABELS, "trials": "shown", "validation_share": 0.25}
     settings = {
         "name": "ads",
-        "data": data | {"validation_share": 0.25},
+        "data": data,
         "fields": FIELDS,
         "model": {"preset": "FwFM", "embedding_dim": 4},
         "train": {"epochs": 3},
@@ -54,13 +54,15 @@ def nights(tmp_path_factory):
     }
     output = folder / "served"
 
-    def run(day, log, **options):
+    def run(day, log):
         log.to_parquet(folder / f"logs/2025-03-0{day + 1}.parquet")
-        config = fk.config.parse(settings | {"pipeline": settings["pipeline"] | options}, folder)
+        config = fk.config.parse(settings, folder)
         return config, tfx_pipeline.run(config, output)
 
     run(0, totals(0))
-    config, stages = run(1, totals(1), score={"files": "new.parquet", "keys": ["key"]})
+    data["test"] = "test.parquet"
+    settings["pipeline"]["score"] = {"files": "new.parquet", "keys": ["key"]}
+    config, stages = run(1, totals(1))
     return SimpleNamespace(run=run, config=config, stages=stages, output=output, new=unlabelled)
 
 
@@ -104,6 +106,7 @@ def shuffled_conversions(log):
     return np.random.default_rng(0).binomial(log["click"], chance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
