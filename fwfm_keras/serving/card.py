@@ -71,8 +71,8 @@ def _scores(metadata: Mapping[str, Any], encoder: FieldEncoder) -> Iterator[str]
         yield (
             f"Requests leave out the bias fields: {_cell(', '.join(bias))}. A served score has "
             "their mean effect on the logit of the training rows. For a position, it is the score "
-            "at an average position, so it compares items fairly. The metrics below use the logged "
-            "values of these fields."
+            "at an average position, so it compares items fairly. Training and evaluation measure "
+            "the model with the logged values of these fields."
         )
 
 
