@@ -53,13 +53,14 @@ def judge(
     keep = [*data.labels, *filter(None, (data.weighted_by, data.group)), *by]
     # In a group, a row is with its copies already.
     own = score(model, read(extra | {**model.columns}), keep, not (data.group or data.counts_rows))
-    unfair, misfits = own.unfairness(paths), model.misfits(own.sample)
+    unfair, misfits = own.unfairness(paths, data.counts_rows), model.misfits(own.sample)
     before, after, other = [*notes, *_without_bias(model), *unfair], [*misfits], None
     if baseline:
         other = score(baseline, read(baseline.columns), [data.label])
         if not np.array_equal(other.kept[data.label], own.kept[data.label], equal_nan=True):
             raise InputError("The rows changed while they were being read.")
-        unfair += (also_unfair := [f"The baseline {text}" for text in other.unfairness(paths)])
+        also_unfair = [f"The baseline {text}" for text in other.unfairness(paths, data.counts_rows)]
+        unfair += also_unfair
         theirs = [*_without_bias(baseline), *baseline.misfits(other.sample)]
         theirs = [f"For the baseline: {text}" for text in theirs if text not in before + after]
         after += [*also_unfair, *theirs, *_head_start(model, baseline)]

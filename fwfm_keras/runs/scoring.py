@@ -100,7 +100,7 @@ class Scored:
     sample: pa.Table
     learned: float | None
 
-    def unfairness(self, paths: Sequence[str]) -> list[str]:
+    def unfairness(self, paths: Sequence[str], counts_rows: bool) -> list[str]:
         """Says so if the model has learned from the rows, which came from these files."""
         version, lineage = self.model.version, self.model.lineage
         if self.learned:
@@ -108,7 +108,9 @@ class Scored:
                 f"{version} has learned from about {max(self.learned, 0.01):.0%} of these rows, "
                 "so its metrics are unfairly good. Measure it on newer rows."
             ]
-        if self.learned is None and lineage:  # It has no record of its rows, but knows its files.
+        # Only the files can tell if there is no record of the rows, or if the rows are totals,
+        # whose values come again in every file.
+        if lineage and (self.learned is None or counts_rows):
             known = {(file.size, file.digest) for file in lineage.data}
             sizes = {size for size, _ in known}
             for file in (DataFile.at(path) for path in paths if files.info(path).size in sizes):

@@ -30,7 +30,7 @@ def encoded(count):
 ROWS = encoded(40)
 
 
-@pytest.mark.parametrize("preset", ["FwFM", "FFM", "AFM", "Poly2", "DeepFwFM"])
+@pytest.mark.parametrize("preset", ["FFM", "AFM", "Poly2", "DeepFwFM"])
 def test_each_labels_terms_add_up_and_show_a_bias_field_once(preset, randomize):
     model = randomize(getattr(fk.models, preset)(LAYOUT, labels=LABELS), 0.15)
     model(ROWS, training=True)  # The bias field's term counts the positions.

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,10 @@ import fwfm_keras as fk
 from fwfm_keras.analysis import confidence_intervals
 from fwfm_keras.analysis.observations import observations
 from fwfm_keras.cli.main import app
+from fwfm_keras.data.seen import Seen
+from fwfm_keras.runs.evaluation import evaluate_rows
+from fwfm_keras.runs.labelled import Labelled
+from fwfm_keras.store.lineage import DataFile
 
 LOG = fk.data.generate_ads(1200, click_rate=0.3, conversion_rate=0.3)
 CLICKED = LOG.click == 1
@@ -171,6 +176,18 @@ def test_an_aggregated_log_gives_what_its_expansion_gives(counted, group):
     for data, roles in [(totals, {}), ("totals.csv", {}), (rates, {"weight": "shown"})]:
         found = fk.evaluate(counted[0], data, **options, **roles)
         np.testing.assert_allclose(numbers(found), numbers(plain), rtol=1e-5)
+
+
+def test_totals_that_a_model_has_learned_are_known_by_their_file(counted, tmp_path):
+    LOG[["site"]].assign(price=1, shown=5, conversion=1).to_csv("totals.csv", index=False)
+    version = shutil.copytree(counted[0], tmp_path / "copy" / "1")
+    served = fk.serving.load(version)
+    served.lineage = fk.store.Lineage(made_by="train", data=[DataFile.at("totals.csv")])
+    rows = Labelled(served, "totals.csv")
+    columns = served.columns
+    Seen.record(rows.batches(columns), columns, "conversion").write(version / Seen.FILE)
+    found = evaluate_rows(served, rows)
+    assert (found.learned, "trained or validated on totals.csv" in found.warnings[0]) == (0, True)
 
 
 def test_importance_samples_the_trials(counted):
