@@ -129,7 +129,8 @@ def score(
     with_keys: bool = False,
 ) -> Scored:
     """Scores each row once, for all the labels."""
-    scores, kept, keys, hashes = [], [], [], []
+    scores, kept, keys = [], [], []
+    hashes: list[np.ndarray] = []
 
     def scored() -> Iterator[pa.RecordBatch]:
         for table in in_tables(batches):

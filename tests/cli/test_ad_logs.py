@@ -44,7 +44,8 @@ def export(folder, fields, **data):
     for weight in model.trainable_weights:
         weight.assign(random.normal(0, 0.3, weight.shape))
     scores = model(encoder.encode(LOG), training=True)  # A bias field's term counts its values.
-    return str(fk.export(model, encoder, folder, config=config)), scores
+    history = [{"epoch": 1, "click_loss": 0.6, "val_auc": 0.7, "val_conversion/log_loss": 0.4}]
+    return str(fk.export(model, encoder, folder, config=config, history=history)), scores
 
 
 @pytest.fixture(scope="module")
@@ -231,5 +232,7 @@ def test_the_report_has_each_label_and_the_effect_of_each_position(both, tmp_pat
         shown = re.findall(r'"text">\d<td>([+-][\d.]+)', part)
         np.testing.assert_allclose(np.array(shown, float), effects, atol=1e-3)
         assert not re.search("position × |× position", part)  # noqa: RUF001
+    curves = [re.findall(">(click loss|val auc|val log loss)<", part) for part in parts]
+    assert curves == [["click loss", "val auc"], ["val log loss"]]
     assert "those of ad" in coverage
     assert "8 numbers" in coverage

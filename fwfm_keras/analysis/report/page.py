@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -86,14 +85,14 @@ def write_report(
     labels = _labels(outputs, config, label, evaluation)
     samples = draw_samples(model, encoder, rows, task, labels, config)
     warnings = [f"No row counts for the label {name!r}." for name in labels if name not in samples]
-    parts = []
+    parts, first = [], config.data.label if config else outputs[0]
     for name, sample in samples.items():
         found = evaluation and evaluation.labels.get(name, evaluation)
-        known = _own(metrics or {}, name, outputs)
+        known = _own(metrics or {}, name, outputs, first)
         estimates = found.metrics if found else _estimates(sample, known)
         problems = diagnose({key: own.value for key, own in estimates.items()}, task)
         warnings += [about_label(name if outputs[1:] else None, text) for text in problems]
-        own_history = _own(pd.DataFrame(history).to_dict("list"), name, outputs)
+        own_history = _own(pd.DataFrame(history).to_dict("list"), name, outputs, first)
         part = sections(head_of(model, name), encoder, sample, estimates, own_history)
         measured = sample.total if known or found else len(sample.labels)
         parts.append({"label": name, "evaluation": found, "measured": measured, **part})
@@ -134,20 +133,21 @@ def _labels(
     return [label]
 
 
-def _own(values: Mapping[str, Any], label: str, outputs: list[str]) -> dict[str, Any]:
+def _own(values: Mapping[str, Any], label: str, outputs: list[str], first: str) -> dict[str, Any]:
     """Keeps one label's part of some metrics or of a history.
 
-    A later label's keys are such as `conversion/auc`, and the first label's have no prefix. In
-    Keras's own history, every label's keys are such as `val_conversion_auc`.
+    A later label's keys are such as `val_conversion/auc`, and the first label's have no prefix.
+    Keras's own keys are such as `val_conversion_loss`, and its plain loss is that of all labels.
     """
     if len(outputs) == 1:
         return dict(values)
-    owned: dict[str | None, dict[str, Any]] = {}
-    for key, value in values.items():
-        starts = (name for name in outputs if re.match(f"(val_)?{re.escape(name)}[/_]", key))
-        owner = max(starts, key=len, default=None)
-        owned.setdefault(owner, {})[key.replace(f"{owner}/", "")] = value
-    own = owned.get(label) or owned.get(None, {})
+    marked = (key for key in values if key.startswith((f"{label}/", f"val_{label}/")))
+    own = {key.replace(f"{label}/", ""): values[key] for key in marked}
+    if not own:
+        for key in (key for key in values if "/" not in key and key not in ("loss", "val_loss")):
+            starts = (name for name in outputs if key.removeprefix("val_").startswith(f"{name}_"))
+            if max(starts, key=len, default=first) == label:
+                own[key] = values[key]
     return own | {key: values[key] for key in ["epoch"] if key in values}
 
 
