@@ -26,7 +26,7 @@ CASES: dict[str, dict[str, fk.fields.Kind]] = {
     "none": {},
     "bias": {"position": fk.Categorical(bias=True)},
     "number as spline and token": {"price": fk.Spline(), "id": fk.Categorical(column="price")},
-    "cross": {"site_ad": fk.Cross(["site", "ad"])},
+    "cross": {"site_ad": fk.Cross(["site", "ad"], min_count=2)},
     "hashed cross": {"site_ad": fk.Cross(["site", "ad"], buckets=100_000)},
     "list of 20, shared": {"history": fk.MultiCategorical(share="ad")},
     "list of 20, attention": {"history": fk.MultiCategorical(share="ad", pooling="attention")},
@@ -61,23 +61,24 @@ def generate() -> pa.Table:
     return pa.table(columns)
 
 
-def seconds(call: Callable[[], Any], repeat: int = 2) -> float:
+def seconds(call: Callable[[], Any], repeat: int = 1) -> float:
     return min(timeit.repeat(call, number=1, repeat=repeat))
 
 
 def measure(fields: dict[str, fk.fields.Kind], table: pa.Table, folder: Path) -> list[str]:
     encoder = fk.FieldEncoder(dict.fromkeys(SIZES, fk.Categorical()) | fields)
     adapting, encoding = [], []
-    for rows in (table[:SMALL], table):
-        adapting.append(1000 * seconds(partial(encoder.adapt, rows)))
-        encoding.append(1000 * seconds(partial(encoder.encode, rows)))
+    for rows, repeat in ((table[:SMALL], 3), (table, 1)):
+        adapting.append(1000 * seconds(partial(encoder.adapt, rows), repeat))
+        encoder.encode(table[:1])  # This builds the lookup table.
+        encoding.append(1000 * seconds(partial(encoder.encode, rows), repeat))
 
     model = fk.models.FwFM(encoder.layout)
     model.compile(fk.optimizers.SparseAdagrad(), "binary_crossentropy")
     inputs, labels = encoder.encode(table[: BATCH * STEPS]), np.arange(BATCH * STEPS) % 2
     fit = partial(model.fit, inputs, labels, batch_size=BATCH, verbose=0)
     fit()  # This traces the step.
-    throughput = 3 * len(labels) / seconds(partial(fit, epochs=3), repeat=1)
+    throughput = 3 * len(labels) / seconds(partial(fit, epochs=3))
 
     fk.serving.write_saved_model(model, encoder, folder)
     [batch] = fk.data.to_batches(table[:REQUEST], encoder.serving_columns)
