@@ -121,7 +121,7 @@ def _keys(names: Sequence[str]) -> str:
 
 
 def _parse_op(
-    serialized: tf.Tensor, blanks: Mapping[str, Any], lists: list[str], dtype: tf.DType
+    serialized: tf.Tensor, blanks: Mapping[str, tf.Tensor], lists: list[str], dtype: tf.DType
 ) -> Any:
     """Parses single values, each of which has a blank, and lists of one type."""
     # `tf.io.parse_example` would add an op for each field, and name it after the field.
@@ -129,7 +129,7 @@ def _parse_op(
         serialized=serialized,
         names=[],
         dense_keys=list(blanks),
-        dense_defaults=[tf.constant(blank) for blank in blanks.values()],
+        dense_defaults=list(blanks.values()),
         dense_shapes=[[]] * len(blanks),
         sparse_keys=[],
         num_sparse=0,
@@ -143,7 +143,7 @@ def _parse_op(
 def _parse(
     serialized: tf.Tensor, numbers: list[str], tokens: list[str], lists: Mapping[str, str]
 ) -> list[tf.Tensor]:
-    blanks = dict.fromkeys(numbers, np.nan) | dict.fromkeys(tokens, "")
+    blanks = dict.fromkeys(numbers, tf.constant(np.nan)) | dict.fromkeys(tokens, tf.constant(""))
     parsed = _parse_op(serialized, blanks, list(lists), tf.string)
     dense = parsed.dense_values[: len(numbers)], parsed.dense_values[len(numbers) :]
     matrices = [tf.concat(vectors, 0) for vectors in dense if vectors]
