@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -120,7 +121,7 @@ def launch(pipeline: Pipeline, store: Any, run_id: str) -> Iterator[Stage]:
     deployment = runner_utils.extract_local_deployment_config(compiled)
     for node in (wrapper.pipeline_node for wrapper in compiled.nodes):
         name, start = node.node_info.id, time.perf_counter()
-        with _explained(name):
+        with _explained(name), _without_arguments():
             info = launcher.Launcher(
                 pipeline_node=node,
                 mlmd_connection=metadata.Metadata(pipeline.metadata_connection_config),
@@ -166,6 +167,16 @@ def _recorded(workspace: Workspace, keep: int) -> Iterator[tuple[history.History
         with contextlib.suppress(Exception):
             past.record(run_id, f"{'refused' if isinstance(error, Refused) else 'failed'}: {error}")
         raise
+
+
+@contextlib.contextmanager
+def _without_arguments() -> Iterator[None]:
+    """TFX parses the calling program's arguments as Abseil's flags, and fails on a `-v`."""
+    arguments, sys.argv = sys.argv, sys.argv[:1]
+    try:
+        yield
+    finally:
+        sys.argv = arguments
 
 
 @contextlib.contextmanager
