@@ -139,7 +139,8 @@ def test_ops_do_not_grow_with_the_fields(encoder, rows):
 
     few = ops(2)
     assert ops(6) == few
-    assert few["LookupTableFindV2"] == 4  # single tokens and lists, each in two spellings
+    # Single tokens and lists are each looked up in two spellings, and single tokens first as sent.
+    assert few["LookupTableFindV2"] == 5
 
 
 def test_awkward_field_names_are_kept(randomized, tmp_path):
