@@ -111,7 +111,7 @@ def _without_known_names(
         labels = {options.label, *getattr(options, "labels", ())}
         names = options.columns
         for absent in (labels, {*labels, getattr(options, "trials", None)}):
-            rest = [name for name in options.columns if name not in absent]
+            rest = tuple(name for name in options.columns if name not in absent)
             names = rest if width == len(rest) else names
         if width != len(names):
             raise InputError(
