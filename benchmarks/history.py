@@ -34,7 +34,7 @@ HISTORIES: dict[str, dict[str, str] | None] = {
 
 def histories(rows: pd.DataFrame, length: int) -> Iterator[str]:
     """For each row in order of time, the latest films that its user rated at an earlier second."""
-    rated = collections.defaultdict(list)
+    rated: dict[str, list[tuple[int, str]]] = collections.defaultdict(list)
     for user, film, second in zip(rows.user_id, rows.movie_id, rows.time.astype(int), strict=True):
         yield "|".join([earlier for then, earlier in rated[user] if then < second][-length:])
         rated[user].append((second, film))
@@ -57,10 +57,11 @@ def measure(data: dict[str, str], fields: Any, seed: int, output: Path) -> dict[
     settings = {"name": SET, "data": data, "fields": fields, "train": {"seed": seed}}
     start = time.process_time()
     run = fk.train(fk.config.parse(settings), output, progress=False)
+    tested = run.test_metrics or {}
     return {
         "validation AUC": run.metrics["auc"],
-        "test AUC": run.test_metrics["auc"],
-        "test log loss": run.test_metrics["log_loss"],
+        "test AUC": tested["auc"],
+        "test log loss": tested["log_loss"],
         "CPU seconds": time.process_time() - start,
     }
 

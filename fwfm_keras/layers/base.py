@@ -71,7 +71,7 @@ class LayoutLayer(keras.layers.Layer):
         if slots is not None:
             ids, values = ops.take(ids, slots, axis=1), ops.take(values, slots, axis=1)
             fields = fields[slots]
-        sizes, offsets = np.int32(layout.sizes)[fields], layout.offsets[fields]
+        sizes, offsets = np.array(layout.sizes, "int32")[fields], layout.offsets[fields]
         if layout.bias or not layout.has_reserved_ids:
             is_used = np.array([name not in layout.bias for name in layout.names])[fields]
             if not layout.has_reserved_ids:

@@ -99,7 +99,9 @@ class FieldBias(LayoutLayer, Term):
         own, slots = self.table_layout, self.layout.slots(*self.layout.bias)
         ids, values = self.ids_and_values(inputs)
         ids = ops.cast(ops.take(ids, slots, axis=1), "int32")
-        sizes, offsets = (np.int32(each)[own.slot_fields] for each in (own.sizes, own.offsets))
+        sizes, offsets = (
+            np.array(each, "int32")[own.slot_fields] for each in (own.sizes, own.offsets)
+        )
         is_given = (ids >= RESERVED_IDS * self.layout.has_reserved_ids) & ops.less(ids, sizes)
         given = ops.cast(is_given, self.compute_dtype)
         values = given if values is None else ops.take(values, slots, axis=1)

@@ -63,7 +63,7 @@ class Poly2Interaction(LayoutLayer, Term):
         (rows, values), pairs = self.rows_and_values(inputs), self._slot_pairs()
         if (layout := self.layout).shared:  # An id means something else in each of its fields.
             shifts = layout.unshared().offsets - layout.offsets
-            rows = ops.add(rows, np.int32(shifts)[layout.slot_fields])
+            rows = ops.add(rows, shifts.astype("int32")[layout.slot_fields])
         weights = kernels.lookup(self.table.gather, kernels.map_pairs(self._hash, rows, pairs), 1)
         if values is None:
             return weights
