@@ -106,8 +106,8 @@ def multi_task(model: keras.Model, labels: Sequence[str]) -> keras.Model:
 
     Example:
         >>> model = fk.models.FwFM(fk.FieldLayout({"site": 1000, "ad": 200}))
-        >>> fk.models.multi_task(model, ["click", "conversion"]).output_shape
-        {'click': (None, 1), 'conversion': (None, 1)}
+        >>> list(fk.models.multi_task(model, ["click", "conversion"]).output)
+        ['click', 'conversion']
 
     Reference:
         Pan et al., "Predicting Different Types of Conversions with Multi-Task Learning in Online
@@ -145,7 +145,7 @@ def _new_head(model: keras.Model, name: str) -> Tensor:
             return layer
         # Keras names an output's loss and metrics after its layer.
         own_name = name if layer is last else f"{name}_{layer.name}"
-        kind = WEIGHTED.get(type(layer), type(layer))
+        kind: Any = WEIGHTED.get(type(layer), type(layer))
         return kind.from_config(layer.get_config() | {"name": own_name})
 
     def call(layer: Any, *args: Any, **kwargs: Any) -> Any:

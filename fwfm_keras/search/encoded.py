@@ -69,7 +69,7 @@ class Encoded:
             if field.field.kind == "categorical" and field.name not in shared
         }
         for batch in self.train.batches(16 * BATCH_SIZE):
-            observations = batch.weights if self.train.counts_rows else 1
+            observations: Any = batch.weights if self.train.counts_rows else 1
             for name, own in counts.items():
                 np.add.at(own, _ids(batch.inputs)[:, places[name][0]], observations)
         return {name: own[FIRST_ID:].round(2) for name, own in counts.items()}

@@ -49,7 +49,7 @@ def evaluate(model: keras.Model, rows: Rows, task: str = "binary") -> dict[str, 
         >>> fk.training.evaluate(fk.models.LR(encoder.layout), rows)["auc"]  # not yet trained
         0.5
     """
-    metrics = {}
+    metrics: dict[str, float] = {}
     for label, (labels, scores, weights, groups) in scored(model, rows).items():
         if label == rows.labels[0] or rows.moments[label].weight:
             own = analysis.metrics(labels, scores, task, weights, groups)

@@ -102,7 +102,7 @@ def _weight_pairs(model: keras.Model, old_model: keras.Model, label: str | None)
     """Each weight of the model that has a counterpart in the old model, with that counterpart."""
     if not (matched := matched_heads(model, old_model, label)):
         raise NotAlike(f"its labels were {', '.join(heads(old_model))}")
-    pairs = {}
+    pairs: dict[int, Pair] = {}
     for head, old_head in matched.items():
         # With a second label these terms get weights, whose start leaves the scores as they were.
         added = set() if _term_weights(old_head) else _term_weights(head)

@@ -131,3 +131,14 @@ def test_a_model_whose_mlp_reads_other_vectors_is_refused():
 def test_other_models_are_refused(preset):
     with pytest.raises(fk.InputError, match="Only a DeepFwFM"):
         shrink(preset(LAYOUTS["ids"]))
+
+
+def test_a_bias_field_and_attention_survive_shrinking():
+    roles = {"bias": ["position"], "shared": {"seen": "ad"}, "attended": {"seen": "ad"}}
+    layout = fk.FieldLayout({"ad": 9, "seen": 9, "position": 5}, {"seen": 3}, **roles)
+    model, random = fk.models.DeepFwFM(layout, 4, hidden_units=[4]), np.random.default_rng(0)
+    model.set_weights([random.uniform(0.01, 0.3, weight.shape) for weight in model.weights])
+    inputs = {"ids": random.integers(5, size=(20, 5)), "values": np.ones((20, 5), "float32")}
+    np.testing.assert_allclose(fk.pruning.shrink(model)(inputs), model(inputs), atol=1e-6)
+    with pytest.raises(fk.InputError, match="the attention of seen depends on them"):
+        Parts(model).check(embeddings=0.5)
