@@ -117,3 +117,43 @@ def shuffled_conversions(log):
 def test_a_night_with_one_broken_column_is_refused(nights, change, reason):
     with pytest.raises(tfx_pipeline.Refused, match=reason):
         nights.run(2, totals(2).assign(**change))
+
+
+@pytest.mark.slow
+def test_a_label_is_added_comes_late_and_is_removed(tmp_path):
+    (tmp_path / "logs").mkdir()
+    fields = {name: FIELDS[name] for name in ("site", "ad", "price")}
+    settings = {"name": "ads", "fields": fields, "train": {"epochs": 3}, "pipeline": {"days": {}}}
+    logs = [fk.data.generate_ads(8000, day=day, conversion_rate=0.2) for day in range(4)]
+
+    def deliver(name, log):
+        log.to_parquet(tmp_path / f"logs/2025-03-{name}.parquet")
+
+    def run(labels, **options):
+        data = {"train": "logs", "labels": labels, "group": "request_id", "validation_share": 0.25}
+        config = fk.config.parse(settings | {"data": data}, tmp_path)
+        stages = tfx_pipeline.run(config, tmp_path / "served", **options)
+        return "; ".join(stage.summary for stage in stages.values())
+
+    deliver("01", logs[0])
+    run(["click"])
+    is_late = (logs[1]["conversion"] == 1) & (logs[1].index % 2 == 0)
+    deliver("02", logs[1].assign(conversion=logs[1]["conversion"] * ~is_late))
+    said = run(LABELS, accept_data=True)
+    assert "warm start from 2025-03-01" in said
+    assert "not compared on 'conversion'" in said
+
+    deliver("02.late", logs[1][is_late])
+    deliver("03", logs[2].assign(conversion=logs[2]["conversion"] * (logs[2].index % 2)))
+    said = run(LABELS)
+    assert "warm start from 2025-03-02" in said
+    assert "left out" not in said
+    clicks = logs[3][logs[3]["click"] == 1]
+    level = fk.serving.load(tmp_path / "served").scores(clicks)["conversion"].mean()
+    assert level == pytest.approx(0.2 * 2.5 / 3, abs=0.03), "the last day still lacks half"
+
+    deliver("04", logs[3].assign(conversion=np.nan))
+    assert "too few positives to judge 'conversion'" in run(LABELS, accept_data=True)
+    said = run(["click"])
+    assert "warm start from 2025-03-03" in said
+    assert "pushed version 5" in said

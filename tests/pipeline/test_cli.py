@@ -19,7 +19,7 @@ def call(*arguments, before=None):
 def test_without_tfx_it_says_what_to_install():
     result = call("run", "ads.yaml", before="sys.modules['tfx'] = None")
     assert result.returncode == 1
-    assert "pip install '.[tfx]'" in result.stderr
+    assert "`make demo` installs it" in result.stderr
     assert "Traceback" not in result.stderr
 
 

@@ -62,7 +62,10 @@ def test_the_test_rows_are_reported_and_decide_nothing(tmp_path, make_config, de
     ("text", "message"),
     [(None, r"test\.csv"), ("a,b\n1,2\n", "has no column"), ("header", "has no rows")],
 )
-def test_a_bad_test_file_costs_no_training(tmp_path, make_config, deliver, text, message):
+def test_a_bad_test_file_costs_no_training(
+    tmp_path, monkeypatch, make_config, deliver, text, message
+):
+    monkeypatch.setattr("sys.argv", ["nightly.py", "-v", "which TFX must not parse"])
     log, stages = deliver(tmp_path, rows=40), []
     if text:
         (tmp_path / "test.csv").write_text(",".join(log) + "\n" if text == "header" else text)
