@@ -58,8 +58,7 @@ def fit_and_refit(
     try:
         refitted = _caught_up(config, log, trained, base, progress)
         refitted = refitted or _refit(config, log, trained, base, progress)
-        validation = training.Rows(config, refitted.encoder, log.batches("validation"))
-        check_refitted(config, refitted, validation)
+        check_refitted(config, refitted, _learned_validation(config, log, refitted.encoder))
     except TrainingError as error:
         message = "The refit failed, so the model has not learned from the validation rows."
         warnings.warn(f"{message} {error}", stacklevel=3)
@@ -103,9 +102,14 @@ def _refit(
     # Where later rows or the user's own have chosen the epochs, random folds would choose worse.
     folds = None if config.data.time or config.data.validation else fold
     rows = training.Rows(config, encoder, log.batches("all"), training=True)
-    validation = training.Rows(config, encoder, log.batches("validation")) if config.prune else None
+    validation = _learned_validation(config, log, encoder) if config.prune else None
     options: dict[str, Any] = {"base": base, "folds": folds, "progress": progress}
     return training.refit(config, trained, rows, validation, **options)
+
+
+def _learned_validation(config: Config, log: ClickLog, encoder: FieldEncoder) -> training.Rows:
+    """The validation rows for an encoder that has counted them, encoded as in its training."""
+    return training.Rows(config, encoder.out_of_fold(), log.batches("validation"))
 
 
 def results(trained: training.Trained, config: Config) -> dict[str, Any]:

@@ -138,3 +138,19 @@ def test_folds_hold_whole_groups_and_keep_their_labels_out_of_the_statistics(tmp
     )
     np.testing.assert_array_equal(own["ids"][:, 0], whole["ids"][:, 0])
     np.testing.assert_array_equal(own["values"], unaware["values"])
+
+
+def test_a_refit_with_a_strong_target_statistic_is_kept(tmp_path):
+    random = np.random.default_rng(0)
+    user = random.integers(1500, size=6000)
+    pd.DataFrame({"user": user, "click": user % 2}).to_csv(tmp_path / "log.csv", index=False)
+    settings = {
+        "name": "ads",
+        "data": {"train": "log.csv", "label": "click", "validation_share": 0.2},
+        "fields": {"rate": fk.TargetStats(of=["user"])},
+        "model": {"preset": "LR"},
+        "train": {"epochs": 2},
+    }
+    config = fk.config.parse(settings, tmp_path)
+    trained = steps.fit_and_refit(config, fk.data.ClickLog(config), None, progress=False)
+    assert trained.before_refit is not None
