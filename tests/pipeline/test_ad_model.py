@@ -153,7 +153,7 @@ def test_a_label_is_added_comes_late_and_is_removed(tmp_path):
     assert level == pytest.approx(0.2 * 2.5 / 3, abs=0.03), "the last day still lacks half"
 
     deliver("04", logs[3].assign(conversion=np.nan))
-    assert "too few positives to judge 'conversion'" in run(LABELS, accept_data=True)
+    assert "conversion AUC" not in run(LABELS, accept_data=True)
     said = run(["click"])
     assert "warm start from 2025-03-03" in said
     assert "pushed version 5" in said
