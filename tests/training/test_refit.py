@@ -143,13 +143,14 @@ def test_folds_hold_whole_groups_and_keep_their_labels_out_of_the_statistics(tmp
 def test_a_refit_with_a_strong_target_statistic_is_kept(tmp_path):
     random = np.random.default_rng(0)
     user = random.integers(1500, size=6000)
-    pd.DataFrame({"user": user, "click": user % 2}).to_csv(tmp_path / "log.csv", index=False)
+    rows = pd.DataFrame({"user": user, "price": random.random(6000), "click": user % 2})
+    rows.to_csv(tmp_path / "log.csv", index=False)
     settings = {
         "name": "ads",
-        "data": {"train": "log.csv", "label": "click", "validation_share": 0.2},
-        "fields": {"rate": fk.TargetStats(of=["user"])},
+        "data": {"train": "log.csv", "label": "click", "validation_share": 0.1},
+        "fields": {"rate": fk.TargetStats(of=["user"]), "price": fk.Numeric()},
         "model": {"preset": "LR"},
-        "train": {"epochs": 2},
+        "train": {"epochs": 2, "learning_rate": 2.0},
     }
     config = fk.config.parse(settings, tmp_path)
     trained = steps.fit_and_refit(config, fk.data.ClickLog(config), None, progress=False)
