@@ -50,6 +50,18 @@ def test_own_model_is_explained_and_exported():
     np.testing.assert_allclose(found["served"], scores, atol=1e-5)
 
 
+def test_ad_model_ranks_by_relevance(monkeypatch):
+    generate = fk.data.generate_ads  # A quarter of the rows is enough here.
+    monkeypatch.setattr(fk.data, "generate_ads", lambda rows, **own: generate(rows // 4, **own))
+    found, _ = execute("4_ad_model.ipynb")
+    assert found["found"].metrics["auc"].value > 0.7
+    assert found["agreement"]["relevance"] > found["agreement"]["click_probability"]
+    context = {name: values[0] for name, values in found["request"].items()}
+    expected = found["served"].predict(found["catalog"].assign(**context))
+    for label in ("click", "conversion"):
+        np.testing.assert_allclose(found["ads"][label], expected[label], atol=1e-5)
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("tfx"), reason="needs the tfx extra")
 def test_pipeline_pushes_a_model_that_scores(capsys):
     # The notebook takes a log that is there. Its own would cost a process and a longer training.
