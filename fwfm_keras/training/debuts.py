@@ -20,9 +20,9 @@ _FEWEST_NEW_IDS = 30
 Passes = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
 
 
-def vocabularies(encoder: FieldEncoder) -> list[Fitted]:
-    """Returns the fields in which a value can be out of vocabulary. Hashed ones have none."""
-    return [own for own in encoder.fitted if isinstance(own, WithVocabulary) and own.names_values]
+def has_vocabulary(field: Fitted) -> bool:
+    """Whether a value can be out of the field's vocabulary. A hashed field has none."""
+    return isinstance(field, WithVocabulary) and field.names_values
 
 
 def new_fractions(encoder: FieldEncoder, passes: Passes) -> dict[str, np.ndarray]:
@@ -32,7 +32,9 @@ def new_fractions(encoder: FieldEncoder, passes: Passes) -> dict[str, np.ndarray
     """
     slots, sizes = encoder.slots, np.repeat(encoder.layout.sizes, encoder.layout.lengths)
     fields = {
-        own.name: slots[own.name][0] for own in vocabularies(encoder) if len(slots[own.name]) == 1
+        own.name: slots[own.name][0]
+        for own in filter(has_vocabulary, encoder.fitted)
+        if len(slots[own.name]) == 1
     }
     first_ages = {name: np.zeros(sizes[slot]) for name, slot in fields.items()}
     for ids, ages in passes():

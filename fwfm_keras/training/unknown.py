@@ -11,7 +11,7 @@ from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder, Fitted
 from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.transfer import tables
-from fwfm_keras.training.debuts import vocabularies
+from fwfm_keras.training.debuts import has_vocabulary
 
 _SAMPLE_ROWS = 2048
 # How many slots are drawn for each one that is forgotten.
@@ -40,13 +40,14 @@ class Forgetting:
         new_fractions: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self.rate, self.slots, self.new_fractions = rate, encoder.slots, new_fractions or {}
-        joint = [own for own in encoder.fitted if own.field.is_joint and own.names_values]
-        # For each vocabulary's field, the joint fields that read its columns. A bias field is left
-        # alone, because the other fields would then have to explain its effect.
+        # A bias field is left alone, because other fields would then have to explain its effect.
+        usual = [own for own in encoder.fitted if own.name not in encoder.layout.bias]
+        joint = [own for own in usual if own.field.is_joint and own.names_values]
+        # For each vocabulary's field, the joint fields that read its columns.
         self.fields = {
             own.name: [each for each in joint if set(own.sources) <= set(each.sources)]
-            for own in vocabularies(encoder)
-            if rate and own.name not in encoder.layout.bias
+            for own in filter(has_vocabulary, usual)
+            if rate
         }
 
     def __call__(self, inputs: Any, random: np.random.Generator) -> Any:
