@@ -22,7 +22,7 @@ def sample(paths: Iterable[str], config: Config, label: str | None = None) -> pa
 
     The sample of an aggregated log is one of the expanded log, so each of its rows is one trial.
     """
-    batches = records.read_labelled(paths, config)
+    batches: Iterable[pa.RecordBatch] = records.read_labelled(paths, config)
     if label:
         batches = (batch.filter(pc.is_finite(batch[label])) for batch in batches)
     if weight := frequencies(config):

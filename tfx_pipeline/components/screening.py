@@ -152,8 +152,8 @@ class Screening:
             for split, own in now.items():
                 before = statistics.read_statistics(reference.statistics, split)
                 where = ", in the evaluation rows" * (split == records.EVAL)
-                both = *own.datasets, *before.datasets
-                for key, reason in check_statistics(self.config, *both, is_older=is_older):
+                both = own.datasets[0], before.datasets[0]
+                for key, reason in check_statistics(self.config, *both, is_older):
                     found.setdefault(key, reason + where)
             lineage = reference.lineage()
             shares = statistics.unseen_shares(self.config, reference.encoder(), rows)

@@ -76,11 +76,11 @@ def _as_arrived(scores: Scores, usual: float) -> Scores:
     # Half a positive keeps the scores above 0 if none has arrived.
     real = max(scores.mean(scores.labels), 0.5 / scores.counts.sum())
 
-    def scaled(predicted: np.ndarray | None) -> np.ndarray | None:
-        if predicted is None or np.isnan(predicted).all():
+    def scaled(predicted: np.ndarray) -> np.ndarray:
+        if np.isnan(predicted).all():
             return predicted
         level = scores.mean(np.nan_to_num(predicted)) / scores.mean(~np.isnan(predicted))
         return predicted * min(real / min(usual, max(level, real)), 1)
 
-    both = {role: scaled(getattr(scores, role)) for role in ("candidate", "baseline")}
-    return dataclasses.replace(scores, **both)
+    baseline = None if scores.baseline is None else scaled(scores.baseline)
+    return dataclasses.replace(scores, candidate=scaled(scores.candidate), baseline=baseline)
