@@ -10,7 +10,7 @@ from fwfm_keras.data.limits import MAX_FIELDS
 from fwfm_keras.fields.base import Fitted
 from fwfm_keras.fields.folds import FOLDS, CountedRows, fold_of
 from fwfm_keras.fields.joint import KEY_BITS
-from fwfm_keras.fields.kinds.target_stats import COUNTED, FittedTargetStats
+from fwfm_keras.fields.kinds.target_stats import FLAG, FittedTargetStats
 
 # The hashes of the counted rows are kept as the keys of one more field.
 _ROWS = MAX_FIELDS
@@ -56,4 +56,4 @@ class CrossFitted:
         folds = tf.where(is_counted, fold_of(rows), FOLDS)[:, None]
         places = tf.cast(table.lookup(entry(keys, positions)), tf.int64) * (FOLDS + 1) + folds
         codes = tf.cast(tf.gather(self._codes, places), tf.int32)
-        return codes + COUNTED * tf.cast(is_counted, tf.int32)[:, None]
+        return codes + tf.where(is_counted, FLAG, -FLAG)[:, None]

@@ -2,12 +2,13 @@
 
 import functools
 import inspect
+import operator
 from typing import Any
 
 import keras
 
 from fwfm_keras import kernels
-from fwfm_keras.counted import refuse_counted
+from fwfm_keras.counted import check_marks
 from fwfm_keras.hardware import gpu
 from fwfm_keras.layers.base import register
 from fwfm_keras.models.reference import Reference, remember
@@ -49,7 +50,7 @@ class ClickModel(keras.Model):
     @functools.wraps(keras.Model.fit)
     def fit(self, *args: Any, **kwargs: Any) -> Any:
         options = _arguments(super().fit, args, kwargs)
-        refuse_counted(_validation_sample(options))
+        check_marks(*_training_and_validation(options))
         remember(self, options["x"])
         if not kernels.ON_TENSORFLOW:
             return super().fit(*args, **kwargs)
@@ -133,15 +134,30 @@ class ClickModel(keras.Model):
         )
 
 
-def _validation_sample(options: dict[str, Any]) -> Any:
-    """Inputs that `fit` will validate on, or None if reading some could use them up."""
-    held, x = options["validation_data"], options["x"]
+def _training_and_validation(options: dict[str, Any]) -> tuple[Any, Any]:
+    """Inputs of each kind among the arguments of `fit`, or None if reading could use them up."""
+    x, held = options["x"], options["validation_data"]
     if held is None and options["validation_split"] and isinstance(x, dict):
-        fraction = 1 - options["validation_split"]
-        return keras.tree.map_structure(lambda array: array[int(len(array) * fraction) :], x)
-    if hasattr(held, "as_numpy_iterator") and not options["validation_steps"]:  # tf.data
+        cut = int(len(keras.tree.flatten(x)[0]) * (1 - options["validation_split"]))
+        x, held = (
+            keras.tree.map_structure(operator.itemgetter(rows), x)
+            for rows in (slice(cut), slice(cut, None))
+        )
+        return x, held
+    if _may_have_marks(x) and x.cardinality() > 0:
+        x = next(x.as_numpy_iterator())[0]
+    if _may_have_marks(held) and not options["validation_steps"]:
         held = next(held.as_numpy_iterator(), None)
-    return held[0] if isinstance(held, tuple | list) and held else None
+    return x, held[0] if isinstance(held, tuple | list) and held else None
+
+
+def _may_have_marks(data: Any) -> bool:
+    """Whether it is a `tf.data` dataset of inputs that have values, and their labels."""
+    spec: Any = getattr(data, "element_spec", None)
+    is_dataset = hasattr(data, "as_numpy_iterator")  # A distributed one has none.
+    return (
+        is_dataset and isinstance(spec, tuple) and isinstance(spec[0], dict) and "values" in spec[0]
+    )
 
 
 def _arguments(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras.ops import convert_to_numpy
 
+from fwfm_keras.counted import NEW_MARK
 from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder, Fitted
 from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
 from fwfm_keras.layout import FieldLayout
@@ -73,7 +74,7 @@ class Forgetting:
         ids, slots = inputs["ids"] if isinstance(inputs, dict) else inputs, self.slots[field.name]
         if isinstance(field, FittedTargetStats):
             ids[rows, slots[0]] = field.new_key_id
-            inputs["values"][rows[:, None], slots] = 1, 0
+            inputs["values"][rows[:, None], slots] = NEW_MARK, 0
         else:
             ids[rows, slots[0]] = UNSEEN
 

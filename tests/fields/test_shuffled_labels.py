@@ -56,6 +56,18 @@ def test_fit_refuses_to_validate_on_counted_rows(log, route):
         fit(encoder, encoder.encode(train), train["click"].to_numpy(), **options)
 
 
+@pytest.mark.parametrize("changed", [0.05, 1])
+@pytest.mark.parametrize("as_dataset", [False, True])
+def test_fit_refuses_rows_that_were_changed_after_adapt(log, changed, as_dataset):
+    encoder, labels = fk.FieldEncoder(FIELDS), log["click"].to_numpy()
+    encoder.adapt(log)
+    inputs = encoder.encode(log.assign(ad=log["ad"].mask(log.index % 20 < 20 * changed, -1)))
+    if as_dataset:
+        inputs, labels = tf.data.Dataset.from_tensor_slices((inputs, labels)).batch(64), None
+    with pytest.raises(fk.InputError, match="changed a column"):
+        fit(encoder, inputs, labels)
+
+
 @pytest.mark.filterwarnings("ignore:On the validation rows")
 def test_a_run(log, tmp_path):
     log.to_csv(tmp_path / "log.csv", index=False)

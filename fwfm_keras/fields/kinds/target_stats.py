@@ -9,7 +9,7 @@ import pyarrow as pa
 import pydantic
 import tensorflow as tf
 
-from fwfm_keras.counted import MARK
+from fwfm_keras.counted import COUNTED_MARK, NEW_MARK
 from fwfm_keras.fields.base import FIRST_ID, UNSEEN, Encoded, Fitted, Kind, Lookup, Part
 from fwfm_keras.fields.cells import ByFold, Cells
 from fwfm_keras.fields.evidence import BANDS, band_names, count_band, log_odds_ratio, mean_rate
@@ -19,8 +19,9 @@ from fwfm_keras.fields.packing import Integers, SortedIntegers, packed, unpacked
 _BAND_IDS, _RATE = [UNSEEN, *range(FIRST_ID, FIRST_ID + BANDS)], FIRST_ID + BANDS
 # A code is the log odds ratio in steps of this size, times `_BAND_CODES`, plus the band.
 _STEP, _LARGEST_RATIO, _BAND_CODES = 1 / 128, 15, 16
-# The lookup adds this to the code of a row that has been counted. It is far above any code.
-COUNTED = 2**20
+# In training, the lookup adds this to the code of a counted row, and subtracts it from a new row's.
+# It is far above any code.
+FLAG = 2**20
 # A band that fewer training rows have is left untrained, and its nearest neighbour stands in.
 _FEWEST_ROWS = 10
 _ONLY_COPIES = (
@@ -127,14 +128,15 @@ class FittedTargetStats(Fitted):
     @classmethod
     def encode(cls, group: Sequence[Self], raw: tf.Tensor, lookup: Lookup) -> Encoded:
         codes = lookup(raw, np.arange(len(group)))
-        is_counted = codes > COUNTED // 2
-        codes -= COUNTED * tf.cast(is_counted, tf.int32)
+        flags = (codes + FLAG // 2) // FLAG
+        codes -= FLAG * flags
+        ones = tf.gather([NEW_MARK, 1.0, COUNTED_MARK], flags + 1)
         bands = tf.bitwise.bitwise_and(codes, _BAND_CODES - 1)
         ratios = tf.cast(codes - bands, tf.float32) * (_STEP / _BAND_CODES)
         bands = tf.where(bands == 0, [field.bands[0] for field in group], bands)
         slots = (
             [tf.gather(_BAND_IDS, bands), tf.fill(tf.shape(codes), _RATE)],
-            [tf.where(is_counted, MARK, 1.0), ratios],
+            [ones, ratios],
         )
         return Encoded(*(tf.reshape(tf.stack(pair, 2), [-1, 2 * len(group)]) for pair in slots))
 
