@@ -17,6 +17,8 @@ from fwfm_keras.fields import Field, MultiCategorical, Timestamp
 from fwfm_keras.models import FwFM
 
 _TAG = "tag:yaml.org,2002:"
+# So many statistics leave less for the embeddings to learn, and each one slows every step.
+_MANY_STATISTICS, _SMALLER_DIMENSION = 6, 8
 _ROLES = {
     "time": "the rows that are held out are the latest ones",
     "group": "the rows of a group are held out together",
@@ -109,7 +111,8 @@ class Draft:
     def model_bytes(self) -> int:
         """The estimated size of the default model's embedding tables. Rare values reduce it."""
         # Each id has an embedding and a linear weight, all in float32.
-        id_bytes = 4 * (inspect.signature(FwFM).parameters["embedding_dim"].default + 1)
+        default = inspect.signature(FwFM).parameters["embedding_dim"].default
+        id_bytes = 4 * (self._model().get("embedding_dim", default) + 1)
         used = [*self.columns, *self.added]
         return id_bytes * sum(one.field.estimate_size(one.distinct) for one in used if one.field)
 
@@ -154,9 +157,14 @@ class Draft:
                 ]
         for column, reason in self.left_out.items():
             lines += [f"  # Left out: {_comment(f'{column}: {reason}')}."]
-        model = _preset(self.fields) | ({} if self.task == "binary" else {"task": self.task})
-        lines += ["", _dump({"model": model}, None) + "  # `fwfm compare` tries the others"]
+        lines += ["", _dump({"model": self._model()}, None) + "  # `fwfm compare` tries the others"]
         return "\n".join([*lines, "train: {seed: 0}", ""])
+
+    def _model(self) -> dict[str, Any]:
+        model = _preset(self.fields)
+        if len(self.added) >= _MANY_STATISTICS:
+            model["embedding_dim"] = _SMALLER_DIMENSION
+        return model if self.task == "binary" else model | {"task": self.task}
 
     def _label_lines(self) -> list[str]:
         def entry(name: str, settings: Mapping[str, str]) -> str:
