@@ -67,8 +67,8 @@ def main() -> None:
     for name, build in fk.models.PRESETS.items():
         cells = [name]
         for problem in problems:
-            both = (scores(build, problem, device) for device in ("gpu:0", "cpu:0"))
-            before, after = np.abs(np.subtract(*both))
+            on_gpu, on_cpu = (scores(build, problem, device) for device in ("gpu:0", "cpu:0"))
+            before, after = np.abs(np.subtract(on_gpu, on_cpu))
             cells.append(f"{before.max():.0e} / {after.max():.0e}")
         print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -4,7 +4,7 @@ import keras
 from keras import ops
 
 from fwfm_keras.kernels import Tensor
-from fwfm_keras.optimizers.base import RowSparseOptimizer, is_table
+from fwfm_keras.optimizers.base import RowSparseOptimizer, is_linear, is_table
 
 
 @keras.saving.register_keras_serializable("fwfm_keras")
@@ -32,8 +32,7 @@ class SparseAdagrad(RowSparseOptimizer):
 
     def rate_factor(self, variable: keras.Variable) -> float:
         # A linear weight moves the logit at once; a vector only by way of its small partners.
-        linear = is_table(variable) and variable.shape[1] == 1
-        return 0.25 if linear else super().rate_factor(variable)
+        return 0.25 if is_linear(variable) else super().rate_factor(variable)
 
     def slot_shapes(self, variable: keras.Variable) -> dict[str, tuple[int, ...]]:
         return {"squares": (variable.shape[0], 1) if is_table(variable) else variable.shape}

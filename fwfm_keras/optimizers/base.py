@@ -25,6 +25,11 @@ def is_table(variable: keras.Variable) -> bool:
     return variable.name == "embeddings" and len(variable.shape) == 2
 
 
+def is_linear(variable: keras.Variable) -> bool:
+    """Whether it is a table with one number in a row."""
+    return is_table(variable) and variable.shape[1] == 1
+
+
 def _is_sparse(gradient: Any) -> bool:
     return ON_TENSORFLOW and isinstance(gradient, tf.IndexedSlices)
 
@@ -63,6 +68,9 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
     One learning rate suits both embedding tables and networks, because a layer's `kernel` takes the
     learning rate divided by the square root of its number of inputs.
 
+    `max_linear_l2` limits the penalty on tables with one number in a row, such as linear weights.
+    A penalty that is large enough to keep the embeddings from overfitting is too large for those.
+
     A subclass defines `slot_shapes` and `rule`.
 
     Example:
@@ -70,12 +78,20 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         True
     """
 
-    def __init__(self, learning_rate: Any, l2: float, epsilon: float, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        learning_rate: Any,
+        l2: float,
+        epsilon: float,
+        *,
+        max_linear_l2: float | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         if l2 < 0 or epsilon <= 0:
             raise InputError(f"Expected `l2` >= 0 and `epsilon` > 0, not {l2!r} and {epsilon!r}.")
         self._penalty = _Penalty(l2)
-        self.epsilon = epsilon
+        self.epsilon, self.max_linear_l2 = epsilon, max_linear_l2
 
     @property
     def l2(self) -> float:
@@ -138,6 +154,8 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         rate = ops.cast(learning_rate, variable.dtype) * self._rate_factors[index]
         step = ops.cast(self.iterations, _COUNTER) + 1
         l2 = self._penalty.read(variable.dtype)
+        if self.max_linear_l2 is not None and is_linear(variable):
+            l2 = ops.minimum(l2, self.max_linear_l2)
         if not self._tables[index]:
             # Keras's own conversion leaves slices as they are, and would square each repeat apart.
             gradient = tf.convert_to_tensor(gradient) if _is_sparse(gradient) else gradient
@@ -166,4 +184,5 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         return 1 - gain * debt, gain * direction, values
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "l2": self.l2, "epsilon": self.epsilon}
+        own = {"l2": self.l2, "epsilon": self.epsilon, "max_linear_l2": self.max_linear_l2}
+        return super().get_config() | own

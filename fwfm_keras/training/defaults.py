@@ -7,6 +7,7 @@ import keras
 from fwfm_keras.config import Config
 from fwfm_keras.models.presets import training_defaults
 from fwfm_keras.optimizers import RowSparseOptimizer, SparseAdagrad, SparseAdam
+from fwfm_keras.optimizers.base import is_linear, is_table
 from fwfm_keras.training.rows import Rows
 from fwfm_keras.training.schedule import Schedule, Search, Settings
 from fwfm_keras.training.trained import Course
@@ -57,16 +58,23 @@ def optimizer(
     settings = config.train
     own, fields, l2 = training_defaults(model), rows.encoder.layout.num_fields, settings.l2
     growth = (max(rows.observations, 15_000) / 15_000) ** 0.2
+    limit = None
     if l2 is None:
         # A prior on each weight, which more fields must share and more rows outweigh.
         l2 = 1.7 * growth * math.sqrt(fields) / rows.observations
         if own.has_unweighted_pairs:
             l2 *= max(1, fields / 10) ** 1.5
         # A warm start rests on its base's rows too. One day's stronger prior would undo them.
-        l2 = min(l2, getattr(getattr(base, "optimizer", None), "l2", l2))
+        earlier = getattr(base, "optimizer", None)
+        l2 = min(l2, getattr(earlier, "l2", l2))
+        # The search raises the penalty for embeddings that overfit. Linear weights are spared that.
+        if any(is_table(each) and not is_linear(each) for each in model.weights):
+            limit = min(l2, getattr(earlier, "max_linear_l2", None) or l2)
     if settings.optimizer == "adam":
-        return SparseAdam(settings.learning_rate or 0.01, l2)
+        return SparseAdam(settings.learning_rate or 0.01, l2, max_linear_l2=limit)
     rate = own.learning_rate * min(growth, 2)
     # Epsilon is a fraction of one observation's gradient.
     observations = batch_size(config, rows) * (rows.observations / len(rows))
-    return SparseAdagrad(settings.learning_rate or rate, l2, 0.08 / observations)
+    return SparseAdagrad(
+        settings.learning_rate or rate, l2, 0.08 / observations, max_linear_l2=limit
+    )

@@ -166,3 +166,17 @@ def test_steps_are_counted_exactly_past_the_digits_of_float32(mode):
         2**24 + 2,
         2**24 + 3,
     ]
+
+
+def test_a_limit_spares_only_the_linear_weights_a_larger_penalty():
+    def trained(**settings):
+        tables = [keras.Variable(np.ones((3, n), "float32"), name="embeddings") for n in (1, 4)]
+        optimizer = fk.optimizers.SparseAdagrad(**settings)
+        optimizer = type(optimizer).from_config(optimizer.get_config())
+        optimizer.apply([keras.ops.ones(table.shape) for table in tables], tables)
+        return [table.numpy() for table in tables]
+
+    linear, vectors = trained(l2=1.0, max_linear_l2=0.1)
+    np.testing.assert_array_equal(linear, trained(l2=0.1)[0])
+    np.testing.assert_array_equal(vectors, trained(l2=1.0)[1])
+    assert (linear > trained(l2=1.0)[0]).all()
