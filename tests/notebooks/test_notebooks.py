@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import fwfm_keras as fk
+from fwfm_keras.training.fitting import with_train
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
@@ -50,12 +51,14 @@ def test_own_model_is_explained_and_exported():
     np.testing.assert_allclose(found["served"], scores, atol=1e-5)
 
 
-def test_ad_model_ranks_by_relevance(monkeypatch):
-    generate = fk.data.generate_ads  # A quarter of the rows is enough here.
+def test_ad_model_ranks_by_appeal(monkeypatch):
+    # A quarter of the rows and two epochs are enough here.
+    generate, train = fk.data.generate_ads, fk.train
     monkeypatch.setattr(fk.data, "generate_ads", lambda rows, **own: generate(rows // 4, **own))
+    monkeypatch.setattr(fk, "train", lambda config: train(with_train(config, epochs=2)))
     found, _ = execute("4_ad_model.ipynb")
     assert found["found"].metrics["auc"].value > 0.7
-    assert found["agreement"]["relevance"] > found["agreement"]["click_probability"]
+    assert found["agreement"]["served"] > found["agreement"]["logged"]
     context = {name: values[0] for name, values in found["request"].items()}
     expected = found["served"].predict(found["catalog"].assign(**context))
     for label in ("click", "conversion"):
