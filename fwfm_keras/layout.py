@@ -35,6 +35,8 @@ class FieldLayout:
             except that the first slot has the id 1 if the vector is missing.
         has_reserved_ids: whether ids 0 and 1 mean out-of-vocabulary and missing, as an encoder's
             do. If not, they are ordinary ids.
+        digests: for some fields, a hash of what their ids stand for. An encoder's layout has them,
+            so that an export can refuse another encoder of equal sizes. `==` ignores them.
 
     Example:
         >>> fk.FieldLayout({"site": 1000, "tags": 50}, lengths={"tags": 8}).num_slots
@@ -55,6 +57,7 @@ class FieldLayout:
         attended: Mapping[str, str] | None = None,
         dense: Collection[str] = (),
         has_reserved_ids: bool = True,
+        digests: Mapping[str, str] | None = None,
     ) -> None:
         lengths, shared, attended = lengths or {}, shared or {}, attended or {}
         if not sizes:
@@ -82,6 +85,7 @@ class FieldLayout:
         self.dense = tuple(name for name in sizes if name in dense)
         self.has_values = has_values or self.num_slots > self.num_fields or bool(dense)
         self.has_reserved_ids = has_reserved_ids
+        self.digests = dict(digests or {})
         self._check_roles()
         if self.num_rows > MAX_ROWS:
             raise InputError(f"The fields have {self.num_rows:,} ids; the limit is {MAX_ROWS:,}.")
@@ -123,6 +127,15 @@ class FieldLayout:
                 f"fields' sizes, not {fields!r}."
             )
         return cls(fields, has_reserved_ids=False)
+
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether it was made from a plain list of sizes."""
+        return self == FieldLayout.of(self.sizes)
+
+    def changed_fields(self, other: "FieldLayout") -> list[str]:
+        """The fields whose ids are known to stand for something else in the other layout."""
+        return [name for name, own in self.digests.items() if other.digests.get(name, own) != own]
 
     @property
     def num_fields(self) -> int:
@@ -187,6 +200,9 @@ class FieldLayout:
         return options if self.has_reserved_ids else {**options, "has_reserved_ids": False}
 
     def get_config(self) -> dict[str, Any]:
+        return {**self._shape(), "digests": [list(pair) for pair in self.digests.items()]}
+
+    def _shape(self) -> dict[str, Any]:
         # These are lists, because the order of the fields matters and JSON objects have none.
         return {
             "names": list(self.names),
@@ -214,10 +230,11 @@ class FieldLayout:
             attended=dict(config.get("attended", ())),
             dense=config.get("dense", ()),
             has_reserved_ids=config.get("has_reserved_ids", True),
+            digests=dict(config.get("digests", ())),
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, FieldLayout) and self.get_config() == other.get_config()
+        return isinstance(other, FieldLayout) and self._shape() == other._shape()
 
     def __hash__(self) -> int:
         return hash((self.names, self.sizes))

@@ -19,7 +19,7 @@ class EncoderLayer(keras.layers.Layer):
 
     Args:
         encoder: the encoder. Its docstring says which tensors it takes.
-        padding: the integer that fills up lists of ids in a dense tensor.
+        padding: the integer that fills up lists in a dense tensor, if their field has none.
 
     Example:
         >>> encoder = fk.FieldEncoder({"site": fk.Categorical(1), "ad": fk.Categorical(1)})

@@ -115,7 +115,8 @@ def pair_weights(
         site   NaN  1.0
         ad     1.0  NaN
     """
-    layer, traced = _fwfm_layer(head_of(model, label))
+    layer, holder = _fwfm_layer(head_of(model, label))
+    traced = next((call.fields for call in read(holder).calls if call.layer is layer), None)
     weights = keras.ops.convert_to_numpy(layer.matrix()).astype(float)
     np.fill_diagonal(weights, np.nan)
     if names is None:
@@ -123,13 +124,13 @@ def pair_weights(
     if len(set(names)) != len(names) or len(names) != len(weights):
         raise InputError(f"`names` needs {len(weights)} different names, not {list(names)}.")
     table = pd.DataFrame(weights, pd.Index(list(names)), pd.Index(list(names)))
-    layout = layout_of(model)
+    layout = layout_of(holder)
     is_kept = ~np.isin(traced or table.index, layout.bias if layout else ())
     return table.loc[is_kept, is_kept]
 
 
-def _fwfm_layer(model: keras.Model) -> tuple[FwFMInteraction, tuple[str, ...] | None]:
-    """The model's one FwFM layer, and the names of its fields if they can be traced."""
+def _fwfm_layer(model: keras.Model) -> tuple[FwFMInteraction, keras.Model]:
+    """The model's one FwFM layer, and the model that holds it, which may be an inner one."""
     found = [layer for layer in nested_layers(model) if isinstance(layer, FwFMInteraction)]
     if len(found) != 1:
         raise InputError(
@@ -137,7 +138,8 @@ def _fwfm_layer(model: keras.Model) -> tuple[FwFMInteraction, tuple[str, ...] | 
         )
     if not found[0].built:
         raise InputError(f"The model {model.name!r} has no weights yet. Train it first.")
-    return found[0], next((c.fields for c in read(model).calls if c.layer is found[0]), None)
+    models = (each for each in nested_layers(model) if isinstance(each, keras.Model))
+    return found[0], next((each for each in models if found[0] in each.layers), model)
 
 
 def ranked_pairs(table: pd.DataFrame) -> pd.Series:

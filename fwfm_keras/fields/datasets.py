@@ -11,7 +11,7 @@ from fwfm_keras.data.columns import Columns
 from fwfm_keras.data.tensors import to_arrow
 from fwfm_keras.data.vectors import from_matrix
 from fwfm_keras.errors import InputError
-from fwfm_keras.fields.features import is_one_row, select, to_columns
+from fwfm_keras.fields.features import Paddings, is_one_row, select, to_columns
 
 # The name under which `adapt(weight=...)` finds the third part of `(features, label, weight)`.
 SAMPLE_WEIGHT = "sample_weight"
@@ -30,7 +30,7 @@ def any_batches(
     columns: Columns,
     optional: Collection[str] = (),
     label: str | None = None,
-    padding: int | None = None,
+    padding: Paddings | None = None,
 ) -> Iterator[pa.RecordBatch]:
     """Does the work of `to_batches`, and also reads a dataset as `dataset.map(encoder)` does.
 
@@ -39,10 +39,10 @@ def any_batches(
         columns: how to read each column.
         optional: the columns that are left out if the data lacks them.
         label: the column that an element's label stands for.
-        padding: the integer that fills up the lists in a dense tensor.
+        padding: for some columns, the integer that fills up their lists in a dense tensor.
     """
     if isinstance(data, tf.data.Dataset):
-        data = _tables(data, columns, optional, label, padding)
+        data = _tables(data, columns, optional, label, padding or {})
     return to_batches(data, columns, optional)
 
 
@@ -51,7 +51,7 @@ def _tables(
     columns: Columns,
     optional: Collection[str],
     label: str | None,
-    padding: int | None,
+    padding: Paddings,
 ) -> Iterator[pa.RecordBatch]:
     if _is_endless(dataset):
         raise InputError(

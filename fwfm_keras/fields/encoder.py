@@ -22,10 +22,11 @@ from fwfm_keras.fields.counting import Counts, count_by_field, counted_columns, 
 from fwfm_keras.fields.inputs import fitted_columns, input_columns
 from fwfm_keras.fields.learning import learn_fields
 from fwfm_keras.fields.migration import FORMAT_VERSION
+from fwfm_keras.fields.padding import paddings, with_padding
 from fwfm_keras.fields.rules import Rules
 from fwfm_keras.fields.saving import Learned
 from fwfm_keras.fields.sharing import link
-from fwfm_keras.fields.slots import check_names, keys_of_rows, layout_of, slots_of
+from fwfm_keras.fields.slots import check_names, digests_of, keys_of_rows, layout_of, slots_of
 from fwfm_keras.fields.tally import SCHEMA
 from fwfm_keras.fields.targets import label_of, statistics, with_label
 from fwfm_keras.layout import FieldLayout
@@ -99,7 +100,7 @@ class FieldEncoder:
     @functools.cached_property
     def layout(self) -> FieldLayout:
         """The names and sizes of the encoded fields. A model is built on this layout."""
-        return layout_of(self.fitted)
+        return layout_of(self.fitted, digests_of(self.fitted))
 
     @property
     def slots(self) -> dict[str, np.ndarray]:
@@ -131,11 +132,13 @@ class FieldEncoder:
             weight: a column that says how many times each row counts. An aggregated log then gives
                 the encoder that its expanded rows would. In a dataset of `(features, label,
                 weight)`, the third part has the name "sample_weight".
-            padding: for a dataset, the integer that fills up lists of ids in a dense tensor.
+            padding: the integer that fills up lists of ids. It becomes the `padding` of each list
+                field that declares none, so `encode` and the export drop it too.
         """
+        self.fields = with_padding(self.fields, padding)
         fields = with_label(self.fields) if datasets.has_labels(data) else self.fields
         carried, columns = self._carried(base), counted_columns(fields, weight)
-        batches = datasets.any_batches(data, columns, label=label_of(fields), padding=padding)
+        batches = datasets.any_batches(data, columns, (), label_of(fields), paddings(fields))
         counts = count_by_field(fields, batches, carried.skipped if carried else None, weight)
         self._learn(counts, base, carried)
 
@@ -225,14 +228,15 @@ class FieldEncoder:
             inputs: a dict of strings, integers, floats or booleans, for a batch or for one row. A
                 batch has the shape `(rows,)` or `(rows, 1)`. Lists may be ragged, sparse or padded.
             *labels: the label and the weight, if the dataset has them. They are passed on.
-            padding: the integer that fills up lists of ids in a dense tensor.
+            padding: the integer that fills up lists in a dense tensor, if their field has none.
 
         Returns:
             The model's inputs, or a tuple of them and the `labels`.
         """
         columns = self.columns
         found = features.select(inputs, columns, self._optional)
-        encoded = features.encode_features(self.rules, found, columns, (inputs, labels), padding)
+        fillers = paddings(self.fields, padding)
+        encoded = features.encode_features(self.rules, found, columns, (inputs, labels), fillers)
         return (encoded, *labels) if labels else encoded
 
     def stream(self, data: Any) -> Iterator[Any]:
@@ -308,7 +312,7 @@ class FieldEncoder:
         return self.columns.keys() - self.serving_columns.keys()
 
     def _batches(self, data: Any) -> Iterator[pa.RecordBatch]:
-        return datasets.any_batches(data, self.columns, self._optional)
+        return datasets.any_batches(data, self.columns, self._optional, None, paddings(self.fields))
 
     def _carried(self, base: "FieldEncoder | None") -> Carried | None:
         return Carried.of(base.fitted, base._learned.counted, self.fields) if base else None

@@ -14,11 +14,12 @@ from fwfm_keras.fields.casting import as_numbers, as_tokens, join_items, require
 from fwfm_keras.fields.rules import Rules
 
 _Feature: TypeAlias = tf.Tensor | tf.RaggedTensor | tf.SparseTensor
+Paddings: TypeAlias = Mapping[str, int]
 _AROUND_NUMBERS = r"[][{}(),;|]"
 
 
 def encode_features(
-    rules: Rules, found: Mapping[str, Any], columns: Columns, others: Any, padding: int | None
+    rules: Rules, found: Mapping[str, Any], columns: Columns, others: Any, padding: Paddings
 ) -> Any:
     """Encodes the result of `select`, which is a batch or one row. `others` are beside it."""
     with tf.device("/CPU:0"):  # A GPU has no string ops.
@@ -74,14 +75,14 @@ def _as_tensor(name: str, value: Any) -> _Feature:
 
 
 def to_columns(
-    features: Mapping[str, _Feature], columns: Columns, padding: int | None, is_padded: bool = True
+    features: Mapping[str, _Feature], columns: Columns, padding: Paddings, is_padded: bool = True
 ) -> dict[str, tf.Tensor]:
     """Converts a batch to strings and float32s, with one cell or one vector for each row.
 
     Args:
         features: the result of `select`, with rows along the first axis.
         columns: how to read each of them.
-        padding: the integer that fills up the lists in a dense tensor.
+        padding: for some columns, the integer that fills up their lists in a dense tensor.
         is_padded: whether batching may have filled up those lists, so that `padding` is needed.
     """
     converted = {}
@@ -97,7 +98,7 @@ def to_columns(
         if isinstance(kind, VectorColumn):
             converted[name] = _to_vectors(name, feature, kind.size)
         elif isinstance(kind, ListColumn) and feature.shape.rank == 2:
-            lists = _without_padding(name, feature, padding, is_padded)
+            lists = _without_padding(name, feature, padding.get(name), is_padded)
             converted[name] = join_items(lists, kind.separator, name)
         else:
             converted[name] = _only_values(name, feature, kind)
@@ -132,8 +133,8 @@ def _without_padding(
     if lists.dtype != tf.string and is_padded and lists.shape[1] != 1:
         raise InputError(
             f"Column {name!r} holds lists of numbers in a dense tensor, where padding looks like "
-            "an id. Name it, as in `fk.EncoderLayer(encoder, padding=0)` and `adapt(data, "
-            "padding=0)`, or use `ragged_batch`. If nothing is padded, give a number that is no id."
+            "an id. Name it, as in `adapt(data, padding=0)` or `MultiCategorical(padding=0)`, or "
+            "use `ragged_batch`. If nothing is padded, give a number that is no id."
         )
     return tf.RaggedTensor.from_tensor(lists)
 

@@ -44,11 +44,14 @@ def unwrap(cells: tf.Tensor, separator: str) -> tf.Tensor:
     return replace_where(tf.strings.regex_full_match(cells, WRITTEN_LIST), cells, rewrite)
 
 
-def split(cells: tf.Tensor, separator: str) -> tuple[Items, tf.Tensor]:
-    """Returns the items that are not empty, trimmed, and the number of them in each list."""
+def split(cells: tf.Tensor, separator: str, padding: int | None = None) -> tuple[Items, tf.Tensor]:
+    """Returns the trimmed items, without blanks and padding, and their number in each list."""
     pieces = tf.raw_ops.StringSplitV2(input=cells, sep=separator)
     texts = tf.strings.strip(pieces.values)
-    present = tf.where(texts != "")[:, 0]
+    is_item = texts != ""
+    if padding is not None:
+        is_item &= (texts != f"{padding}") & (texts != f"{padding}.0")
+    present = tf.where(is_item)[:, 0]
     lists = tf.cast(tf.gather(pieces.indices[:, 0], present), tf.int32)
     lengths = tf.math.unsorted_segment_sum(tf.ones_like(lists), lists, tf.size(cells))
     places = tf.range(tf.size(lists)) - tf.gather(tf.cumsum(lengths, exclusive=True), lists)

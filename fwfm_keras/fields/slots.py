@@ -1,16 +1,20 @@
 """Where fitted fields lie in a model's inputs."""
 
 import collections
-from collections.abc import Sequence
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from fwfm_keras.errors import InputError
 from fwfm_keras.fields.base import FIRST_ID, MISSING, Fitted
+from fwfm_keras.fields.vocabulary import WithVocabulary
 from fwfm_keras.layout import FieldLayout
 
 
-def layout_of(fields: Sequence[Fitted]) -> FieldLayout:
+def layout_of(fields: Sequence[Fitted], digests: Mapping[str, str] | None = None) -> FieldLayout:
     parts = [part for field in fields for part in field.parts()]
     return FieldLayout(
         {part.name: FIRST_ID + part.size for part in parts},
@@ -20,7 +24,25 @@ def layout_of(fields: Sequence[Fitted]) -> FieldLayout:
         shared={part.name: part.shares for part in parts if part.shares},
         attended={part.name: part.attends for part in parts if part.attends},
         dense=[part.name for part in parts if part.dense],
+        digests=digests,
     )
+
+
+def digests_of(fields: Sequence[Fitted]) -> dict[str, str]:
+    """Hashes what each field has learned and trained weights depend on: tokens, edges or scales.
+
+    Saved models hold these hashes, so they must never change.
+    """
+    digests = {}
+    for field in fields:
+        meaning: Any = field.tokens if isinstance(field, WithVocabulary) else [*field.vocabulary()]
+        if field.is_inherited:
+            others = set(Fitted.model_fields)
+            meaning = field.model_dump(mode="json", exclude=others, exclude_defaults=True)
+        if meaning:
+            text = json.dumps(meaning, sort_keys=True)
+            digests[field.name] = hashlib.sha256(text.encode()).hexdigest()[:16]
+    return digests
 
 
 def slots_of(fields: Sequence[Fitted]) -> dict[str, np.ndarray]:

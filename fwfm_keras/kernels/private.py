@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+from keras.src.backend.common.masking import get_keras_mask
 
 if ON_TENSORFLOW := keras.backend.backend() == "tensorflow":
     import tensorflow as tf
@@ -32,6 +33,11 @@ def source(tensor: keras.KerasTensor) -> tuple[Any, list[Any]]:
 def symbolic_outputs(layer: keras.Layer) -> list[keras.KerasTensor]:
     """What all the symbolic calls of a layer gave."""
     return keras.tree.flatten([node.outputs for node in layer._inbound_nodes])
+
+
+def mask_of(tensor: Any) -> Any:
+    """The mask that a tensor carries, or None. Keras shows it only to a layer's `call`."""
+    return get_keras_mask(tensor)
 
 
 def variable_index(optimizer: keras.Optimizer, variable: Any) -> int:

@@ -1,6 +1,5 @@
 """What the layers share."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import keras
@@ -10,6 +9,7 @@ from keras import ops
 from fwfm_keras import kernels
 from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
+from fwfm_keras.layers.ids import as_matrix, check_inputs, check_order
 from fwfm_keras.layout import FieldLayout, Fields
 
 Shape = tuple[Any, ...]
@@ -42,21 +42,24 @@ class LayoutLayer(keras.layers.Layer):
     def __init__(self, layout: Fields, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.layout = FieldLayout.of(layout)
+        self.autocast = False  # Ids may come as floats, which mixed precision would round.
+
+    def layout_inputs(self, inputs: Any) -> Any:
+        """The part of the layer's argument that holds the ids."""
+        return inputs
+
+    def compute_output_spec(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        # Keras does not run `call` here, so wrong inputs would only fail in training.
+        check_inputs(self.layout, self.layout_inputs(inputs))
+        check_order(self.layout, self.layout_inputs(inputs))
+        return super().compute_output_spec(inputs, *args, **kwargs)
 
     def ids_and_values(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
         """The ids, and their values if the layout has any, each as `(batch, slots)`."""
-        layout, values = self.layout, None
-        if layout.has_values:
-            if not (isinstance(inputs, Mapping) and {"ids", "values"} <= set(inputs)):
-                raise InputError('This layout takes a dict of "ids" and "values".')
-            ids, values = inputs["ids"], inputs["values"]
-        elif isinstance(inputs, Mapping | list | tuple):
-            ids = _side_by_side(layout.names, inputs)
-        else:
-            ids = inputs
-        if len(ids.shape) != 2 or ids.shape[1] != layout.num_slots:
-            raise InputError(f"Expected ids of shape (batch, {layout.num_slots}), not {ids.shape}.")
-        return ids, values
+        check_inputs(self.layout, inputs)
+        if self.layout.has_values:
+            return inputs["ids"], ops.cast(inputs["values"], self.compute_dtype)
+        return as_matrix(self.layout, inputs), None
 
     def rows_and_values(
         self, inputs: Any, slots: np.ndarray | None = None
@@ -86,20 +89,6 @@ class LayoutLayer(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
         return cls(**{**config, "layout": FieldLayout.from_config(config["layout"])})
-
-
-def _side_by_side(names: tuple[str, ...], columns: Any) -> Tensor:
-    """A dict or list of each field's ids as one `(batch, fields)` matrix."""
-    if isinstance(columns, Mapping):
-        if absent := [name for name in names if name not in columns]:
-            raise InputError(f"The inputs lack the fields {absent}. They have {list(columns)}.")
-        columns = [columns[name] for name in names]
-    if len(columns) != len(names):
-        raise InputError(f"Expected {len(names)} inputs, one for each field, not {len(columns)}.")
-    for name, column in zip(names, columns, strict=True):
-        if not len(shape := np.shape(column)) or tuple(shape[1:]) not in ((), (1,)):
-            raise InputError(f"Field {name!r} needs the shape (batch,) or (batch, 1), not {shape}.")
-    return ops.concatenate([ops.reshape(ops.cast(ids, "int32"), (-1, 1)) for ids in columns], 1)
 
 
 def stacked_shape(layer: keras.layers.Layer, shapes: Any) -> Shape:

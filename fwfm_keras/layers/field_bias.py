@@ -1,6 +1,8 @@
 """The term of the bias fields, such as an ad's position."""
 
-from collections.abc import Iterable
+import contextlib
+import contextvars
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,20 @@ from fwfm_keras.kernels import Tensor
 from fwfm_keras.layers.base import LINEAR_RATE, LayoutLayer, Term, register
 from fwfm_keras.layout import RESERVED_IDS, FieldLayout
 
-# Beyond this count, older rows fade out: float32 could no longer add a small batch to it.
-_MAX_COUNT = 2.0**26
+# Beyond this many rows, older ones fade out: float32 could no longer add a small batch to them.
+_MAX_ROWS = 2.0**26
+
+_row_weights: contextvars.ContextVar[Mapping["FieldBias", Tensor]] = contextvars.ContextVar("rows")
+
+
+@contextlib.contextmanager
+def counting_by(weights: Mapping["FieldBias", Tensor]) -> Iterator[None]:
+    """A block in which these layers count rows by these weights, unless an outer block has some."""
+    token = _row_weights.set({**weights, **_row_weights.get({})})
+    try:
+        yield
+    finally:
+        _row_weights.reset(token)
 
 
 @register
@@ -21,7 +35,8 @@ class FieldBias(LayoutLayer, Term):
 
     `m` is the field's mean of `xᵢ wᵢ` over the training rows, which the layer counts as it trains.
     A missing, out-of-vocabulary or untrained id adds 0. So a row without its position gets the
-    logit that it would have on average, over the positions of the training rows.
+    logit that it would have on average, over the positions of the training rows. In a `ClickModel`,
+    a row counts by its sample weight, and not at all if this head's label is NaN.
 
     The sparse optimisers' `l2` does not apply to these weights. If it did, the other fields would
     take over a part of the position's effect.
@@ -65,10 +80,7 @@ class FieldBias(LayoutLayer, Term):
 
     def call(self, inputs: Any, training: bool = False) -> Tensor:
         if training and self.trainable:
-            counts, totals = self._tally(inputs)
-            kept = _MAX_COUNT / ops.maximum(ops.max(self.counts), _MAX_COUNT)
-            self.counts.assign(kept * self.counts + counts)
-            self.totals.assign(kept * self.totals + totals)
+            self._count(inputs, _row_weights.get({}).get(self))
         return ops.sum(self._slot_terms(inputs), axis=1, keepdims=True)
 
     def field_terms(self, inputs: Any) -> Tensor:
@@ -80,8 +92,8 @@ class FieldBias(LayoutLayer, Term):
     def centre(self, batches: Iterable[tuple[Any, Any]]) -> None:
         """Centres the term on these rows, in place of those that it counted in training.
 
-        A layer does not see the `sample_weight` of `fit`, so call this if the rows have weights.
-        That moves the logit by a constant.
+        Only the `fit` of a `ClickModel` tells the layer the sample weights. Call this after any
+        other training on weighted rows. It moves the logit by a constant.
 
         Args:
             batches: pairs of a batch's inputs and its rows' weights, which may be None.
@@ -93,6 +105,14 @@ class FieldBias(LayoutLayer, Term):
         sums[0] += np.where(ops.convert_to_numpy(self.counts) > 0, 1e-12, 0)
         self.counts.assign(sums[0])
         self.totals.assign(sums[1])
+
+    def _count(self, inputs: Any, weights: Tensor | None) -> None:
+        counts, totals = self._tally(inputs, weights)
+        heaviest = 1.0 if weights is None else ops.max(ops.cast(weights, counts.dtype), initial=0)
+        limit = _MAX_ROWS * heaviest
+        kept = ops.where(limit > 0, limit / ops.maximum(ops.max(self.counts), limit), 1.0)
+        self.counts.assign(kept * self.counts + counts)
+        self.totals.assign(kept * self.totals + totals)
 
     def _read(self, inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
         """Each bias slot's row and value, and 1 or 0 for whether it holds an ordinary id."""

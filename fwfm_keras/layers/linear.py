@@ -102,6 +102,9 @@ class LinearFeLV(LayoutLayer, Term):
         self.table = FieldEmbedding(layout, dim, dtype=self.dtype_policy, name="table")
         self.table.build(input_shape[0])
 
+    def layout_inputs(self, inputs: Any) -> Any:
+        return inputs[0]
+
     def _second_vectors(self, inputs: Any) -> Tensor:
         if self.layout.has_values:  # The first vectors carry the values already.
             inputs = {"ids": inputs["ids"], "values": ops.abs(ops.sign(inputs["values"]))}
@@ -113,7 +116,8 @@ class LinearFeLV(LayoutLayer, Term):
 
     @kernels.fast_in_training
     def call(self, inputs: Any) -> Tensor:
-        return kernels.inner_product(self._second_vectors(inputs[0]), inputs[1])
+        vectors = ops.cast(inputs[1], self.compute_dtype)
+        return kernels.inner_product(self._second_vectors(inputs[0]), vectors)
 
 
 @register

@@ -1,5 +1,6 @@
 """The parts from which the presets are put together."""
 
+import contextlib
 from typing import Any, Literal
 
 import keras
@@ -11,6 +12,7 @@ from fwfm_keras.kernels.private import nested_layers
 from fwfm_keras.layers.base import LayoutLayer
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.click_model import ClickModel
+from fwfm_keras.models.graph import calls_behind
 
 Linear = Literal["LW", "FeLV", "FiLV"]
 
@@ -43,7 +45,7 @@ def sum_of_terms(
     If the terms' layout has bias fields, and no term reads them, it adds a `FieldBias` too.
 
     Args:
-        inputs: the model's inputs, from `layout.inputs()`.
+        inputs: the model's inputs: `layout.inputs()`, or a list or dict that also has others.
         terms: tensors of shape `(batch, 1)`. Explanations use their layers' names.
         task: "binary" or "regression".
         name: the model's name.
@@ -68,8 +70,20 @@ def sum_of_terms(
 
 def _field_bias(inputs: Any, terms: list[Tensor]) -> list[Tensor]:
     """The term of the bias fields, if the terms' layout has some and the terms lack it."""
-    used = nested_layers(keras.Model(inputs, terms))
-    layouts = [each.layout for each in used if isinstance(each, LayoutLayer) and each.layout.bias]
-    if not layouts or any(isinstance(layer, layers.FieldBias) for layer in used):
+    # Each layer that has bias fields, with what the graph gives to it or to the layer around it.
+    readers = [
+        (layer, layer.layout_inputs(arguments[0]) if layer is operation else arguments[0])
+        for _, operation, arguments in calls_behind(terms)
+        if isinstance(operation, keras.Layer)
+        for layer in nested_layers(operation)
+        if isinstance(layer, LayoutLayer) and layer.layout.bias
+    ]
+    if not readers or any(isinstance(layer, layers.FieldBias) for layer, _ in readers):
         return []
-    return [layers.FieldBias(layouts[0], name="field_bias")(inputs)]
+    for layer, ids in [*readers, (readers[0][0], inputs)]:
+        with contextlib.suppress(InputError):
+            return [layers.FieldBias(layer.layout, name="field_bias")(ids)]
+    raise InputError(
+        "Cannot tell which inputs hold the bias fields. Add `fk.layers.FieldBias(layout)(ids)` to "
+        "the terms yourself."
+    )

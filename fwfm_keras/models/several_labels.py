@@ -17,6 +17,7 @@ from fwfm_keras.layers.base import register
 from fwfm_keras.layers.weighted import WEIGHTED
 from fwfm_keras.models.click_model import ClickModel
 from fwfm_keras.models.reference import remembered
+from fwfm_keras.models.row_weights import weighing_rows
 
 # Each model's heads, so that a head traces its prediction only once.
 _HEADS: weakref.WeakKeyDictionary[keras.Model, dict[str, keras.Model]] = weakref.WeakKeyDictionary()
@@ -58,6 +59,11 @@ class MultiTaskModel(ClickModel):
         self.compile(**keras.saving.deserialize_keras_object(config))
         if self.optimizer:
             self.optimizer.build(self.trainable_variables)
+
+    def train_step(self, *args: Any) -> Any:
+        _, labels, weights = keras.utils.unpack_x_y_sample_weight(args[-1])  # JAX has state first.
+        with weighing_rows(self, _without_nan(labels, self.output, weights)[1]):
+            return super().train_step(*args)
 
     def compute_loss(
         self,

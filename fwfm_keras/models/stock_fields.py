@@ -7,6 +7,7 @@ import keras
 
 from fwfm_keras.kernels.private import source
 from fwfm_keras.layers.stacking import StackFields
+from fwfm_keras.models.graph import calls_behind
 
 
 def stock_field_names(vectors: Any) -> tuple[str, ...] | None:
@@ -14,7 +15,7 @@ def stock_field_names(vectors: Any) -> tuple[str, ...] | None:
 
     That is a list which was given to an interaction layer, a stack or concatenation of the fields'
     vectors, or the output of one `Embedding`. A field takes the name of the model input that it
-    comes from, or else of the layer that made it.
+    comes from, or else of the layer that made it. In a dict of vectors, it has its key.
     """
     if not isinstance(vectors, keras.KerasTensor) or vectors.ndim != 3 or not vectors.shape[1]:
         return None
@@ -22,7 +23,7 @@ def stock_field_names(vectors: Any) -> tuple[str, ...] | None:
     if isinstance(layer, keras.layers.Embedding):
         return _distinct([_name(vectors)] * vectors.shape[1])
     if isinstance(layer, StackFields):
-        return _distinct([_name(part) for part in arguments[0]])
+        return layer.names or _distinct([_name(part) for part in arguments[0]])
     # Keras does not export the classes of its ops, so they are recognised by name.
     kind = type(layer).__name__
     if kind in ("Stack", "Concatenate") and layer.axis in (1, -2):
@@ -34,14 +35,8 @@ def stock_field_names(vectors: Any) -> tuple[str, ...] | None:
 
 
 def _name(tensor: Any) -> str:
-    inputs, seen, waiting = [], set(), [tensor]
-    while waiting:
-        if isinstance(each := waiting.pop(), keras.KerasTensor) and id(each) not in seen:
-            seen.add(id(each))
-            layer, arguments = source(each)
-            if isinstance(layer, keras.layers.InputLayer):
-                inputs.append(layer.name)
-            waiting += keras.tree.flatten(arguments)
+    layers = (layer for _, layer, _ in calls_behind(tensor))
+    inputs = [layer.name for layer in layers if isinstance(layer, keras.layers.InputLayer)]
     if len(inputs) == 1:
         return inputs[0]
     return source(tensor)[0].name if inputs else "constant"

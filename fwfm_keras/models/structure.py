@@ -13,6 +13,7 @@ from keras import tree
 from fwfm_keras import layers
 from fwfm_keras.kernels import Tensor
 from fwfm_keras.kernels.private import source
+from fwfm_keras.layers.stacking import ZeroMasked
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.stock_fields import stock_field_names
 
@@ -31,6 +32,7 @@ NO_OPS = (
 # These leave each field in its place. After any other layer we cannot tell which field is which.
 _KEEP_FIELDS = (
     *NO_OPS,
+    ZeroMasked,
     keras.layers.Activation,
     keras.layers.BatchNormalization,
     keras.layers.Dense,

@@ -45,5 +45,10 @@ def copy_embeddings(model: keras.Model, source: keras.Model) -> None:
             f"{model.name} has the embedding dimensions {widths[0]} and {source.name} {widths[1]}. "
             "Build both on one layout, with one `embedding_dim`."
         )
+    if changed := pairs[0][0].layout.changed_fields(pairs[0][1].layout):
+        raise InputError(
+            f"The ids of {changed} stand for other values in {model.name} than in {source.name}. "
+            "`fk.warm_start` carries weights from one encoder to another."
+        )
     for target, table in pairs:
         target.set_weights(table.get_weights())  # with any attention on its lists

@@ -7,8 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from fwfm_keras.data.columns import list_names
 from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.kernels.private import nested_layers
+from fwfm_keras.layers import FieldBias
 from fwfm_keras.layers.base import LayoutLayer
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.preprocessing import EncoderLayer
@@ -32,6 +35,21 @@ def check_layout(model: keras.Model, encoder: FieldEncoder) -> None:
                 f"The model was built on {layer.layout}, but the encoder gives {encoder.layout}. "
                 "Export it with the encoder that it was trained with."
             )
+    readers = [layer for layer in nested_layers(model) if isinstance(layer, LayoutLayer)]
+    for layer in readers:
+        if changed := layer.layout.changed_fields(encoder.layout):
+            raise InputError(
+                f"This encoder has other tokens, edges or scales for {list_names(changed)} than "
+                "the one that the model was built on. Was it adapted again? Export with the "
+                "earlier encoder, or use `fk.warm_start`. If the model was trained with this one, "
+                "build it again on `encoder.layout`, and copy its weights with `set_weights`."
+            )
+    if encoder.layout.bias and not any(isinstance(layer, FieldBias) for layer in readers):
+        raise InputError(
+            f"The model has no term for the bias fields {list_names(encoder.layout.bias)}, so its "
+            "scores are not corrected for them. Add `fk.layers.FieldBias(layout)(inputs)` to its "
+            "logit and train it again, or build it with `fk.models.sum_of_terms`, which adds that."
+        )
 
 
 def scorer_of(model: keras.Model, encoder: FieldEncoder, labels: Sequence[str]) -> Scorer:
@@ -105,6 +123,5 @@ def _takes_all_slots(layer: keras.layers.Layer, model: keras.Model) -> bool:
 
 def _agree(own: FieldLayout, encoded: FieldLayout) -> bool:
     """Whether a layer reads the ids as the encoder means them. Plain sizes may have no names."""
-    is_unnamed = own == FieldLayout.of(own.sizes)
-    facts = ("sizes", "lengths", "has_values", "bias", *(() if is_unnamed else ("names",)))
+    facts = ("sizes", "lengths", "has_values", "bias", *(() if own.is_unnamed else ("names",)))
     return all(getattr(own, fact) == getattr(encoded, fact) for fact in facts)

@@ -115,9 +115,24 @@ def test_lists_may_be_sparse_or_padded_and_hold_text(encoder, log, features):
         assert_same(encoder(features | {"history": history}), expected)
     padded = features | {"history": lists.to_tensor(0)}
     assert_same(encoder(padded, padding=0), expected)
-    assert adapt(Dataset.from_tensors(padded), padding=0).fitted == encoder.fitted
+    assert_same(adapt(Dataset.from_tensors(padded), padding=0).encode(log), expected)
     with pytest.raises(fk.InputError, match=r"'history'.*padding=0"):
         encoder(padded)
+
+
+@pytest.mark.parametrize("form", [dict, Dataset.from_tensors])
+def test_the_padding_that_adapt_was_given_is_no_item_anywhere(form):
+    fields, lists = {"seen": fk.MultiCategorical(min_count=1)}, [[5], [5, 6], [], [6, 7, 7]]
+    padded = {"seen": np.array([own + [0] * (5 - len(own)) for own in lists])}
+    expected = adapt({"seen": lists}, fields).encode({"seen": lists})
+    encoder = fk.FieldEncoder.from_json(adapt(form(padded), fields, padding=0).to_json())
+    assert_same(encoder.encode(form(padded)), expected)
+    assert_same(encoder(padded), expected)
+    # An export applies these rules to a request's text.
+    assert_same(
+        encoder.rules({"seen": tf.constant(["5|0", "[5, 6, 0]", "0.0", "6|7|7"])}), expected
+    )
+    assert encoder.coverage(form(padded)).loc["seen"].tolist() == [0.25, 0, 0]
 
 
 def test_a_row_of_nothing_but_lists_is_known_by_its_label():

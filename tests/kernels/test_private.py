@@ -30,6 +30,13 @@ def test_the_names_that_read_a_model():
     check("_inbound_nodes", lambda: private.symbolic_outputs(dense)[1] is second)
 
 
+def test_the_name_that_finds_a_mask():
+    ids = keras.Input((2,), dtype="int32")
+    masked = keras.layers.Embedding(3, 2, mask_zero=True)(ids)
+    check("get_keras_mask", lambda: private.mask_of(masked).shape == (None, 2))
+    check("get_keras_mask", lambda: private.mask_of(ids) is None)
+
+
 def test_the_name_that_numbers_an_optimisers_variables():
     variables, optimizer = [keras.Variable(0.0), keras.Variable(0.0)], keras.optimizers.SGD()
     optimizer.build(variables)

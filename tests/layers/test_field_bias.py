@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import fwfm_keras as fk
 from fwfm_keras import layers
@@ -65,6 +66,36 @@ def test_weighted_rows_give_the_centre_of_the_expanded_log(trained):
     expanded = {key: np.repeat(array, weights, axis=0) for key, array in inputs.items()}
     assert np.mean(term(expanded)) == pytest.approx(0, abs=1e-5)
     assert term.field_terms(at(4, inputs))[0, 0] < -1  # It is not among these rows, but is known.
+
+
+@pytest.mark.parametrize("form", ["arrays", "dataset", "inner"])
+def test_fit_centres_each_head_on_the_weighted_rows_that_count_for_it(form):
+    inputs, clicks = log(64)
+    known = {"click": np.ones(64), "sale": clicks}
+    labels = {"click": clicks, "sale": np.where(clicks, np.arange(64) % 2, np.nan)}
+    weights = np.float32([1, 1, 1, 9, 3])[inputs["ids"][:, 1]] * 1e8
+    model = inner = fk.models.LR(LAYOUT, labels=list(labels))
+    if form == "inner":
+        model = fk.models.MultiTaskModel(outer := LAYOUT.inputs(), inner(outer))
+    model.compile(keras.optimizers.Adam(0.3), "binary_crossentropy", run_eagerly=form != "arrays")
+    if form == "dataset":
+        rows = tf.data.Dataset.from_tensor_slices((inputs, labels, dict.fromkeys(labels, weights)))
+        model.fit(rows.batch(32), shuffle=False, verbose=0)
+    else:
+        model.fit(inputs, labels, sample_weight=weights, verbose=0)
+    for name, counted in known.items():
+        terms = np.ravel(inner.get_layer(f"{name}_field_bias")(inputs))
+        assert terms.std() > 0.05
+        assert np.average(terms, weights=weights * counted) == pytest.approx(0, abs=1e-5)
+
+
+def test_the_term_is_added_beside_other_inputs():
+    ids, image = LAYOUT.inputs(), keras.Input((4,))
+    terms = [layers.LinearLW(LAYOUT)(ids), keras.layers.Dense(1)(image)]
+    model = fk.models.sum_of_terms([ids, image], terms, task="regression")
+    term, (inputs, _) = model.get_layer("field_bias"), log(8)
+    term.set_weights([np.arange(10.0)[:, None], np.ones((10, 1)), np.zeros((10, 1))])
+    np.testing.assert_allclose(model([inputs, np.zeros((8, 4))]), term(inputs))
 
 
 def options(name):

@@ -123,3 +123,63 @@ def test_a_subclassed_model_trains_on_a_list():
 def test_mistakes_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("dtype", ["mixed_float16", "mixed_bfloat16"])
+@pytest.mark.parametrize("has_values", [False, True])
+def test_mixed_precision_does_not_round_float_ids(dtype, has_values):
+    layout = fk.FieldLayout({"a": 5000, "b": 5000}, has_values=has_values)
+    ids, vectors = np.array([[4097, 2049], [4099, 4999]]), np.ones((2, 2, 2), "float32")
+    for layer in (
+        layers.FieldEmbedding(layout, 2, dtype=dtype),
+        layers.LinearLW(layout, dtype=dtype),
+        layers.LinearFeLV(layout, dtype=dtype),
+        layers.Poly2Interaction(layout, 99, dtype=dtype),
+        layers.EntryInteraction(layout, 2, dtype=dtype),
+    ):
+        forms = [ids, ids.astype("float32")]
+        forms = [{"ids": own, "values": vectors[0]} if has_values else own for own in forms]
+        forms = [[own, vectors] if type(layer) is layers.LinearFeLV else own for own in forms]
+        layer(forms[0])
+        layer.set_weights([np.random.default_rng(0).normal(size=w.shape) for w in layer.weights])
+        whole, floats = map(layer, forms)
+        assert floats.dtype == layer.compute_dtype
+        assert keras.ops.all(whole == floats)
+
+
+def test_inputs_that_do_not_fit_the_sizes_are_refused_when_the_model_is_built():
+    inputs, _ = stock_vectors()
+    with pytest.raises(fk.InputError, match="give a dict of sizes"):
+        layers.FieldEmbedding(list(SIZES.values()), 2)(inputs)
+    with pytest.raises(fk.InputError, match=r"in the order \['ad', 'site', 'user'\]"):
+        layers.LinearLW(SIZES)([inputs[name] for name in sorted(SIZES)])
+    with pytest.raises(fk.InputError, match=r"shape \(batch, 3\)"):
+        layers.FieldEmbedding(SIZES, 2)(keras.Input((4,)))
+
+
+def test_a_dict_of_vectors_names_the_fields_by_its_keys():
+    inputs, vectors = stock_vectors()
+    layer = layers.FwFMInteraction()
+    model = keras.Model(inputs, layer(dict(zip("cab", vectors, strict=True))))
+    layer.set_weights([np.float32([1, 2, 3])])
+    in_order = keras.Model(inputs, layer([*vectors[1:], vectors[0]]))
+    np.testing.assert_array_equal(model(COLUMNS), in_order(COLUMNS))
+    copy = keras.Model.from_config(model.get_config())
+    assert list(fk.analysis.pair_weights(copy)) == ["a", "b", "c"]
+
+
+def test_pairs_are_named_in_a_model_inside_another():
+    layout = fk.FieldLayout(SIZES, bias=["site"])
+    outer = keras.Model(ids := layout.inputs(), fk.models.FwFM(layout, 2)(ids))
+    assert list(fk.analysis.pair_weights(outer)) == ["user", "ad"]
+
+
+@pytest.mark.filterwarnings("error:.*masking")
+@pytest.mark.parametrize("make", ON_FIELDS)
+def test_a_mask_on_one_tensor_does_what_it_does_in_a_list(make):
+    table = keras.layers.Embedding(4, 4, embeddings_initializer="ones", mask_zero=True)
+    layer, ids = make(), keras.Input((3,), dtype="int32")
+    expected = layer([table(column) for column in MATRIX.T])
+    model = keras.Model(ids, layer(table(ids)))
+    for found in (model(MATRIX), layer(table(MATRIX))):
+        np.testing.assert_allclose(found, expected, atol=1e-6)

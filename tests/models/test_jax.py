@@ -40,6 +40,7 @@ model.set_weights([random.uniform(0, 0.1, weight.shape) for weight in model.weig
 model.compile(fk.optimizers.SparseAdagrad(), "binary_crossentropy", run_eagerly=eagerly)
 labels = {"click": ids[:, 0] % 2, "buy": np.where(ids[:, 0] % 2, ids[:, 1] % 2, np.nan)}
 losses["labels"] = model.fit(inputs, labels, epochs=3, verbose=0).history["buy_loss"]
+losses["counts"] = model.get_layer("buy_field_bias").counts.numpy().ravel().tolist()
 print(json.dumps(losses))
 """
 
@@ -58,7 +59,7 @@ def test_presets_train_on_jax_without_tensorflow_as_they_do_on_tensorflow(monkey
     monkeypatch.setattr(sys, "argv", ["-c", "tensorflow"])
     exec(SCRIPT, variables := {})
     expected = variables["losses"]
-    assert len(expected) == 15
+    assert len(expected) == 16
     for name, found in json.loads(run_on_jax(SCRIPT)).items():
         assert found == pytest.approx(expected[name], abs=1e-4), name
 

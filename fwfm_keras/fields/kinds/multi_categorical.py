@@ -53,6 +53,8 @@ class MultiCategorical(TokenKind):
             uses, as a history of clicked ads uses the ad's. That field's settings then apply to
             the tokens of both.
         buckets: the number of ids to hash the items into, in place of a vocabulary.
+        padding: an integer that only fills lists up, such as 0. It is dropped from every list, in
+            training and in the export.
 
     Example:
         >>> encoder = fk.FieldEncoder({"tags": fk.MultiCategorical(min_count=1)})
@@ -73,6 +75,7 @@ class MultiCategorical(TokenKind):
     log_weights: bool = False
     share: Name | None = None
     buckets: pydantic.PositiveInt | None = None
+    padding: int | None = None
     kind: Literal["multi_categorical"] = "multi_categorical"
 
     main_settings = ("separator",)
@@ -102,6 +105,7 @@ class MultiCategorical(TokenKind):
             self.kept_part,
             self.share,
             bool(self.buckets),
+            self.padding,
         )
 
     @property
@@ -214,4 +218,4 @@ def _split(
 ) -> tuple[lists.Items, tf.Tensor]:
     if rules_version > 1:
         cells = lists.unwrap(cells, field.separator)
-    return lists.split(cells, field.separator)
+    return lists.split(cells, field.separator, field.padding)
