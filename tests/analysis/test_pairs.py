@@ -104,7 +104,7 @@ def test_fields_without_a_name_of_their_own_are_numbered():
     model = keras.Model(ids, fk.layers.FwFMInteraction()(keras.layers.Embedding(5, 2)(ids)))
     assert list(pair_weights(model).index) == ["ids_0", "ids_1"]
     outer = keras.Sequential([keras.Input((2,), dtype="int32"), model, keras.layers.Dense(3)])
-    assert list(pair_weights(outer).index) == ["field_0", "field_1"]
+    assert list(pair_weights(outer).index) == ["ids_0", "ids_1"]
     assert list(pair_weights(outer, ["site", "ad"]).columns) == ["site", "ad"]
     with pytest.raises(fk.InputError, match="2 different names"):
         pair_weights(outer, ["site"])
