@@ -10,6 +10,7 @@ from fwfm_keras import kernels
 from fwfm_keras.hardware import gpu
 from fwfm_keras.hardware.memory import check_table_fits
 from fwfm_keras.kernels import Tensor
+from fwfm_keras.kernels.sums import swap
 from fwfm_keras.layers.base import FACTORIZED_RATE, LayoutLayer, Shape, positive, register
 from fwfm_keras.layers.list_attention import ListAttention
 from fwfm_keras.layout import RESERVED_IDS, Fields
@@ -132,15 +133,18 @@ class FieldEmbedding(LayoutLayer):
         self, vectors: Tensor, values: Tensor, slots: np.ndarray | None, extras: dict[int, Tensor]
     ) -> Tensor:
         """The values, with attention weights in place of those of the attended lists."""
-        layout, values = self.layout, ops.cast(values, vectors.dtype)
+        layout, vectors, values = self.layout, swap(vectors), swap(ops.cast(values, vectors.dtype))
         fields = layout.slot_fields if slots is None else layout.slot_fields[slots]
         for names, attention in zip(layout.attended.items(), self.attentions, strict=True):
             places = [layout.names.index(name) for name in names]
             own, other = (slice(*np.searchsorted(fields, [p, p + 1]).tolist()) for p in places)
-            target = ops.sum(vectors[:, other] * values[:, other, None], axis=1)
-            weights = attention(vectors[:, own], values[:, own], target + extras.get(places[1], 0))
-            values = ops.concatenate([values[:, : own.start], weights, values[:, own.stop :]], 1)
-        return values
+            # One split has a far cheaper gradient than two slices have.
+            cuts = sorted({0, own.start, own.stop, other.start, other.stop} - {len(fields)})
+            blocks = dict(zip(cuts, ops.split(vectors, cuts[1:]), strict=True))
+            target = ops.sum(blocks[other.start] * values[other, :, None], axis=0)
+            weights = attention(blocks[own.start], values[own], target + extras.get(places[1], 0))
+            values = ops.concatenate([values[: own.start], weights, values[own.stop :]])
+        return swap(values)
 
     def gather(self, rows: Tensor) -> Tensor:
         """The table's rows. On TensorFlow their gradient is sparse."""

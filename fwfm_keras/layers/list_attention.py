@@ -4,6 +4,7 @@ import keras
 from keras import ops
 
 from fwfm_keras.kernels import Tensor
+from fwfm_keras.kernels.xla import fused
 from fwfm_keras.layers.base import Shape
 
 HIDDEN_UNITS = 8
@@ -21,8 +22,8 @@ class ListAttention(keras.layers.Layer):
     a softmax, and padding stays 0. `h` starts at zero, which changes no value.
 
     Shapes:
-        Items `(batch, items, dim)`, their values `(batch, items)` and the target `(batch, dim)`
-        -> `(batch, items)`.
+        Items `(items, batch, dim)`, their values `(items, batch)` and the target `(batch, dim)`
+        -> `(items, batch)`. The items come first, as they lie in memory after a lookup.
 
     Reference:
         Zhou et al., "Deep Interest Network for Click-Through Rate Prediction", 2018.
@@ -36,9 +37,12 @@ class ListAttention(keras.layers.Layer):
         self.query = self.add_weight((HIDDEN_UNITS,), "zeros", name="query")
 
     def call(self, items: Tensor, values: Tensor, target: Tensor) -> Tensor:
-        products = items * (_INPUT_SCALE * target)[:, None, :]
-        hidden = ops.relu(ops.matmul(products, self.kernel) + self.bias)
-        scores = _MAX_SCORE * ops.tanh(ops.sum(hidden * self.query, axis=2) / _MAX_SCORE)
+        # On a CPU, TensorFlow is fast at products of two matrices, and slow at broadcasts and sums.
+        products = fused(ops.multiply, items, _INPUT_SCALE * target)
+        hidden = ops.matmul(ops.reshape(products, (-1, items.shape[2])), self.kernel)
+        hidden = ops.relu(ops.add(hidden, self.bias))
+        scores = ops.matmul(hidden, ops.expand_dims(self.query, 1))
+        scores = _MAX_SCORE * ops.tanh(ops.reshape(scores, (items.shape[0], -1)) / _MAX_SCORE)
         weighted = values * ops.exp(scores)
-        before, after = (ops.sum(ops.abs(x), axis=1, keepdims=True) for x in (values, weighted))
+        before, after = (ops.sum(ops.abs(x), axis=0) for x in (values, weighted))
         return weighted * (before / ops.where(after > 0, after, 1))

@@ -18,7 +18,7 @@ HashTableV2 Identity IdentityN If IsNan Less Log1p LogicalAnd LogicalNot Logical
 LookupTableFindV2 LookupTableImportV2 LowerBound MatMul Maximum Mean MergeV2Checkpoints Minimum Mul
 Neg NoOp NotEqual OnesLike Pack Pad PadV2 ParseExampleV2 PartitionedCall Placeholder Prod Range
 ReadVariableOp RealDiv ReduceJoin Relu Reshape ResourceGather RestoreV2 Rsqrt SaveV2 ScatterNd
-SegmentMin Select SelectV2 Shape ShardedFilename Sigmoid Sign Size Square Squeeze
+SegmentMin Select SelectV2 Shape ShardedFilename Sigmoid Sign Size SplitV Square Squeeze
 StatefulPartitionedCall StatelessIf StaticRegexFullMatch StaticRegexReplace StopGradient
 StridedSlice StringJoin StringLength StringLower StringSplitV2 StringStrip StringToHashBucketFast
 StringToNumber Sub Substr Sum Tanh TensorScatterUpdate Tile TopKV2 Transpose Unique Unpack
