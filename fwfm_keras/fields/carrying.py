@@ -1,4 +1,4 @@
-"""Carries the counts of target statistics over to a warm start, and counts no row twice."""
+"""Carries the counts of target statistics over to a warm start."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from fwfm_keras.fields.cells import Cells
 from fwfm_keras.fields.counting import Counts
 from fwfm_keras.fields.folds import CountedRows
 from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
+from fwfm_keras.fields.repeats import LabelSample
 from fwfm_keras.fields.roles import serving_columns
 from fwfm_keras.fields.targets import statistics
 
@@ -46,7 +47,7 @@ class Carried(NamedTuple):
 
     @property
     def skipped(self) -> CountedRows | None:
-        """The rows to leave out of the new counts. A full record cannot say which those are."""
+        """The rows to leave out if they come again. A full record cannot say which those are."""
         return None if self.rows.is_full else self.rows
 
     def added_to(self, counts: Counts) -> Counts:
@@ -56,9 +57,14 @@ class Carried(NamedTuple):
         each fold of each key that they have. A row is always in the same fold, so it counts once.
         """
         assert counts.counted
-        overlap = self.rows.is_full or self.rows.has(counts.counted.hashes).any()
+        sample, earlier = LabelSample.of(counts.counted), LabelSample.of(self.rows)
+        if len(sample.cells.cells):  # `adapt` has left out what came again, if it could.
+            overlap = self.rows.is_full and sample.repeats(earlier)
+        else:
+            overlap = self.rows.is_full or bool(self.rows.has(counts.counted.hashes).any())
         tables = dict(counts.tables)
         for name, old in self.cells.items():
             new = Cells.of_table(tables[name])
             tables[name] = new.plus(old.without_folds_of(new) if overlap else old).to_table()
-        return Counts(counts.rows, tables, self.rows.plus(counts.counted.hashes))
+        rows = sample.after(earlier).stored_in(self.rows.plus(counts.counted.hashes))
+        return Counts(counts.rows, tables, rows)

@@ -53,7 +53,7 @@ class Cells(NamedTuple):
 
     def without_folds_of(self, other: Self) -> Self:
         """Leaves out each fold of a key in which `other` has rows."""
-        return self._where(~among(self.cells // 2, other.cells // 2))
+        return self.where(~among(self.cells // 2, other.cells // 2))
 
     def commonest(self, max_keys: int) -> Self:
         """Keeps the keys that have the most rows. The labels have no part in the choice."""
@@ -62,7 +62,7 @@ class Cells(NamedTuple):
         starts = starts_of(self.cells // (2 * FOLDS))
         is_kept = np.zeros(len(starts), bool)
         is_kept[np.argsort(-sums(self.counts, starts), kind="stable")[:max_keys]] = True
-        return self._where(np.repeat(is_kept, np.diff(starts, append=len(self.cells))))
+        return self.where(np.repeat(is_kept, np.diff(starts, append=len(self.cells))))
 
     def by_fold(self) -> ByFold:
         firsts = starts_of(self.cells >> 1)
@@ -70,5 +70,5 @@ class Cells(NamedTuple):
         rows, clicks = (sums(own, firsts) for own in (self.counts, self.counts * (self.cells & 1)))
         return ByFold(keys, folds, rows, clicks, starts_of(keys))
 
-    def _where(self, mask: np.ndarray) -> Self:
+    def where(self, mask: np.ndarray) -> Self:
         return type(self)(self.cells[mask], self.counts[mask])

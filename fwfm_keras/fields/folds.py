@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pydantic
 
-from fwfm_keras.fields.packing import SortedIntegers, packed, unpacked
+from fwfm_keras.fields.packing import Integers, SortedIntegers, packed, unpacked
 
 FOLDS = 10
 MAX_ROWS = 2**23
@@ -40,10 +40,12 @@ class CountedRows(pydantic.BaseModel, frozen=True):
     """The hashes of the rows whose labels are in an encoder's statistics.
 
     Only the lowest `MAX_ROWS` are kept. Any row with a higher hash may then have been counted, and
-    is treated as if it was.
+    is treated as if it was. The sample is a `LabelSample`. Only `adapt` can take one.
     """
 
     packed_hashes: SortedIntegers = b""
+    sample_cells: SortedIntegers = b""
+    sample_counts: Integers = b""
 
     @property
     def hashes(self) -> np.ndarray:

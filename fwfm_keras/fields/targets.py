@@ -18,6 +18,7 @@ from fwfm_keras.fields.folds import CountedRows, fold_of
 from fwfm_keras.fields.inputs import input_columns
 from fwfm_keras.fields.joint import Hashes
 from fwfm_keras.fields.kinds.target_stats import TargetStats
+from fwfm_keras.fields.repeats import LabelSample
 from fwfm_keras.fields.roles import row_columns
 
 # While it counts, a statistic keeps this many times `max_keys`, so that a key has time to recur.
@@ -71,27 +72,37 @@ class TargetTally:
 
     Args:
         fields: all the encoder's declarations.
-        skipped: rows that are not to be counted, because an earlier encoder has counted them.
+        skipped: the rows of an earlier encoder. Rows that have their inputs are left out, if the
+            labels show that they are the same rows again.
     """
 
     def __init__(self, fields: Mapping[str, Field], skipped: CountedRows | None = None) -> None:
         self._fields, self._label = statistics(fields), label_of(fields)
         self._columns, self._skipped = row_columns(fields), skipped
-        self._labels = BinaryLabels()
+        self._labels, self._sample = BinaryLabels(), LabelSample()
         self._cells = {name: [Cells()] for name in self._fields}
+        # Only the end can show whether the rows whose inputs are known count.
+        self._known = {name: [Cells()] for name in self._fields}
         self._rows = CountedRows()
         self._new_rows: list[np.ndarray] = []
 
     def count(self, table: pa.Table, times: np.ndarray | None = None) -> None:
         """Adds rows that have the input columns and the label. Each counts once, or `times`."""
-        hashes = Hashes.of_table(table, self._columns)
-        rows, cells = map(np.asarray, _cells(self._fields, hashes, self._read_labels(table)))
-        if self._skipped:
-            is_new = ~self._skipped.has(rows)
-            rows, cells = rows[is_new], cells[is_new]
-            times = None if times is None else times[is_new]
-        counted = map_columns(lambda own: Cells.of_rows(own, times), cells.T)
-        self.add(rows, dict(zip(self._fields, counted, strict=True)))
+        hashes, labels = Hashes.of_table(table, self._columns), self._read_labels(table)
+        rows, cells = map(np.asarray, _cells(self._fields, hashes, labels))
+        self._sample = self._sample.plus(rows, labels, times)
+
+        def counted(chosen: np.ndarray | slice) -> dict[str, Cells]:
+            own_times = None if times is None else times[chosen]
+            found = map_columns(lambda own: Cells.of_rows(own, own_times), cells[chosen].T)
+            return dict(zip(self._fields, found, strict=True))
+
+        if self._skipped and (is_known := self._skipped.has(rows)).any():
+            for name, own in counted(is_known).items():
+                self._known[name].append(own)
+            self.add(rows, counted(~is_known))
+        else:
+            self.add(rows, counted(slice(None)))
 
     def add(self, rows: np.ndarray, cells: Mapping[str, Cells]) -> Self:
         """Adds what has been counted already."""
@@ -104,13 +115,18 @@ class TargetTally:
         return self
 
     def total(self) -> tuple[CountedRows, dict[str, Cells]]:
+        if self._skipped and not self._sample.repeats(LabelSample.of(self._skipped)):
+            for name, known in self._known.items():
+                self._cells[name] += known
+        self._known = {name: [Cells()] for name in self._fields}
         self._merge()
-        return self._rows, {name: own for name, (own,) in self._cells.items()}
+        cells = {name: own for name, (own,) in self._cells.items()}
+        return self._sample.stored_in(self._rows), cells
 
     def _merge(self) -> None:
         def merge(name: str) -> None:
-            total = Cells.plus(*self._cells[name])
-            self._cells[name] = [total.commonest(_SLACK * self._fields[name].max_keys)]
+            for pieces in (self._cells[name], self._known[name]):
+                pieces[:] = [Cells.plus(*pieces).commonest(_SLACK * self._fields[name].max_keys)]
 
         map_columns(merge, self._fields)
         self._rows, self._new_rows = self._rows.plus(*self._new_rows), []

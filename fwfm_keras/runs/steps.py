@@ -13,6 +13,7 @@ from fwfm_keras.config import Config
 from fwfm_keras.data import ClickLog
 from fwfm_keras.errors import TrainingError
 from fwfm_keras.fields import FieldEncoder
+from fwfm_keras.fields.targets import statistics
 from fwfm_keras.store import files
 from fwfm_keras.store.files import Location
 from fwfm_keras.training.counted import adapted, frequencies
@@ -79,9 +80,17 @@ def _caught_up(
         return None
     if not can_catch_up(config, trained, log.batches("validation")):
         return None
-    encoder = adapted(config, log.batches("all"), trained.encoder)
+    encoder = adapted(config, log.batches("all"), _without_counts(trained.encoder))
     held_out = training.Rows(config, encoder, log.batches("validation"), training=True)
     return catch_up(config, trained, held_out, progress)
+
+
+def _without_counts(encoder: FieldEncoder) -> FieldEncoder | None:
+    """Returns a base that hands on edges and scales, but lets target statistics count afresh."""
+    if not (counting := statistics(encoder.fields)):
+        return encoder
+    others = [own for own in encoder.fitted if own.name not in counting]
+    return FieldEncoder.from_fitted(others) if others else None
 
 
 def _refit(

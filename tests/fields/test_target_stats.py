@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import fwfm_keras as fk
-from fwfm_keras.fields import UNSEEN, evidence, folds, targets
+from fwfm_keras.fields import UNSEEN, evidence, folds, repeats, targets
 from fwfm_keras.fields.joint import Hashes
 
 COLUMNS = ["user", "ad", "price", "slot"]
@@ -177,6 +177,25 @@ def test_a_warm_start_counts_each_row_once():
     window = by_counts(log[500:], base)
     assert all(1000 < rows < 1500 for rows in counted(window).values())
     assert [own.keys for own in window.fitted[2:5]] == [own.keys for own in whole.fitted[2:5]]
+
+
+@pytest.mark.parametrize(("rows", "slots"), [(3000, 1), (600, 3)])
+def test_a_new_day_counts_although_its_inputs_are_known(rows, slots):
+    first = make_log(rows, slots=slots)
+    second = first.assign(click=np.random.default_rng(1).permutation(first["click"]))
+    both = adapt(pd.concat([first, second])).fitted[2:5]
+    warm = adapt(second, base=fk.FieldEncoder.from_json(adapt(first).to_json()))
+    assert warm.fitted[2:5] == both
+    assert adapt(second[::-1], base=warm).fitted[2:5] == both, "a rerun does not count"
+    # The pipeline counts its whole window, which replaces the earlier counts.
+    assert by_counts(pd.concat([first, second]), base=adapt(first)).fitted[2:5] == both
+
+
+def test_a_new_day_of_rare_clicks_counts(monkeypatch):
+    monkeypatch.setattr(repeats, "_SIZE", 1000)
+    first, second = (make_log(2000).assign(click=np.arange(2000) % 100 == n) for n in (0, 1))
+    warm = adapt(second, base=adapt(first))
+    assert counted(warm)["users"] == counted(adapt(second, base=warm))["users"] == 4000
 
 
 def test_counts_that_cannot_carry_over_are_announced(log, encoder):
