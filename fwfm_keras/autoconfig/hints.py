@@ -3,13 +3,16 @@
 import shlex
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from fwfm_keras.autoconfig import names
 from fwfm_keras.autoconfig.label import LabelReader
 from fwfm_keras.autoconfig.links import MOST_POSITIONS
 from fwfm_keras.autoconfig.names import is_named
-from fwfm_keras.autoconfig.outcomes import Outcome
+from fwfm_keras.autoconfig.outcomes import Later, Outcome
 from fwfm_keras.autoconfig.readings.base import Reading
 from fwfm_keras.autoconfig.survey import Survey
+from fwfm_keras.data.blank_labels import doubt_about_blanks
 
 
 def find_hints(
@@ -33,3 +36,17 @@ def find_hints(
                 f"If {name!r} says where an item was shown, it is not known when items are ranked. "
                 f"Then add --bias {shlex.quote(name)}."
             )
+
+
+def find_doubtful_blanks(
+    later: Mapping[str, Later], primary: str, outcome: Outcome, times: np.ndarray | None
+) -> Iterator[str]:
+    """Yields a sentence for each later label whose blanks may stand for 0."""
+    if outcome.task != "binary" or outcome.totals:  # Training checks totals, once it expands them.
+        return
+    labels = {primary: outcome.labels} | {name: own.labels for name, own in later.items()}
+    for name, own in later.items():
+        rows = labels[given] > 0 if (given := own.settings.get("given")) else slice(None)
+        own_times = None if times is None else times[rows]
+        if doubt := doubt_about_blanks(name, own.sample[rows], own_times):
+            yield doubt

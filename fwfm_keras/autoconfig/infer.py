@@ -9,7 +9,7 @@ import numpy as np
 from fwfm_keras.autoconfig.bookkeeping import find_deliveries, find_weight
 from fwfm_keras.autoconfig.draft import Advice, Draft
 from fwfm_keras.autoconfig.guess import choose_reading
-from fwfm_keras.autoconfig.hints import find_hints
+from fwfm_keras.autoconfig.hints import find_doubtful_blanks, find_hints
 from fwfm_keras.autoconfig.label import LabelReader, with_column_names
 from fwfm_keras.autoconfig.leaks import by_presence, check_leak, find_ratios
 from fwfm_keras.autoconfig.links import as_bias, find_shares
@@ -141,7 +141,10 @@ def infer(
         later,
         trials=totals.column if totals and not totals.are_rates else None,
         rates=bool(totals and totals.are_rates),
-        hints=list(find_hints(log, readings, reader, outcome)),
+        hints=[
+            *find_hints(log, readings, reader, outcome),
+            *find_doubtful_blanks(later, reader.name, outcome, split.times),
+        ],
     )
     if all(field.is_bias for field in draft.fields.values()):
         reasons = "".join(f"\n  {one.name!r}: {one.reason}" for one in advice[:20])

@@ -29,11 +29,16 @@ class Outcome(NamedTuple):
 
 
 class Later(NamedTuple):
-    """A label after the first: its settings, their reason, and its sample with 0 for a blank."""
+    """A label after the first: its settings, their reason, and its sample with NaN for a blank."""
 
     settings: dict[str, str]
     reason: str
-    labels: np.ndarray
+    sample: np.ndarray
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The sample with 0 for a blank."""
+        return np.nan_to_num(self.sample)
 
 
 def primary_outcome(
@@ -66,12 +71,15 @@ def later_labels(
         samples[column.name], settings[column.name] = _read(column, task, reader, style)
     if outcome.task != "binary":
         return {name: Later({}, "", own) for name, own in samples.items()}
-    sizes = {reader.name: totals.clicks if totals else outcome.labels, **samples}
+    sizes = {reader.name: totals.clicks if totals else outcome.labels}
+    sizes |= {name: np.nan_to_num(own) for name, own in samples.items()}
     if totals and totals.are_rates:  # Rates of different trials can only be compared with 0.
         sizes = {name: (own > 0).astype(np.float64) for name, own in sizes.items()}
     found, earlier = {}, {reader.name: sizes[reader.name]}
     for name in sorted(samples, key=lambda name: -sizes[name].sum()):
         given, reason = _condition(sizes[name], earlier, are_totals=bool(totals))
+        if totals and totals.are_rates:
+            given, reason = _with_denominator(given, reason, samples[name], reader.name, totals)
         found[name] = Later(given | settings[name], reason, samples[name])
         earlier[name] = sizes[name]
     return found
@@ -98,7 +106,21 @@ def _read(
             "A blank means that it is unknown, so write 0 where nothing happened."
         )
     sample = with_blanks(read, column.sample, are_blank(column.sample))
-    return np.nan_to_num(sample).astype(np.float64), settings
+    return sample.astype(np.float64), settings
+
+
+def _with_denominator(
+    given: dict[str, str], reason: str, rates: np.ndarray, primary: str, totals: Totals
+) -> tuple[dict[str, str], str]:
+    """Says what a later rate is a fraction of, and drops a `given` that the numbers contradict."""
+    of_all = f"a rate out of all the trials in {totals.column}"
+    if not given:
+        return given, f"read as {of_all}"
+    if totals.is_rate_of_trials(rates):
+        return {}, f"its values show {of_all}, so its score is not conditional on {primary}"
+    return given, (
+        f"read as a rate out of the positives of {given['given']}; remove `given` if it is {of_all}"
+    )
 
 
 def _condition(

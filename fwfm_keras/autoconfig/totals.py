@@ -20,6 +20,8 @@ from fwfm_keras.errors import InputError
 # The rank correlations from which a column is taken for one more sum or ratio of a row's trials.
 _WITH_TRIALS, _WITH_CLICKS = 0.6, 0.9
 _FEWEST_ROWS = 20
+# How far a count that comes from a rounded rate may be from a whole number, in most of the rows.
+_ROUNDING, _MOST_ROWS = 0.05, 0.9
 
 
 class Totals(NamedTuple):
@@ -34,6 +36,17 @@ class Totals(NamedTuple):
     def rates(self) -> np.ndarray:
         """Each row's click-through rate. A row with no trials has 0."""
         return self.clicks / np.where(self.trials > 0, self.trials, 1)
+
+    def is_rate_of_trials(self, rates: np.ndarray) -> bool:
+        """Whether a later rate gives whole counts out of the trials, and not out of the clicks."""
+        rows = rates > 0
+        if rows.sum() < _FEWEST_ROWS:
+            return False
+        of_trials, of_clicks = (rates[rows] * own[rows] for own in (self.trials, self.clicks))
+        fits = (of_trials <= self.clicks[rows] + _ROUNDING).mean() > _MOST_ROWS
+        # With very many trials, rounding hides whole counts. But no count is a small fraction of 1.
+        is_whole = _whole_share(of_trials) > _MOST_ROWS or (of_clicks < 0.5).mean() > 0.5
+        return bool(fits and is_whole and _whole_share(of_clicks) < 0.5)
 
     def check_leak(self, column: Column, numbers: np.ndarray | None) -> Verdict | None:
         """Finds the log's other metrics, such as the cost, which no single impression has."""
@@ -79,6 +92,11 @@ def given_totals(column: Column, label: str, numbers: np.ndarray, style: NumberS
         raise InputError(f"The trials in {column.name!r} must be 0 or more in every row.")
     if are_rates(numbers):
         return Totals(column.name, True, trials, numbers * trials)
+    if _is_in_points(label, numbers):
+        raise InputError(
+            f"The label {label!r} goes up to {numbers.max():g}, so it seems to be in percent. "
+            "A rate must be from 0 to 1, or be written with its sign, as in 4.2%."
+        )
     if len(wrong := np.flatnonzero((numbers < 0) | (numbers > trials))):
         raise InputError(
             f"The label {label!r} must be from 0 to the trials in {column.name!r}, but one row "
@@ -89,7 +107,8 @@ def given_totals(column: Column, label: str, numbers: np.ndarray, style: NumberS
 
 def find_totals(log: Survey, label: str, numbers: np.ndarray, style: NumberStyle) -> Totals | None:
     """Finds an evident pair, such as `clicks` or `ctr` beside `impressions`."""
-    if not (is_named(label, names.RATE) if are_rates(numbers) else is_named(label, names.COUNT)):
+    is_rate = are_rates(numbers) or _is_in_points(label, numbers)
+    if not is_named(label, names.RATE if is_rate else names.COUNT):
         return None
     candidates = [name for name in log.columns if is_named(name, names.TRIALS)]
     for name in sorted(candidates, key=lambda name: not is_named(name, "impr")):
@@ -104,6 +123,16 @@ def find_totals(log: Survey, label: str, numbers: np.ndarray, style: NumberStyle
 
 def are_rates(numbers: np.ndarray) -> bool:
     return bool(((numbers >= 0) & (numbers <= 1)).all() and (numbers % 1).any())
+
+
+def _whole_share(counts: np.ndarray) -> float:
+    return float((np.abs(counts - np.maximum(counts.round(), 1)) < _ROUNDING).mean())
+
+
+def _is_in_points(label: str, numbers: np.ndarray) -> bool:
+    """Whether a column such as `ctr` holds 4.2 for 4.2%."""
+    is_rate = is_named(label, names.RATE) and is_named(label, names.METRIC)
+    return is_rate and bool(numbers.min() >= 0 and 1 < numbers.max() <= 100)
 
 
 def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:

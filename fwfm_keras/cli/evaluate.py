@@ -1,7 +1,7 @@
 """`fwfm evaluate`: an export's metrics on a labelled file, with confidence intervals."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -40,8 +40,8 @@ def evaluate(
     console.import_quietly()
     import fwfm_keras as fk
 
-    roles = {"label": label, "positive_label": positive_label, "weight": weight, "group": group}
-    roles["trials"] = trials
+    roles: dict[str, Any] = {"label": options.label_choice(label), "positive_label": positive_label}
+    roles |= {"weight": weight, "trials": trials, "group": group}
     with read_options(flags, {}, [*roles, "task"]) as reading, console.hidden_stderr():
         found = fk.evaluate(
             directory,

@@ -30,7 +30,13 @@ LabelledFile = Annotated[
 Baseline = Annotated[
     str | None, typer.Option(metavar="DIR", help="Another model folder or version to compare with.")
 ]
-Label = Annotated[str | None, typer.Option(metavar="COLUMN", help="The label's column.")]
+Label = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN",
+        help="The label's column. For several labels, pick one, or give LABEL=COLUMN for each.",
+    ),
+]
 PositiveLabel = Annotated[str | None, typer.Option(help="The label that means a click.")]
 Task = Annotated[str | None, typer.Option(help="binary or regression.")]
 Weight = Annotated[
@@ -65,6 +71,16 @@ def listed(values: Sequence[str] | None) -> list[str]:
     """Returns the names in an option that may be repeated, and may have commas between names."""
     names = map(str.strip, ",".join(values or ()).split(","))
     return list(dict.fromkeys(filter(None, names)))
+
+
+def label_choice(values: Sequence[str] | None) -> str | dict[str, str] | None:
+    """Returns `--label` as one name, or as the column of each label in `LABEL=COLUMN`."""
+    if not values:
+        return None
+    if len(values) == 1 and "=" not in values[0]:
+        return values[0]
+    pairs = (value.partition("=") for value in values)
+    return {label: column or label for label, _, column in pairs}
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:

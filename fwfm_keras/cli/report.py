@@ -1,6 +1,6 @@
 """`fwfm report`: one model explained on one HTML page."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -40,8 +40,8 @@ def report(
     version = served.path if files.is_url(served.path) else served.local_path.resolve()
     model_name = files.name(model_store.folder_of(version))
     output = output or f"{model_name}-{files.name(version)}-report.html"
-    roles = {"label": label, "positive_label": positive_label, "weight": weight, "group": group}
-    roles["trials"] = trials
+    roles: dict[str, Any] = {"label": options.label_choice(label), "positive_label": positive_label}
+    roles |= {"weight": weight, "trials": trials, "group": group}
     with read_options(flags, {}, [*roles, "task"]) as reading, console.hidden_stderr():
         rows = Labelled(served, file, reading, task, **roles)
         other = fk.serving.load(baseline) if baseline else None

@@ -18,6 +18,8 @@ class DataGates(Section):
         max_blank_jump: the rise in a column's fraction of missing values.
         max_unseen_jump: the rise in a field's out-of-vocabulary fraction under the served model.
         max_drift: the largest change in a token's frequency, or in a number's distribution.
+        max_bias_unseen_jump: `max_unseen_jump` for a bias field, whose values should hardly change.
+        max_bias_drift: `max_drift` for a bias field.
         max_label_ratio: the factor by which the click-through rate may fall or rise.
         max_later_label_ratio: the same for each label after the first, on the rows that count for
             it, such as the fraction of clicks that convert.
@@ -31,6 +33,8 @@ class DataGates(Section):
     max_blank_jump: Fraction | None = 0.2
     max_unseen_jump: Fraction | None = 0.5
     max_drift: Fraction | None = 0.4
+    max_bias_unseen_jump: Fraction | None = 0.05
+    max_bias_drift: Fraction | None = 0.2
     max_label_ratio: Annotated[float, pydantic.Field(gt=1)] | None = 2.0
     max_later_label_ratio: Annotated[float, pydantic.Field(gt=1)] | None = 1.4
     max_loss_jump: NonNegativeFloat | None = 0.1

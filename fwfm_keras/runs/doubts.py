@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from fwfm_keras import analysis
 from fwfm_keras.config import Config
 from fwfm_keras.data import ClickLog, Split
+from fwfm_keras.data.blank_labels import doubt_about_blanks
 from fwfm_keras.data.seen import Seen
 
 
@@ -17,6 +20,9 @@ def doubts(
     refit: bool,
 ) -> Iterator[str]:
     """Yields a message for each doubt, given the metrics and the exported model's `seen` rows."""
+    if config.model.task == "binary":
+        later = list(config.data.labels)[1:]
+        yield from filter(None, (_doubt_about_blanks(log, name) for name in later))
     splits: dict[Split, Mapping[str, float]] = {"validation": validation}
     if test:
         splits["test"] = test
@@ -30,3 +36,17 @@ def doubts(
                 f"About {fraction:.0%} of the rows of `data.{split}` are training rows too, so "
                 "its metrics are better than new rows will give."
             )
+
+
+def _doubt_about_blanks(log: ClickLog, name: str) -> str | None:
+    data, given = log.data, log.data.labels[name].given
+    labels, times, counts = [], [], []
+    for batch in log.batches("all"):
+        rows = batch[given].to_numpy() > 0 if given else slice(None)
+        labels.append(batch[name].to_numpy()[rows])
+        if data.time:
+            times.append(log.times(batch)[rows])
+        if data.counts_rows:
+            counts.append(batch[data.weighted_by].to_numpy()[rows])
+    optional = (np.concatenate(own) if own else None for own in (times, counts))
+    return doubt_about_blanks(name, np.concatenate(labels), *optional)

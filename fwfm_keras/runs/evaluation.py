@@ -1,6 +1,6 @@
 """Measures any export on any labelled rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fwfm_keras import serving
@@ -21,7 +21,7 @@ def evaluate(
     baseline: Location | None = None,
     by: str | Sequence[str] = (),
     importance: bool = False,
-    label: str | None = None,
+    label: str | Mapping[str, str] | None = None,
     positive_label: str | None = None,
     task: str | None = None,
     weight: str | None = None,
@@ -40,7 +40,8 @@ def evaluate(
         by: one or more columns to slice the rows by. They need not be fields.
         importance: whether to measure each field's permutation importance.
         label: the label's column. An export that has no configuration needs it. For an export
-            of several labels, it picks the only one to measure.
+            of several labels, it picks the only one to measure. A dict names the columns of the
+            labels that these rows call otherwise, as in `{"clicks": "click"}`.
         positive_label: the label that means a click, if it is not 1, true or yes.
         task: "binary" or "regression".
         weight: the column of sample weights, or "" for none.
@@ -61,8 +62,8 @@ def evaluate(
         0.5
     """
     served = serving.load(directory)
-    roles = {"label": label, "positive_label": positive_label, "weight": weight, "group": group}
-    rows = Labelled(served, data, options, task, trials=trials, **roles)
+    roles = {"positive_label": positive_label, "weight": weight, "group": group}
+    rows = Labelled(served, data, options, task, label, trials=trials, **roles)
     return evaluate_rows(served, rows, serving.load(baseline) if baseline else None, by, importance)
 
 

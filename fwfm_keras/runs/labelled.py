@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -44,9 +44,13 @@ class Labelled:
         data: Any,
         options: ReadOptions | None = None,
         task: str | None = None,
+        label: str | Mapping[str, str] | None = None,
         **roles: str | None,
     ) -> None:
-        """`roles` replace keys of the `data` section. None keeps one, and "" removes it."""
+        """`roles` replace keys of the `data` section. None keeps one, and "" removes it.
+
+        `label` is as for `fk.evaluate`.
+        """
         self._data = data
         self.files = find_files(data) if isinstance(data, str | os.PathLike) else []
         self.labels: list[str] = []
@@ -57,57 +61,90 @@ class Labelled:
         settings = {key: value for key, value in stored["data"].items() if key in keys}
         overrides = options.model_dump(exclude_unset=True) if options else {}
         settings |= overrides
-        picked = given.pop("label", None) or overrides.get("label")
+        self._columns_of = dict(label) if isinstance(label, Mapping) else {}
+        for name in self._columns_of:
+            chosen(labels_of(served), name, str(served.path))
+        picked = (label if isinstance(label, str) else None) or overrides.get("label")
         settings |= {"label": picked} if picked else {}
         self._options = {key: settings[key] for key in ReadOptions.model_fields if key in settings}
 
         settings["labels"] = self._labels(served, picked)
         settings["label"] = next(iter(settings["labels"]))
-        settings = self._with_roles(settings, given)
+        settings = self._with_roles(settings, given) | {"train": "unused"}
         # The labels may have another name here than they had in training.
         fields = served.encoder.fields
         renamed = {name: replace(own, label=None) for name, own in statistics(fields).items()}
         sections = {
             "name": stored["name"],
-            "data": {**settings, "train": "unused"},
+            "data": settings,
             "fields": fields | renamed,
             "model": {"preset": "LR", "task": task or task_of(served) or "binary"},
         }
-        self.config: Config = find_rates(parse(sections), data)
+        self.config: Config = parse(sections)
+        self._reading = find_rates(parse(sections | {"data": self._as_in_rows(settings)}), data)
+        if self._reading.data.rates:
+            self.config = parse(sections | {"data": settings | {"rates": True}})
         self._allows_blanks = bool(self.labels) and self.config.data.label != served.labels[0]
 
     def has(self, column: str) -> bool:
-        return simplify(column) in map(simplify, self._column_names)
+        return simplify(self._column_of(column)) in map(simplify, self._column_names)
 
     def batches(self, columns: Columns) -> Iterator[pa.RecordBatch]:
         """Yields these columns and those that have a role, as `ClickLog` does."""
-        log, data = ClickLog(self.config), self.config.data
+        log, data = ClickLog(self._reading), self._reading.data
         converted = (*data.labels, data.weighted_by)
         log.columns = {**columns} | {
             name: log.columns[name]
             for name in filter(None, (*converted, data.group, data.time))
             if name in converted or name not in columns
         }
-        return log.labelled(self._data, allow_blanks=self._allows_blanks)
+        return map(self._with_labels, log.labelled(self._data, allow_blanks=self._allows_blanks))
+
+    def _column_of(self, label: str) -> str:
+        return self._columns_of.get(label, label)
+
+    def _as_in_rows(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Returns a `data` section in which the labels have the names of their columns."""
+        labels = {
+            self._column_of(name): {**own, "given": self._column_of(own.get("given"))}
+            for name, own in settings["labels"].items()
+        }
+        if len(labels) < len(settings["labels"]):
+            raise InputError("Each label needs a column of its own.")
+        return settings | {"label": next(iter(labels)), "labels": labels}
+
+    def _with_labels(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Adds each label under the name that the model has for it."""
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        labels = {name: batch[self._column_of(name)] for name in self.config.data.labels}
+        return pa.record_batch(columns | labels)
 
     def _labels(self, served: Served, picked: str | None) -> dict[str, Any]:
         """Returns `data.labels` for these rows, and notes which of them to measure."""
         known = labels_of(served)
         if len(known) == 1:
             [(name, own)] = known.items()
-            if not (picked or served.metadata["config"]):
+            if not (picked or self._columns_of or served.metadata["config"]):
                 raise InputError(
                     f"{served.path} was exported without a configuration. "
                     "Give --label (in Python, `label=`)."
                 )
             return {picked or name: own}
         wanted = list(known)
-        if picked:
-            chosen(known, picked, str(served.path))
-            wanted = [picked]
-        self.labels = list(filter(self.has, wanted))
-        if not self.labels:  # This raises the usual error, which lists the columns.
-            find_columns(self._column_names, wanted, self.files[0] if self.files else "The data")
+        try:
+            if picked:
+                chosen(known, picked, str(served.path))
+                wanted = [picked]
+            self.labels = list(filter(self.has, wanted))
+            # This raises the usual error, which lists the columns.
+            required = list(self._columns_of.values()) or ([] if self.labels else wanted)
+            find_columns(self._column_names, required, self.files[0] if self.files else "The data")
+        except InputError as error:
+            first = next(iter(known))
+            raise InputError(
+                f"{error} To read a label from a column of another name, give `--label "
+                f"{first}=COLUMN`, and so on for each (in Python, `label={{{first!r}: ...}}`)."
+            ) from None
         lacking = (name for name in wanted if name not in self.labels)
         self.notes += [f"The rows have no column {name!r}, so it is left out." for name in lacking]
 

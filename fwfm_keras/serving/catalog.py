@@ -54,6 +54,20 @@ class Catalog:
             return tf.constant(to_matrix(rows[name], kind.size))
         return to_tensor(rows[name])
 
+    def check_same_fields(self, earlier: list[str]) -> None:
+        """Refuses other item fields than an earlier catalogue's, as requests supply the rest."""
+        changes = []
+        if lost := [name for name in earlier if name not in self.item_fields]:
+            changes.append(f"lacks {list_names(lost)}, which `rank` would then ask its callers for")
+        if gained := [name for name in self.item_fields if name not in earlier]:
+            changes.append(f"adds {list_names(gained)}, which `rank` would no longer take")
+        if changes:
+            raise InputError(
+                f"The new catalogue {', and '.join(changes)}. Today's requests would fail. Give it "
+                f"the same fields as before: {list_names(earlier)}. To change the requests on "
+                "purpose, pass `--change-inputs` (in Python, `change_inputs=True`)."
+            )
+
     @classmethod
     def read(
         cls,

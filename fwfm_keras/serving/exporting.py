@@ -156,6 +156,8 @@ def refresh_catalog(
     catalog: Any,
     item_key: str | None = None,
     options: ReadOptions | None = None,
+    *,
+    change_inputs: bool = False,
 ) -> Path | str:
     """Adds a version that has the newest version's weights and a new catalogue.
 
@@ -164,6 +166,8 @@ def refresh_catalog(
         catalog: a file or a DataFrame with one row for each item.
         item_key: the column that identifies an item. The default is the same as before.
         options: how to read a text file.
+        change_inputs: whether the catalogue may have other fields than the last one. That changes
+            the inputs of `rank`, so its callers must change too.
 
     Returns:
         The new version: a `Path`, or a string if `directory` is a URL.
@@ -182,6 +186,8 @@ def refresh_catalog(
         raise InputError(f"{old.path} has no catalogue yet, so name the new one's item key.")
     dense = dense_columns(old.metadata["dense_inputs"])
     items = Catalog.read(catalog, item_key, old.encoder, options, dense)
+    if old.metadata["catalog"] and not change_inputs:
+        items.check_same_fields(old.metadata["catalog"]["item_fields"])
     data = old.lineage.data if old.lineage else []
     lineage = Lineage(made_by="catalog", data=data, base=str(old.path))
     store = ModelStore(folder_of(old.path))

@@ -13,7 +13,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from fwfm_keras.errors import FwfmError
+from fwfm_keras.data.columns import list_names
+from fwfm_keras.errors import FwfmError, InputError
 from fwfm_keras.kernels import private
 from fwfm_keras.serving.signatures import OUTPUTS, Signature
 from fwfm_keras.store import files
@@ -98,7 +99,12 @@ class SessionModel:
 
     def run(self, signature: str, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Runs a signature, and returns its outputs by name."""
+        if signature not in self.signatures:
+            known = list_names(sorted(name for name in self.signatures if name[:2] != "__"))
+            raise InputError(f"The model has no signature {signature!r}. It has {known}.")
         definition = self.signatures[signature]
+        if missing := sorted(name for name in definition.inputs if name not in inputs):
+            raise InputError(f"The signature {signature!r} also needs {list_names(missing)}.")
         feeds = {tensor.name: inputs[name] for name, tensor in definition.inputs.items()}
         fetches = {name: tensor.name for name, tensor in definition.outputs.items()}
         return self.session.run(fetches, feeds)

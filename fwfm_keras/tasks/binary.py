@@ -1,4 +1,4 @@
-"""Predicting the probability of a click."""
+"""Predicting the probability of a click, or of any other event."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -88,13 +88,14 @@ class Binary(Task):
         if math.isnan(metrics.get("auc", 0)):
             found = "none" if math.isnan(metrics.get("calibration", math.nan)) else "every one"
             yield (
-                f"AUC and normalised entropy are undefined, because {found} of these rows is a "
-                "click. Measure on more rows, and check the label's column and its positive value."
+                f"AUC and normalised entropy are undefined, because {found} of these rows is "
+                "positive. Measure on more rows, and check the label's column and its positive "
+                "value."
             )
         elif math.isnan(metrics.get("group_auc", 0)):
             yield (
-                "Group AUC is undefined, because no group has both a click and a non-click. The "
-                "group's column may have a new value in each row, or clicks may be too few."
+                "Group AUC is undefined, because no group has both a positive and a negative row. "
+                "The group's column may have a new value in each row, or positives may be too few."
             )
         if (entropy := metrics.get("normalized_entropy", 0)) >= 1:
             yield (
@@ -114,14 +115,14 @@ def _likely_cause(metrics: Mapping[str, float]) -> str:
     if auc < 0.4:
         return (
             f"Its AUC of {auc:.3f} is below chance, so the label may mean the opposite here, or "
-            "there may be too few clicks to tell."
+            "there may be too few positives to tell."
         )
     if auc < 0.55:
         return f"Its AUC of {auc:.3f} is close to chance. {NO_SIGNAL}"
     if not 0.75 < calibration < 1.33:
         return (
-            f"It predicts {calibration:.2f} times the observed clicks, so these rows have another "
-            "click-through rate than the training rows. One of the two may have been sampled."
+            f"It predicts {calibration:.2f} times the observed positives, so these rows have "
+            "another rate than the training rows. One of the two may have been sampled."
         )
     return (
         f"Its AUC of {auc:.3f} is above chance, but its scores are too confident. It has probably "

@@ -20,7 +20,7 @@ def test_a_healthy_model_has_no_problem():
     [
         ("binary", ~CLICKS, expit(LOGITS), "may mean the opposite"),
         ("binary", CLICKS, expit(LOGITS[::-1]), "say little about the label"),
-        ("binary", CLICKS, expit(LOGITS + 2), "another click-through rate"),
+        ("binary", CLICKS, expit(LOGITS + 2), "another rate"),
         ("binary", CLICKS, expit(5 * LOGITS + 3), "overfitted"),
         ("regression", RATINGS, LOGITS[::-1], "say little about the label"),
         ("regression", RATINGS + 10, LOGITS, "another unit or mean"),
@@ -35,8 +35,8 @@ def test_a_model_that_loses_to_the_base_rate_gets_its_cause(task, labels, scores
 @pytest.mark.parametrize(
     ("task", "labels", "groups", "cause"),
     [
-        ("binary", [0, 0], "aa", "none of these rows is a click"),
-        ("binary", [1, 1], "aa", "every one of these rows is a click"),
+        ("binary", [0, 0], "aa", "none of these rows is positive"),
+        ("binary", [1, 1], "aa", "every one of these rows is positive"),
         ("binary", [0, 1], "ab", "no group has both"),
         ("regression", [0.1, 0.1], "ab", "the same label"),
     ],

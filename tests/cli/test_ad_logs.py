@@ -191,6 +191,16 @@ def test_totals_that_a_model_has_learned_are_known_by_their_file(counted, tmp_pa
     assert (found.learned, "trained or validated on totals.csv" in found.warnings[0]) == (0, True)
 
 
+def test_the_rows_may_have_other_names_for_the_labels(both):
+    LOG.rename(columns={"click": "tap", "conversion": "sale"}).to_parquet("other.parquet")
+    with pytest.raises(fk.InputError, match="--label click=COLUMN"):
+        fk.evaluate(both[0], "other.parquet")
+    names = ["--label", "click=tap", "--label", "conversion=sale"]
+    found = json.loads(run("evaluate", both[0], "other.parquet", "--json", *names).stdout)
+    for label, own in fk.evaluate(both[0], LOG).labels.items():
+        assert found["labels"][label]["metrics"] == own.to_dict()["metrics"]
+
+
 def test_importance_samples_the_trials(counted):
     totals = LOG[:60].assign(shown=8, conversion=np.arange(60) % 4)
     rows = totals.loc[totals.index.repeat(8)].drop(columns="shown")

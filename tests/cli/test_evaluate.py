@@ -126,7 +126,7 @@ def test_warnings_go_to_standard_error_and_into_valid_json(models):
     found = json.loads(result.stdout, parse_constant=pytest.fail)
     assert found["metrics"]["auc"] == {"value": None, "low": None, "high": None}
     assert result.stderr.splitlines() == [f"Warning: {text}" for text in found["warnings"]]
-    for part in ("no weight column 'shown'", "none of these rows is a click", "'www.a'"):
+    for part in ("no weight column 'shown'", "none of these rows is positive", "'www.a'"):
         assert part in result.stderr
 
 

@@ -60,6 +60,16 @@ def test_an_ignored_field_may_change(make_config):
     assert reason.startswith("max_unseen_jump: 'ad'")
 
 
+def test_positions_that_are_numbered_anew_are_refused(make_config):
+    config = make_config(".", fields={"ad": fk.Categorical(), "place": fk.Numeric(bias=True)})
+    log = fk.data.generate_clicks(8000).assign(place=np.arange(8000) % 3 + 1)
+    assert not compare(config, log, log)
+    assert gates_of(compare(config, log.assign(place=log["place"] - 1), log)) == ["max_bias_drift"]
+    now, before = ({"place": share, "ad": share} for share in (0.18, 0))
+    [(_, reason)] = check_unseen(Gates(), now, before, (2000, 2000), bias=["place"])
+    assert reason.startswith("max_bias_unseen_jump: 'place'")
+
+
 def test_a_model_that_has_missed_a_week_does_not_refuse_new_values():
     def reasons(age):
         gates = allowing_for(Gates(), age, 1000)

@@ -203,3 +203,16 @@ def test_the_catalog_command(small_encoder, tmp_path):
 
     assert result.stdout == f"Wrote {tmp_path / '2'}: 2 items by b.\n"
     assert "rank" in fk.serving.load(tmp_path).metadata["signatures"]
+
+    (tmp_path / "items.csv").write_text("id;a\n1;x\n")
+    refusal = str(CliRunner().invoke(app, command).exception)
+    assert all(part in refusal for part in ("lacks 'b'", "adds 'a'", "--change-inputs"))
+    result = CliRunner().invoke(app, [*command, "--change-inputs"])
+    assert result.stdout == f"Wrote {tmp_path / '3'}: 1 items by a.\n"
+
+
+def test_a_session_names_what_a_request_lacks(session):
+    with pytest.raises(fk.InputError, match=r"'rank' also needs .*'candidates'"):
+        session.run("rank", {})
+    with pytest.raises(fk.InputError, match=r"no signature 'rnak'. It has .*'rank'"):
+        session.run("rnak", {})

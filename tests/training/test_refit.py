@@ -87,6 +87,17 @@ def test_a_large_log_only_catches_up_on_the_latest_rows(configure, monkeypatch):
     assert not refitting.can_catch_up(config, earlier, few)
 
 
+def test_catching_up_keeps_the_edges_and_counts_each_row_once():
+    stats = fk.TargetStats(["ad"], "click")
+    fields = {"site": fk.Categorical(), "price": fk.Bucketized(3), "stats": stats}
+    log = fk.data.generate_clicks(900).assign(price=lambda log: log.index % 2, ad="a")
+    earlier, later = fk.FieldEncoder(fields), fk.FieldEncoder(fields)
+    earlier.adapt(log[:600])
+    later.adapt(log.assign(price=lambda log: log["price"] * 5), steps._without_counts(earlier))
+    assert later.fitted[1] == earlier.fitted[1]
+    assert later.fitted[2].counted().counts.sum() == 900
+
+
 def test_a_collapsed_refit_gives_way_to_the_validated_model(configure, monkeypatch):
     def collapsed(config, model, *others):
         return [-10 * weight for weight in fitting.repeat(config, model, *others)]

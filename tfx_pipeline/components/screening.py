@@ -160,7 +160,8 @@ class Screening:
             shares = {name: shares[name] for name in sorted(shares.keys() - ignored(self.config))}
             counts = len(rows), lineage.source.rows[records.EVAL]
             gates = allowing_for(self.config.pipeline.gates, self._age(reference.version), None)
-            found |= check_unseen(gates, shares, lineage.unseen, counts)
+            bias = [name for name, own in self.config.fields.items() if own.is_bias]
+            found |= check_unseen(gates, shares, lineage.unseen, counts, bias)
             is_first = reference is self.references[0]
             reasons = found if is_first else {k: own for k, own in reasons.items() if k in found}
             if not reasons:

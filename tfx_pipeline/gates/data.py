@@ -1,6 +1,6 @@
 """The data gates: today's statistics against those of the rows behind the served model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 from scipy import special
@@ -9,6 +9,7 @@ from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatistics
 from fwfm_keras.config import Config
 from fwfm_keras.config.pipeline import Gates
 from fwfm_keras.fields.inputs import readers
+from fwfm_keras.fields.roles import serving_columns
 from tfx_pipeline.gates import about
 from tfx_pipeline.gates.described import Described
 from tfx_pipeline.gates.scores import predicts_rates
@@ -25,6 +26,7 @@ def check_statistics(
     `is_older` says that the rows have had longer than those `before` for their conversions to come.
     """
     gates, skipped = config.pipeline.gates, ignored(config)
+    bias_columns = config.columns.keys() - serving_columns(config.fields).keys()
     new, old = Described.all_in(now), Described.all_in(before)
     for name, own in new.items():
         if name not in old or old[name].type != own.type or name in skipped:
@@ -40,7 +42,8 @@ def check_statistics(
             for reason in _check_rate(config, name, own, old[name], is_older):
                 yield f"label {name}", about(config.data, name, reason)
         elif _should_be_steady(config, name):
-            for reason in _check_drift(gates, name, own, old[name]):
+            gate = "max_bias_drift" if name in bias_columns else "max_drift"
+            for reason in _check_drift(gates, gate, name, own, old[name]):
                 yield f"drift {name}", reason
 
 
@@ -53,17 +56,25 @@ def ignored(config: Config) -> set[str]:
 
 
 def check_unseen(
-    gates: Gates, now: Mapping[str, float], before: Mapping[str, float], rows: tuple[int, int]
+    gates: Gates,
+    now: Mapping[str, float],
+    before: Mapping[str, float],
+    rows: tuple[int, int],
+    bias: Collection[str] = (),
 ) -> Iterator[tuple[str, str]]:
-    """As `check_statistics`, for each field's out-of-vocabulary fraction under a model."""
+    """As `check_statistics`, for each field's out-of-vocabulary fraction under a model.
+
+    `bias` names the bias fields.
+    """
     limits, noise = gates.data, gates.sigmas * _share_error(*rows)
     for name, share in now.items():
         jump = share - before.get(name, share)
-        if name not in limits.ignore and _exceeds(jump, limits.max_unseen_jump, noise):
+        gate = "max_bias_unseen_jump" if name in bias else "max_unseen_jump"
+        if name not in limits.ignore and _exceeds(jump, limit := getattr(limits, gate), noise):
             yield (
                 f"unseen {name}",
-                f"max_unseen_jump: {name!r} is new to the served model in {share:.1%} of rows, up "
-                f"from {before[name]:.1%}; the limit is a rise of {limits.max_unseen_jump:.0%}",
+                f"{gate}: {name!r} is new to the served model in {share:.1%} of rows, up "
+                f"from {before[name]:.1%}; the limit is a rise of {limit:.0%}",
             )
 
 
@@ -151,12 +162,15 @@ def _is_higher(one: Described, other: Described, factor: float, sigmas: float) -
     return not sigmas or so_many < special.ndtr(-sigmas)
 
 
-def _check_drift(gates: Gates, name: str, now: Described, before: Described) -> Iterator[str]:
-    limit, noise = gates.data.max_drift, gates.sigmas * _share_error(now.present, before.present)
+def _check_drift(
+    gates: Gates, gate: str, name: str, now: Described, before: Described
+) -> Iterator[str]:
+    limit = getattr(gates.data, gate)
+    noise = gates.sigmas * _share_error(now.present, before.present)
     if limit is not None and now.length != before.length:
-        yield f"max_drift: the length of {name!r} went from {before.length:,} to {now.length:,}"
+        yield f"{gate}: the length of {name!r} went from {before.length:,} to {now.length:,}"
     elif _exceeds(distance := now.distance(before), limit, noise):
-        yield f"max_drift: {name!r} drifted by {distance:.2f}; the limit is {limit:g}"
+        yield f"{gate}: {name!r} drifted by {distance:.2f}; the limit is {limit:g}"
 
 
 def _should_be_steady(config: Config, name: str) -> bool:
