@@ -12,6 +12,7 @@ from fwfm_keras.counted import check_marks
 from fwfm_keras.hardware import gpu
 from fwfm_keras.layers.base import register
 from fwfm_keras.models.reference import Reference, remember
+from fwfm_keras.models.row_weights import weighing_rows
 
 if kernels.ON_TENSORFLOW:
     import tensorflow as tf
@@ -98,6 +99,11 @@ class ClickModel(keras.Model):
         if self._is_on_one_device():
             feeding.replace_arrays(options)
         return super().evaluate(**options.pop("kwargs"), **options)
+
+    def train_step(self, *args: Any) -> Any:
+        _, _, weights = keras.utils.unpack_x_y_sample_weight(args[-1])  # JAX has state first.
+        with weighing_rows(self, weights):
+            return super().train_step(*args)
 
     def test_step(self, *args: Any) -> Any:
         with kernels.fast():

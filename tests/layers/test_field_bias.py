@@ -89,6 +89,16 @@ def test_fit_centres_each_head_on_the_weighted_rows_that_count_for_it(form):
         assert np.average(terms, weights=weights * counted) == pytest.approx(0, abs=1e-5)
 
 
+def test_fit_centres_a_model_of_one_label_on_its_weighted_rows():
+    (inputs, clicks), model = log(64), fk.models.LR(LAYOUT)
+    weights = np.float32([1, 1, 1, 9, 3])[inputs["ids"][:, 1]]
+    model.compile(keras.optimizers.Adam(0.3), "binary_crossentropy", run_eagerly=True)
+    model.fit(inputs, clicks, sample_weight=weights, verbose=0)
+    terms = np.ravel(model.get_layer("field_bias")(inputs))
+    assert terms.std() > 0.05
+    assert np.average(terms, weights=weights) == pytest.approx(0, abs=1e-5)
+
+
 def test_the_term_is_added_beside_other_inputs():
     ids, image = LAYOUT.inputs(), keras.Input((4,))
     terms = [layers.LinearLW(LAYOUT)(ids), keras.layers.Dense(1)(image)]
