@@ -119,6 +119,7 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
             return
         super().build(variables)
         self._tables = [is_table(variable) for variable in variables]
+        self._linear = [is_linear(variable) for variable in variables]
         self._rate_factors = [self.rate_factor(variable) for variable in variables]
         self._slots = [self._add_slots(variable) for variable in variables]
         height = max((variable.shape[0] for variable in variables if is_table(variable)), default=1)
@@ -154,7 +155,7 @@ class RowSparseOptimizer(keras.optimizers.Optimizer):
         rate = ops.cast(learning_rate, variable.dtype) * self._rate_factors[index]
         step = ops.cast(self.iterations, _COUNTER) + 1
         l2 = self._penalty.read(variable.dtype)
-        if self.max_linear_l2 is not None and is_linear(variable):
+        if self.max_linear_l2 is not None and self._linear[index]:
             l2 = ops.minimum(l2, self.max_linear_l2)
         if not self._tables[index]:
             # Keras's own conversion leaves slices as they are, and would square each repeat apart.
