@@ -27,7 +27,7 @@ class MixedTowers(Towers):
 
     def __init__(self, model: keras.Model, encoder: FieldEncoder, catalog: Catalog) -> None:
         super().__init__(model, encoder, catalog)
-        layout, table = encoder.layout, next(iter(self._heads.values())).pairs.embedding
+        layout, table = encoder.layout, next(iter(self.heads.values())).pairs.embedding
         self._table, dim = table, table.embedding_dim
         # Each mixed slot's field.
         self._fields = layout.slot_fields[self.sides.of_field[layout.slot_fields] == MIXED]
@@ -45,7 +45,7 @@ class MixedTowers(Towers):
         starts = [np.argmax(owners == at) for at in self._fields[~self._is_large]]
         self._starts = np.array(starts, np.int32)
         self._products = {
-            label: self._matrices(head, tf.constant(basis)) for label, head in self._heads.items()
+            label: self._matrices(head, tf.constant(basis)) for label, head in self.heads.items()
         }
 
     def scores(self, context: Columns, items: tf.Tensor, mixed: Any = None) -> dict[str, tf.Tensor]:
@@ -54,8 +54,8 @@ class MixedTowers(Towers):
         values = given[0] if given else tf.ones_like(ids, tf.float32)
         x, scores = self._coordinates(ids, values), {}
         shape = [*tf.unstack(tf.shape(items)[:2]), x.shape[1]]
-        for label, (query, context_partners) in self._queries(context).items():
-            head, (with_mixed, with_item, weights) = self._heads[label], self._products[label]
+        for label, (query, context_partners) in self.queries_and_partners(context).items():
+            head, (with_mixed, with_item, weights) = self.heads[label], self._products[label]
             with_context = tf.matmul(flat(context_partners), self._basis) + weights
             partners = tf.matmul(x, with_mixed)
             partners += tf.matmul(tf.reshape(items, [-1, len(with_item)]), with_item)
@@ -73,8 +73,8 @@ class MixedTowers(Towers):
     def _matrices(self, head: Head, basis: tf.Tensor) -> tuple[np.ndarray, ...]:
         """Returns `½ V P Vᵀ`, the map from an item's vector to `V P i`, and `x`'s own weights."""
         partners = head.pairs.layer.partners(basis)
-        padding = [(0, 1 + len(self._heads)), (0, 0)]
-        with_item = np.pad(self._shared_columns(partners).numpy().T, padding)
+        padding = [(0, 1 + len(self.heads)), (0, 0)]
+        with_item = np.pad(self.shared_columns(partners).numpy().T, padding)
         weights = np.zeros(len(basis), np.float32)
         if head.linear.embedding:  # FiLV is linear in the embeddings.
             weights = head.linear.layer.field_terms(basis).numpy().sum(axis=1)

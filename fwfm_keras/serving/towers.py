@@ -69,7 +69,7 @@ class Towers:
                 "A list may attend only to a field on its own side: the context or the item."
             )
         self._check_sides(model)
-        self._heads, vectors = found, next(iter(found.values())).pairs.argument
+        self.heads, vectors = found, next(iter(found.values())).pairs.argument
         arguments = [[head.bias.output, head.linear.argument] for head in found.values()]
         self._before_terms = keras.Function(model.inputs, [vectors, arguments])
         # Keep only the item dimensions that interact with the context. FFM also has others.
@@ -83,7 +83,9 @@ class Towers:
 
         If the model has several labels, it returns a dict of them by label.
         """
-        return only_or_all({label: query for label, (query, _) in self._queries(columns).items()})
+        return only_or_all(
+            {label: query for label, (query, _) in self.queries_and_partners(columns).items()}
+        )
 
     def items(self, encoded: Iterable[Any] | None = None) -> tf.Tensor:
         """Returns `(items, dim)` item vectors, in the catalogue's order."""
@@ -91,14 +93,14 @@ class Towers:
         for item in self.sides.encode_items() if encoded is None else encoded:
             vectors, by_label = self._one_side(ITEM, item)
             own = [side.own for side in by_label.values()]
-            blocks.append(tf.concat([self._shared_columns(vectors), tf.ones_like(own[0]), *own], 1))
+            blocks.append(tf.concat([self.shared_columns(vectors), tf.ones_like(own[0]), *own], 1))
         return tf.concat(blocks, 0)
 
     def scores(self, context: Columns, items: tf.Tensor, mixed: Any = None) -> dict[str, tf.Tensor]:
         """Returns each label's `(batch * N, 1)` scores, given `(batch, N, dim)` item vectors."""
         return {
-            label: self._heads[label].activation(dot(query, items))
-            for label, (query, _) in self._queries(context).items()
+            label: self.heads[label].activation(dot(query, items))
+            for label, (query, _) in self.queries_and_partners(context).items()
         }
 
     def _check_sides(self, model: keras.Model) -> None:
@@ -108,7 +110,7 @@ class Towers:
                 "reads both the context and the item. Leave that field out, or use `rank`."
             )
 
-    def _queries(self, columns: Columns) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
+    def queries_and_partners(self, columns: Columns) -> dict[str, tuple[tf.Tensor, tf.Tensor]]:
         """Returns each label's query vectors, and the partners that they were made of."""
         context = {name: columns[name] for name in self.sides.catalog.context_fields}
         _, by_label = self._one_side(CONTEXT, self.sides.encode(CONTEXT, context))
@@ -116,7 +118,7 @@ class Towers:
         for label, (bias, own, partners) in by_label.items():
             # Of the item's own terms, a query picks the one for its label.
             picks = [tf.ones_like(own) if one == label else tf.zeros_like(own) for one in by_label]
-            query = tf.concat([self._shared_columns(partners), bias + own, *picks], 1)
+            query = tf.concat([self.shared_columns(partners), bias + own, *picks], 1)
             queries[label] = query, partners
         return queries
 
@@ -126,14 +128,14 @@ class Towers:
         mask = (self.sides.of_field == side).astype(np.float32)
         vectors *= mask[:, None]
         by_label = {}
-        for (label, head), (bias, linear_input) in zip(self._heads.items(), arguments, strict=True):
+        for (label, head), (bias, linear_input) in zip(self.heads.items(), arguments, strict=True):
             linear = head.linear.layer.field_terms(linear_input)
             partners = head.pairs.layer.partners(vectors)
             own = tf.reduce_sum(linear * mask + 0.5 * tf.reduce_sum(vectors * partners, 2), 1, True)
             by_label[label] = OneSide(bias, own, partners)
         return vectors, by_label
 
-    def _shared_columns(self, vectors: tf.Tensor) -> tf.Tensor:
+    def shared_columns(self, vectors: tf.Tensor) -> tf.Tensor:
         """Returns the dimensions of the item's vectors that interact with the context."""
         return tf.gather(flat(vectors), self._shared, axis=1)
 
