@@ -1,6 +1,7 @@
 """What several labels and a bias field gain, on generated ad logs whose truth is known.
 
 `quality` trains as `fk.train` does with its defaults, and measures on the next day's rows.
+`confounded` repeats its test of the position on a log in which ads seldom change places.
 `throughput` times `model.fit` with one label and with two, which take turns.
 """
 
@@ -103,6 +104,24 @@ def quality(args: argparse.Namespace) -> None:
     print(pd.DataFrame(columns).mean(axis=1).to_string(float_format="{:.4f}".format))
 
 
+def pinned(log: pd.DataFrame, seed: int, elsewhere: float) -> pd.DataFrame:
+    """Keeps the rows at each ad's commonest position, and this fraction of its other rows."""
+    usual = log.groupby("ad")["position"].transform(lambda own: own.mode()[0])
+    is_drawn = np.random.default_rng([seed, *b"pinned"]).random(len(log)) < elsewhere
+    return log[(log["position"] == usual) | is_drawn]
+
+
+def confounded(args: argparse.Namespace) -> None:
+    columns = {}
+    for seed in args.seeds:
+        log = pinned(fk.data.generate_ads(args.rows, seed), seed, args.elsewhere)
+        test = fk.data.generate_ads(TEST_ROWS, seed, day=1, truth=True)
+        clicks = trained(log, seed, WITH_BIAS, label="click")
+        columns[f"seed {seed}, {len(log):,} rows"] = rankings(log, test, seed, clicks)
+    table = pd.DataFrame(columns)
+    print(table.assign(mean=table.mean(axis=1)).to_string(float_format="{:.4f}".format))
+
+
 def epoch(preset: str, workload: Workload, batches: int, labels: list[str] | None) -> Callable:
     """A function that trains a new model for an epoch. Its first call has compiled the step."""
     ids, clicks = workload.draw(batches * workload.batch_size)
@@ -139,6 +158,11 @@ def main() -> None:
     mode.add_argument("--rows", type=int, default=120_000)
     mode.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     mode.set_defaults(run=quality)
+    mode = modes.add_parser("confounded")
+    mode.add_argument("--rows", type=int, default=240_000, help="before any are left out")
+    mode.add_argument("--elsewhere", type=float, default=0.05)
+    mode.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    mode.set_defaults(run=confounded)
     mode = modes.add_parser("throughput")
     mode.add_argument("--presets", nargs="+", default=["FwFM"], choices=fk.models.PRESETS)
     mode.add_argument("--workloads", nargs="+", default=["criteo", "short"], choices=WORKLOADS)
