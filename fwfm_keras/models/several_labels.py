@@ -14,6 +14,7 @@ from fwfm_keras.errors import InputError
 from fwfm_keras.kernels import Tensor
 from fwfm_keras.kernels.private import source, symbolic_outputs
 from fwfm_keras.layers.base import register
+from fwfm_keras.layers.fork import Fork
 from fwfm_keras.layers.weighted import WEIGHTED
 from fwfm_keras.models.click_model import ClickModel
 from fwfm_keras.models.reference import remembered
@@ -128,8 +129,20 @@ def multi_task(model: keras.Model, labels: Sequence[str]) -> keras.Model:
             "output. Or build a model whose output is a dict with a score for each label."
         )
     taken = {layer.name for layer in model.layers}
-    outputs = {label: _new_head(model, _free_name(label, taken)) for label in labels}
+    tables = [x for x in model.layers if _is_shared(x) and len(symbolic_outputs(x)) == 1]
+    copies = {table: _copies(table, len(labels)) for table in tables}
+    outputs = {}
+    for place, label in enumerate(labels):
+        vectors = {table: own[place] for table, own in copies.items()}
+        outputs[label] = _new_head(model, _free_name(label, taken), vectors)
     return MultiTaskModel(model.input, outputs, name=model.name)
+
+
+def _copies(table: Any, count: int) -> list[Tensor]:
+    """The vectors that a table has looked up, once for each head."""
+    copies = [table.output] * count
+    is_ours = isinstance(table, layers.FieldEmbedding)
+    return Fork(name=f"{table.name}_fork")(copies) if is_ours else copies
 
 
 def _free_name(label: str, taken: set[str]) -> str:
@@ -142,8 +155,8 @@ def _free_name(label: str, taken: set[str]) -> str:
     return name
 
 
-def _new_head(model: keras.Model, name: str) -> Tensor:
-    """The output of new copies of the model's layers, on its own inputs and embeddings."""
+def _new_head(model: keras.Model, name: str, vectors: dict[Any, Tensor]) -> Tensor:
+    """The output of new copies of the model's layers, on its inputs and its tables' `vectors`."""
     last = source(model.output)[0]
 
     def copy(layer: Any) -> Any:
@@ -155,9 +168,7 @@ def _new_head(model: keras.Model, name: str) -> Tensor:
         return kind.from_config(layer.get_config() | {"name": own_name})
 
     def call(layer: Any, *args: Any, **kwargs: Any) -> Any:
-        if _is_shared(layer) and len(vectors := symbolic_outputs(layer)) == 1:
-            return vectors[0]
-        return layer(*args, **kwargs)
+        return vectors[layer] if layer in vectors else layer(*args, **kwargs)
 
     return keras.models.clone_model(model, model.input, copy, call).output
 

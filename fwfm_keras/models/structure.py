@@ -13,6 +13,7 @@ from keras import tree
 from fwfm_keras import layers
 from fwfm_keras.kernels import Tensor
 from fwfm_keras.kernels.private import source
+from fwfm_keras.layers.fork import Fork
 from fwfm_keras.layers.stacking import ZeroMasked
 from fwfm_keras.layout import FieldLayout
 from fwfm_keras.models.stock_fields import stock_field_names
@@ -28,6 +29,7 @@ NO_OPS = (
     keras.layers.GaussianNoise,
     keras.layers.Identity,
     keras.layers.SpatialDropout1D,
+    Fork,
 )
 # These leave each field in its place. After any other layer we cannot tell which field is which.
 _KEEP_FIELDS = (
