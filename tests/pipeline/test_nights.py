@@ -1,5 +1,7 @@
 """A short form of `python -m benchmarks.nights`."""
 
+import pytest
+
 from benchmarks import nights
 
 # Each kind of night, whether a model is pushed, and what the run must say.
@@ -16,6 +18,7 @@ SCRIPT = [
 ]
 
 
+@pytest.mark.slow
 def test_bad_nights_are_named_and_never_make_the_served_model_worse():
     results = nights.simulate([kind for kind, *_ in SCRIPT], rows=6000, seed=0, train={"epochs": 8})
     for night, (_, is_pushed, said) in zip(results, SCRIPT, strict=True):

@@ -40,7 +40,17 @@ def rank(session, rows, keys):
     return session.run("rank", context | {"candidates": [keys] * len(rows)})["scores"]
 
 
-@pytest.mark.parametrize("name", fk.models.PRESETS | SPLIT | WHOLE)
+# These take the same route through `rank` as one of the others.
+ALIKE = ("LR", "HOFM", "NFM", "WideDeep", "DeepCrossing", "DeepFM", "FwFM-FiLV", "FmFM")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in ALIKE))
+        for name in fk.models.PRESETS | SPLIT | WHOLE
+    ],
+)
 def test_rank_equals_columns_for_every_preset(name, encoder, items, rows, randomized, tmp_path):
     if name != "FwFM":  # Each field takes time to trace, and is encoded alike for any model.
         kept = ("site", "ad", "price", "user", "tags")
