@@ -8,9 +8,9 @@ from typing import Any
 import keras
 
 from fwfm_keras import kernels
-from fwfm_keras.counted import check_marks
 from fwfm_keras.hardware import gpu
 from fwfm_keras.layers.base import register
+from fwfm_keras.marks import check_marks
 from fwfm_keras.models.reference import Reference, remember
 from fwfm_keras.models.row_weights import weighing_rows
 

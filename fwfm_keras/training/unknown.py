@@ -7,10 +7,10 @@ import keras
 import numpy as np
 from keras.ops import convert_to_numpy
 
-from fwfm_keras.counted import NEW_MARK
 from fwfm_keras.fields import FIRST_ID, MISSING, UNSEEN, FieldEncoder, Fitted
 from fwfm_keras.fields.kinds.target_stats import FittedTargetStats
 from fwfm_keras.layout import FieldLayout
+from fwfm_keras.marks import NEW_MARK
 from fwfm_keras.models.transfer import tables
 from fwfm_keras.training.debuts import has_vocabulary
 

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pydantic
 import tensorflow as tf
 
-from fwfm_keras.counted import COUNTED_MARK, NEW_MARK
 from fwfm_keras.fields.base import FIRST_ID, UNSEEN, Encoded, Fitted, Kind, Lookup, Part
 from fwfm_keras.fields.cells import ByFold, Cells
 from fwfm_keras.fields.evidence import BANDS, band_names, count_band, log_odds_ratio, mean_rate
 from fwfm_keras.fields.folds import FOLDS, sums, visible
 from fwfm_keras.fields.packing import Integers, SortedIntegers, packed, unpacked
+from fwfm_keras.marks import COUNTED_MARK, NEW_MARK
 
 _BAND_IDS, _RATE = [UNSEEN, *range(FIRST_ID, FIRST_ID + BANDS)], FIRST_ID + BANDS
 # A code is the log odds ratio in steps of this size, times `_BAND_CODES`, plus the band.
