@@ -120,8 +120,9 @@ def _term_weights(head: keras.Model) -> set[int]:
 
 def _token_weights(model: keras.Model, encoder: FieldEncoder) -> dict[int, FieldLayout]:
     """For each weight that has a row for each id, the layout of those rows."""
-    if any(table.layout.unshared() != encoder.layout.unshared() for table in tables(model)):
-        raise InputError(f"The model {model.name} is not on its encoder's layout.")
+    for own in (table.layout for table in tables(model)):
+        if own.unshared() != encoder.layout.unshared() or own.changed_fields(encoder.layout):
+            raise InputError(f"The model {model.name} is not on its encoder's layout.")
     found = {id(table.embeddings): table.layout for table in tables(model)}
     for layer in nested_layers(model):
         if isinstance(layer, FieldBias):

@@ -104,3 +104,13 @@ def test_heads_shared_rows_and_bias_fields_keep_their_scores(preset, before, aft
         expected = fk.models.heads(old)[old_name](old_encoder.encode(monday))
         found = fk.models.heads(new)[name](encoder.encode(monday))
         np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_an_old_encoder_that_was_adapted_again_is_refused():
+    old, new = (fk.FieldEncoder({"site": fk.Categorical(min_count=1)}) for _ in range(2))
+    old.adapt({"site": ["a", "a", "b"]})
+    old_model = fk.models.LR(old.layout)
+    old.adapt({"site": ["a", "b", "b"]})
+    new.adapt({"site": ["b", "c"]}, base=old)
+    with pytest.raises(fk.InputError, match="not on its encoder's layout"):
+        fk.warm_start(fk.models.LR(new.layout), new, old_model, old)
