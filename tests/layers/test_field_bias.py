@@ -14,6 +14,11 @@ EFFECTS = np.array([0, 0, 1.5, 0, -1.5])
 MODES = {"default": {}, "xla": {"jit_compile": True}}
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    keras.utils.set_random_seed(0)
+
+
 def log(rows):
     """Position 5 and 6 never occur. `depth` is a number whose mean is not 0."""
     random = np.random.default_rng(0)

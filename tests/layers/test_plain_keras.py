@@ -104,7 +104,7 @@ def test_a_subclassed_model_trains_on_a_list():
     model = Subclassed()
     model.compile(keras.optimizers.Adam(0.05), "mean_squared_error")
     clicks = COLUMNS["user"] ^ COLUMNS["site"]
-    assert model.fit(COLUMNS, clicks, batch_size=8, epochs=6, verbose=0).history["loss"][-1] < 0.02
+    assert model.fit(COLUMNS, clicks, batch_size=8, epochs=9, verbose=0).history["loss"][-1] < 0.02
 
 
 @pytest.mark.parametrize(

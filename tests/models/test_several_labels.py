@@ -12,6 +12,11 @@ SMALL = {"embedding_dim": 4, "hidden_units": (8,), "cin_units": (3,), "buckets":
 LABELS = ["view", "buy"]  # not in alphabetical order, which Keras often sorts into
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    keras.utils.set_random_seed(0)
+
+
 def randomized(model):
     random = np.random.default_rng(0)
     model.set_weights([random.normal(0, 0.3, weight.shape) for weight in model.weights])
