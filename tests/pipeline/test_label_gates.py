@@ -12,6 +12,7 @@ import fwfm_keras as fk
 import tfx_pipeline
 from fwfm_keras.config.pipeline import Gates, Limits
 from tfx_pipeline.components import records, sampling, statistics
+from tfx_pipeline.components.verdict import EARLIER, Verdict
 from tfx_pipeline.gates import later
 from tfx_pipeline.gates.data import check_statistics, ignored
 from tfx_pipeline.gates.described import Described
@@ -209,3 +210,14 @@ def test_a_key_cannot_have_the_name_of_a_score(tmp_path):
     config = configure(score={"files": "new", "keys": ["conversion"]})
     with pytest.raises(fk.InputError, match="the name that a score will have"):
         tfx_pipeline.create_pipeline(config, tmp_path / "served")
+
+
+@pytest.mark.parametrize(("others", "is_doubted"), [(np.nan, True), (0, False)])
+def test_conversions_that_are_blank_in_place_of_zero_are_named(others, is_doubted):
+    clicks = np.arange(1000) % 2
+    conversions = np.resize([1, others, others, others], 500).repeat(2)
+    columns = {"click": clicks, "conversion": np.where(clicks, conversions, np.nan)}
+    rows = {("columns", name): own for name, own in columns.items()}
+    rows |= {("candidate", name): 0.5 for name in LABELS} | {EARLIER: False}
+    notes = " ".join(Verdict(configure(), pd.DataFrame(rows)).notes())
+    assert ("'conversion' is blank in about 75%" in notes) == is_doubted

@@ -14,6 +14,7 @@ from tensorflow_model_analysis.proto import config_pb2, metrics_for_slice_pb2
 from fwfm_keras.analysis.text import metric_title, number
 from fwfm_keras.config import Config
 from fwfm_keras.config.pipeline import SliceGates
+from fwfm_keras.data.blank_labels import doubt_about_blanks
 from fwfm_keras.store import files
 from fwfm_keras.training.scoring import metric_key
 from tfx_pipeline.gates import about, later
@@ -65,13 +66,15 @@ class Verdict:
             yield from (about(data, label, reason) for reason in found)
 
     def notes(self) -> Iterator[str]:
-        """Names the labels that the gates could not judge, or could not compare."""
+        """Names the labels that the gates could not judge or compare, and doubtful blanks."""
         unit = "positives" if predicts_rates(self.config.task) else "rows"
         for at, label in enumerate(self.config.data.labels):
             if at and not later.can_judge(self._scores(label, self.rows)):
                 yield f"too few {unit} to judge {label!r}"
             elif "baseline" in self.rows and label not in self.rows["baseline"]:
                 yield f"not compared on {label!r}, which the served model does not predict"
+            if at and (doubt := self._doubt_about_blanks(label)):
+                yield doubt
 
     def write(self, uri: str) -> None:
         """Writes the metrics in the form that `tfma.load_eval_result` reads."""
@@ -105,6 +108,15 @@ class Verdict:
         baseline = rows["baseline", label].to_numpy() if ("baseline", label) in rows else None
         candidate = rows["candidate", label].to_numpy()
         return Scores.of(self.config, label, rows["columns"], candidate, baseline)
+
+    def _doubt_about_blanks(self, label: str) -> str | None:
+        if not predicts_rates(self.config.task):
+            return None
+        data, rows = self.config.data, self._newest["columns"]
+        if given := data.labels[label].given:
+            rows = rows[rows[given] > 0]
+        counts = rows[data.weighted_by].to_numpy() if data.counts_rows else None
+        return doubt_about_blanks(label, rows[label].to_numpy(), None, counts)
 
     def _slices(self, label: str) -> Iterator[tuple[SliceGates, str, Scores]]:
         columns = self._newest["columns"]
